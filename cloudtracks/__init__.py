@@ -1,0 +1,1 @@
+"""Find ship tracks in MODIS imagery and catalogue them."""

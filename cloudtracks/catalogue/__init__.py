@@ -1,0 +1,1 @@
+"""The track catalogue: schemas, measurement, records and public tables."""

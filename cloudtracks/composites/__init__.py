@@ -1,0 +1,1 @@
+"""Scenes and the Zarr store that holds them."""

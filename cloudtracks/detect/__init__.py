@@ -1,0 +1,1 @@
+"""Detectors, model bundles and line files."""

@@ -1,0 +1,87 @@
+"""Model bundles: a folder with bundle.json and the weight files that it lists. No pickles."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from cloudtracks.atomic import replacing
+from cloudtracks.errors import CloudtracksError
+
+FORMAT_VERSION = 1
+MANIFEST = "bundle.json"
+STARTER = Path(__file__).parent / "starter"
+
+
+class Manifest(BaseModel):
+    """The content of bundle.json."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+    name: str = Field(pattern=r"^[\w.-]+$")
+    kind: str = Field(description="Which detector runs the weights.")
+    recipe: str = Field(description="The composite, stretch included, that the model learnt from.")
+    trained_on: str = Field(description="The training data in words. Every catalogue repeats it.")
+    parameters: dict[str, Any] = Field(default={}, description="Thresholds and whatever else sets results.")
+    training: dict[str, Any] = Field(default={}, description="How the weights were made.")
+    scores: dict[str, Any] = {}
+    files: dict[str, str] = Field(default={}, description="SHA-256 of each weight file.")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @property
+    def model_id(self) -> str:
+        """The name and a digest of all that decides what the model finds."""
+        decisive = self.manifest.model_dump(include={"kind", "recipe", "parameters", "files"})
+        digest = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
+        return f"{self.manifest.name}-{digest[:12]}"
+
+    @classmethod
+    def open(cls, folder: Path | str | None = None) -> Self:
+        """Open a bundle and verify its checksums. Without a folder, open the starter model."""
+        folder = Path(folder or STARTER).expanduser().resolve()
+        if folder.name == MANIFEST:
+            folder = folder.parent
+        manifest = _read_manifest(folder / MANIFEST)
+        for name, expected in manifest.files.items():
+            if Path(name).name != name or not (folder / name).is_file():
+                raise CloudtracksError(f"{folder}: the bundle lacks {name}. Copy the whole folder again.")
+            if _sha256(folder / name) != expected:
+                raise CloudtracksError(f"{folder / name}: wrong checksum. Copy the bundle again.")
+        return cls(folder, manifest)
+
+    @classmethod
+    def seal(cls, folder: Path, manifest: Manifest, files: list[str]) -> Self:
+        """Make a bundle of weight files that are already in `folder`."""
+        manifest = manifest.model_copy(update={"files": {name: _sha256(folder / name) for name in files}})
+        with replacing(folder / MANIFEST) as partial:
+            partial.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        return cls(folder, manifest)
+
+
+def _read_manifest(path: Path) -> Manifest:
+    if not path.is_file():
+        raise CloudtracksError(f"{path.parent} is not a model bundle: give the folder that holds {MANIFEST}.")
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise CloudtracksError(f"{path} was written by a newer cloudtracks. Upgrade to read it.")
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise CloudtracksError(f"{path}: {first['loc'][0]}: {first['msg']}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise CloudtracksError(f"{path} is not a bundle manifest ({error!r}).") from error
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Search NASA's catalogue (CMR) and download granules."""

@@ -1,0 +1,52 @@
+"""Polylines in an image.
+
+Points are (x, y): column, then row, with the centre of the top left pixel at (0, 0).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """One track. The likelier head comes first; `head_known` says whether there was evidence for it."""
+
+    points: np.ndarray
+    score: float = 1.0
+    head_known: bool = False
+
+
+def distances(points: np.ndarray) -> np.ndarray:
+    """Distance along the polyline to each of its points."""
+    return np.concatenate([[0.0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
+
+
+def length(points: np.ndarray) -> float:
+    return float(distances(points)[-1])
+
+
+def resample(points: np.ndarray, spacing: float) -> np.ndarray:
+    """Evenly spaced points, at most `spacing` apart, that keep both ends."""
+    along = distances(points)
+    wanted = np.linspace(0, along[-1], max(2, int(np.ceil(along[-1] / spacing)) + 1))
+    return np.column_stack([np.interp(wanted, along, axis) for axis in points.T])
+
+
+def smooth(points: np.ndarray, passes: int) -> np.ndarray:
+    """Apply a 1-2-1 filter `passes` times, with the ends held."""
+    points = points.astype(float)
+    for _ in range(passes):
+        points[1:-1] = (points[:-2] + 2 * points[1:-1] + points[2:]) / 4
+    return points
+
+
+def tangents(points: np.ndarray) -> np.ndarray:
+    """Unit direction at each point."""
+    steps = np.gradient(points, axis=0)
+    return steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-12)
+
+
+def runs(flags: np.ndarray) -> np.ndarray:
+    """(start, stop) of each run of true values."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)

@@ -1,0 +1,1 @@
+"""MODIS Level 1B: names, reading, calibration, geolocation and composite recipes."""

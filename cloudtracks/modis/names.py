@@ -1,0 +1,49 @@
+"""MODIS file names, such as MYD021KM.A2016178.2130.061.2018059014343.hdf."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+Platform = Literal["terra", "aqua"]
+
+PRODUCTS: dict[Platform, str] = {"terra": "MOD021KM", "aqua": "MYD021KM"}
+
+_NAME = re.compile(r"(M[OY]D\w+)\.A(\d{7}\.\d{4})(?:\.(\d{3})(?:\.(\d{13}))?)?(?!\d)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class GranuleName:
+    """What a file name says. `production` is YYYYDDDHHMMSS, so a later one sorts higher."""
+
+    product: str
+    start: datetime
+    collection: str = ""
+    production: str = ""
+
+    @classmethod
+    def parse(cls, name: str) -> Self | None:
+        """Read a file name or a granule id of any MODIS swath product; None if it is neither."""
+        if not (match := _NAME.match(name)):
+            return None
+        try:
+            start = datetime.strptime(match[2], "%Y%j.%H%M").replace(tzinfo=UTC)
+        except ValueError:
+            return None
+        return cls(match[1].upper(), start, match[3] or "", match[4] or "")
+
+    @property
+    def platform(self) -> Platform:
+        return "terra" if self.product.startswith("MOD") else "aqua"
+
+    @property
+    def is_l1b(self) -> bool:
+        return self.product in PRODUCTS.values()
+
+    @property
+    def granule_id(self) -> str:
+        return f"{self.product}.A{self.start:%Y%j.%H%M}"
+
+    @property
+    def filename(self) -> str:
+        return ".".join(part for part in (self.granule_id, self.collection, self.production, "hdf") if part)

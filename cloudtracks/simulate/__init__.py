@@ -1,0 +1,1 @@
+"""Simulated scenes, granules and a loopback stand-in for NASA's archive."""

@@ -1,0 +1,1 @@
+"""Training of detectors. Needs the train extra."""

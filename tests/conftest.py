@@ -1,0 +1,42 @@
+import ipaddress
+import os
+import socket
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false", HF_HUB_DISABLE_TELEMETRY="1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("CLOUDTRACKS_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs the real test data: set CLOUDTRACKS_TEST_DATA")
+    return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path_factory):
+    """Hide the developer's credentials, and fail a look-up of any outside host before it is sent."""
+    for name in ("EARTHDATA_TOKEN", "EARTHDATA_USERNAME", "EARTHDATA_PASSWORD", "CLOUDTRACKS_CMR_URL"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("NETRC", str(tmp_path_factory.getbasetemp() / "no-netrc"))
+    resolve = socket.getaddrinfo
+
+    def loopback_only(host, *args, **kwargs):
+        name = host.decode() if isinstance(host, bytes) else host or "localhost"
+        if name not in ("localhost", "huggingface.co"):
+            try:
+                allowed = ipaddress.ip_address(name).is_loopback
+            except ValueError:
+                allowed = False
+            if not allowed:
+                pytest.fail(f"the test tried to reach {name}")
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
