@@ -1,0 +1,133 @@
+"""Ask CMR which L1B granules cover a region, and make sure that the answer is complete."""
+
+import json
+import logging
+from collections.abc import Iterator
+from datetime import date, timedelta
+from functools import partial
+from typing import Any
+
+import requests
+
+from cloudtracks.earthdata import transport
+from cloudtracks.earthdata.credentials import cmr_override
+from cloudtracks.earthdata.records import RemoteGranule, dig, read_record
+from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy, Transient, with_retries
+from cloudtracks.errors import CloudtracksError, SearchError
+from cloudtracks.modis.names import PRODUCTS, Platform
+from cloudtracks.regions import Box, Region
+
+__all__ = ["RemoteGranule", "search"]
+
+VERSION = "6.1"
+
+_COLLECTION = "061"  # how file names spell VERSION
+_PAGE_SIZE = 1000
+_MAX_PAGE_BYTES = 1 << 27
+# A retry repeats one window, not the whole search.
+_WINDOW_DAYS = 31
+# A swath bulges past the great circles between its corners.
+_MARGIN_DEGREES = 1.0
+
+_log = logging.getLogger(__name__)
+
+
+def search(
+    platform: Platform,
+    start: date,
+    end: date,
+    region: Region,
+    token: str,
+    policy: RetryPolicy = DEFAULT_POLICY,
+) -> list[RemoteGranule]:
+    """The newest production of each granule over `region` that starts on these days (UTC), in time order."""
+    if start > end:
+        raise CloudtracksError(f"The start day {start} is after the end day {end}: swap them.")
+    product = PRODUCTS[platform]
+    newest: dict[str, RemoteGranule] = {}
+    for first, last in _windows(start, end):
+        for box in region.boxes:
+            try:
+                items = with_retries(partial(_items, _url(product, first, last, box), token, policy), policy)
+            except RequestFailed as error:
+                raise SearchError(
+                    f"The search for {product} over {region.name} from {first} to {last} failed: {error}. "
+                    "Check the network, or try again later."
+                ) from None
+            for granule in _granules(items, product):
+                if start <= granule.name.start.date() <= end and _may_cover(granule, region):
+                    key = granule.name.granule_id
+                    newest[key] = max(newest.get(key, granule), granule, key=_preference)
+    return sorted(newest.values(), key=lambda granule: granule.name.start)
+
+
+def _windows(start: date, end: date) -> Iterator[tuple[date, date]]:
+    days = (end - start).days
+    for offset in range(0, days + 1, _WINDOW_DAYS):
+        yield start + timedelta(offset), start + timedelta(min(offset + _WINDOW_DAYS - 1, days))
+
+
+def _url(product: str, first: date, last: date, box: Box) -> str:
+    """earthaccess builds the query. We send it, as its own client has no timeout and misses partial pages."""
+    import earthaccess
+
+    query = earthaccess.DataGranulesQuery().mode(cmr_override() or earthaccess.PROD.cmr_base_url)
+    query.short_name(product).version(VERSION).temporal(first, last).bounding_box(*box)
+    return f"{query._build_url()}&page_size={_PAGE_SIZE}"
+
+
+def _items(url: str, token: str, policy: RetryPolicy) -> list[Any]:
+    """Every item of one query. A short page is not the end: only the count is."""
+    items: dict[str, Any] = {}
+    headers = {"Client-Id": "cloudtracks"}
+    while True:
+        page, hits, cursor = transport.get(url, token, headers, _read_page, policy.timeout_s)
+        before = len(items)
+        items.update((str(dig(item, "meta", "concept-id") or item), item) for item in page)
+        if len(items) >= hits:
+            return list(items.values())
+        if not cursor or len(items) == before:
+            raise Transient(f"CMR counted {hits} granules but listed {len(items)}")
+        headers["CMR-Search-After"] = cursor
+
+
+def _read_page(response: requests.Response, body: Iterator[bytes]) -> tuple[list[Any], int, str | None]:
+    # CMR's code and its documentation spell this header differently.
+    if any(
+        response.headers.get(name, "false").lower() != "false" for name in ("CMR-Timed-Out", "CMR-Time-Out")
+    ):
+        raise Transient("CMR timed out and gave a partial answer")
+    content = bytearray()
+    for chunk in body:
+        content += chunk
+        if len(content) > _MAX_PAGE_BYTES:
+            raise RequestFailed(f"a page of the answer is over {_MAX_PAGE_BYTES >> 20} MiB")
+    try:
+        answer = json.loads(content)
+        items, hits = list(answer["items"]), int(response.headers.get("CMR-Hits") or answer["hits"])
+    except (ValueError, KeyError, TypeError):
+        raise Transient("the answer is not a list of granules") from None
+    return items, hits, response.headers.get("CMR-Search-After")
+
+
+def _granules(items: list[Any], product: str) -> Iterator[RemoteGranule]:
+    """Read the items, and repeat the product filters in case the server ignored them."""
+    for item in items:
+        if not (granule := read_record(item, product)):
+            record = dig(item, "meta", "concept-id") or "without an id"
+            _log.warning("CMR record %s has no file name and no start time, so it is left out.", record)
+            continue
+        name = granule.name
+        # Another product filed under ours is kept, so that the scan reports it.
+        misfiled = not name.is_l1b and dig(item, "umm", "CollectionReference", "ShortName") == product
+        standard = name.collection in ("", _COLLECTION) and ".NRT." not in granule.filename
+        if standard and (name.product == product or misfiled):
+            yield granule
+
+
+def _may_cover(granule: RemoteGranule, region: Region) -> bool:
+    return granule.footprint is None or region.geometry.dwithin(granule.footprint, _MARGIN_DEGREES)
+
+
+def _preference(granule: RemoteGranule) -> tuple[str, bool]:
+    return granule.name.production, granule.url is not None
