@@ -1,0 +1,61 @@
+"""Keep lines off bad data, without letting a few bad pixels cut them."""
+
+import cv2
+import numpy as np
+
+from cloudtracks import lines
+
+# A hole is small if a square of this side does not fit in it. A lost scan is 10 rows.
+_SMALL_PX = 9
+_SHORTEST_PART_PX = 4
+_LONGEST_GAP_PX = 30
+_SHORTEST_REMAINDER_PX = 20
+
+
+def large_gaps(bad: np.ndarray) -> np.ndarray:
+    """The bad pixels that are not just a small hole in good data."""
+    if not bad.any():
+        return bad
+    square = np.ones((_SMALL_PX, _SMALL_PX), np.uint8)
+    return cv2.morphologyEx(bad.view(np.uint8), cv2.MORPH_OPEN, square).view(bool)
+
+
+def fill_holes(image: np.ndarray, bad: np.ndarray, large: np.ndarray) -> np.ndarray:
+    """Fill small holes from their rims inwards."""
+    y, x = np.divmod(np.flatnonzero(bad & ~large), bad.shape[1])
+    if not len(y):
+        return image
+    image, good = image.copy(), ~bad
+    for _ in range(_SMALL_PX):
+        total, count = np.zeros((len(y), 3), np.uint16), np.zeros(len(y), np.uint16)
+        for dy, dx in ((-1, 0), (1, 0), (0, -1), (0, 1)):
+            near = (y + dy).clip(0, bad.shape[0] - 1), (x + dx).clip(0, bad.shape[1] - 1)
+            total += image[near] * good[near][:, None]
+            count += good[near]
+        rim = count > 0
+        image[y[rim], x[rim]] = total[rim] // count[rim, None]
+        good[y[rim], x[rim]] = True
+        y, x = y[~rim], x[~rim]
+    return image
+
+
+def keep_valid(line: lines.Line, valid: np.ndarray) -> list[list[lines.Line]]:
+    """What is left of a line on valid pixels: tracks, each a list of parts with short gaps between them."""
+    points = lines.resample(line.points, 0.5)
+    x, y = np.rint(points).astype(int).T
+    inside = (x >= 0) & (x < valid.shape[1]) & (y >= 0) & (y < valid.shape[0])
+    inside[inside] = valid[y[inside], x[inside]]
+    if inside.all():
+        return [[line]]
+    tracks: list[list[lines.Line]] = []
+    last = -np.inf
+    for start, stop in lines.runs(inside):
+        if (stop - start) / 2 < _SHORTEST_PART_PX:
+            continue
+        if (start - last) / 2 > _LONGEST_GAP_PX:
+            tracks.append([])
+        # The head is no longer known once it has been cut off.
+        part = lines.resample(points[start:stop], 4)
+        tracks[-1].append(lines.Line(part, line.score, line.head_known and start < 8))
+        last = stop
+    return [t for t in tracks if sum(lines.length(part.points) for part in t) >= _SHORTEST_REMAINDER_PX]

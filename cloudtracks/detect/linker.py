@@ -1,0 +1,110 @@
+"""From the tracer's maps to one scored polyline per track."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.ndimage import map_coordinates
+from scipy.spatial import KDTree
+
+from cloudtracks import lines
+from cloudtracks.detect import maps
+from cloudtracks.detect.ridges import Ridges
+
+_LONGEST_BRIDGE_CELLS = 40
+_END_CELLS = 6
+
+
+@dataclass(frozen=True)
+class Linking:
+    """The linker's thresholds. A bundle carries its own."""
+
+    seed_level: float = 0.4
+    stop_level: float = 0.15
+    gap_px: float = 70.0
+    min_length_px: float = 32.0
+    min_score: float = 0.45
+    head_margin: float = 0.3
+
+
+def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
+    """Lines in pixels, best first. `output` holds probabilities, laid out as in `maps`."""
+    if output[maps.TRACK].max() <= linking.seed_level:
+        return []
+    ridges = Ridges(output)
+    pieces = ridges.trace(linking.seed_level, linking.stop_level)
+    found = []
+    for chain in _chain(pieces, _bridges(pieces, ridges, linking)):
+        points = lines.smooth(lines.resample(chain, 0.5), 4)
+        strength = ridges.along(points)
+        # A ridge fades out just beyond its track's end.
+        firm = np.flatnonzero(strength >= 0.5 * np.median(strength))
+        points, strength = points[firm[0] : firm[-1] + 1], strength[firm[0] : firm[-1] + 1]
+        length_px = lines.length(points) * maps.STRIDE
+        # Cloud often mimics a short stretch of track, and seldom a long one.
+        score = float(strength.mean() * (1 - np.exp(-length_px / 45)))
+        if length_px < linking.min_length_px or score < linking.min_score:
+            continue
+        youth = map_coordinates(output[maps.HEAD], points.T[::-1], order=1, mode="nearest")
+        lead = float(youth[: 2 * _END_CELLS].mean() - youth[-2 * _END_CELLS :].mean())
+        points = lines.resample(maps.to_pixels(points if lead >= 0 else points[::-1]), maps.STRIDE)
+        found.append(lines.Line(points, score, abs(lead) >= linking.head_margin))
+    return sorted(found, key=lambda line: -line.score)
+
+
+def _bridges(pieces: list[np.ndarray], ridges: Ridges, linking: Linking) -> dict[int, int]:
+    """Pair up ends, cheapest first. Piece n starts at end 2n and stops at end 2n + 1."""
+    if len(pieces) < 2:
+        return {}
+    tips = [tip[:_END_CELLS] for piece in pieces for tip in (piece, piece[::-1])]
+    position = np.array([tip[0] for tip in tips])
+    outward = _unit(np.array([tip[0] - tip[-1] for tip in tips]))
+    a, b = KDTree(position).query_pairs(_LONGEST_BRIDGE_CELLS, output_type="ndarray").T
+
+    chord, course = position[b] - position[a], _unit(outward[a] - outward[b])
+    span = np.linalg.norm(chord, axis=1)
+    ahead = np.sum(chord * course, axis=1)
+    aside = chord[:, 0] * course[:, 1] - chord[:, 1] * course[:, 0]
+    turn = np.arccos(np.clip(-np.sum(outward[a] * outward[b], axis=1), -1, 1))
+    # A sharp turn is believed only where the ends touch, as they do at a kink.
+    cost = (turn / 1.7) ** 2 * (1 + span / 2.5) + (aside / (1.6 + 0.15 * span)) ** 2
+    possible = (cost < 2) & (ahead > -3)
+    a, b, chord, span, cost = (values[possible] for values in (a, b, chord, span, cost))
+
+    # Where two tracks cross at a shallow angle, the first one traced has taken the ridge that they share.
+    between = position[a, None] + np.linspace(0, 1, 12)[:, None] * chord[:, None]
+    angle = np.broadcast_to(np.arctan2(chord[:, 1:], chord[:, :1]), between.shape[:2])
+    support = np.minimum(ridges.strength(between[..., 0], between[..., 1], angle) / 0.5, 1).mean(axis=1)
+    cost += 2 * span * (1 - 0.75 * support) * maps.STRIDE / linking.gap_px
+
+    joined: dict[int, int] = {}
+    groups = DisjointSet(range(len(pieces)))
+    for index in np.argsort(cost, kind="stable"):
+        first, second = int(a[index]), int(b[index])
+        free = first not in joined and second not in joined
+        if cost[index] < 2 and free and groups.merge(first // 2, second // 2):
+            joined[first], joined[second] = second, first
+    return joined
+
+
+def _chain(pieces: list[np.ndarray], joined: dict[int, int]) -> list[np.ndarray]:
+    chains, finished = [], set()
+    for start in range(2 * len(pieces)):
+        if start in joined or start in finished:
+            continue
+        parts: list[np.ndarray] = []
+        end: int | None = start
+        while end is not None:
+            part = pieces[end // 2][:: -1 if end % 2 else 1]
+            if parts:  # Drop any overlap, or the line would double back.
+                beyond = (part[:4] - parts[-1][-1]) @ (part[-1 if len(part) < 4 else 3] - part[0]) > 0
+                part = part[np.argmax(beyond) if beyond.any() else min(3, len(part) - 1) :]
+            parts.append(part)
+            finished.add(end ^ 1)
+            end = joined.get(end ^ 1)
+        chains.append(np.concatenate(parts))
+    return chains
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)

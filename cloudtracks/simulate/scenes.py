@@ -1,0 +1,66 @@
+"""Labelled scenes: a simulated sky with ship plumes, as MODIS would see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cloudtracks import lines
+from cloudtracks.modis.geometry import ROWS_PER_SCAN, across_km
+from cloudtracks.modis.stretch import equalise
+from cloudtracks.simulate.clouds import Weather, sky
+from cloudtracks.simulate.noise import log_uniform
+from cloudtracks.simulate.plumes import Plume, random_path, render
+from cloudtracks.simulate.window import Window
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedScene:
+    """The channels of day-microphysics (%, %, K), how plainly low cloud shows, and the true tracks."""
+
+    visible: np.ndarray
+    shortwave: np.ndarray
+    kelvin: np.ndarray
+    low_cloud: np.ndarray
+    plumes: Sequence[Plume]
+    tracks: list[lines.Line]
+
+    def image(self) -> np.ndarray:
+        channels = (self.visible, self.shortwave, self.kelvin)
+        levels = (cv2.normalize(c, np.empty(0), 1, 65535, cv2.NORM_MINMAX, cv2.CV_16U) for c in channels)
+        return np.dstack([equalise(channel) for channel in levels])
+
+
+def scatter_plumes(rng: np.random.Generator, window: Window, count: int) -> list[Plume]:
+    """Plainly visible plumes that lie wholly in the window, away from the swath edge."""
+    left, right = np.clip(across_km(window.column_numbers[[0, -1]]), -800, 800)
+    low, high = np.array([(left, window.first_row), (right, window.first_row + window.rows)])
+    plumes: list[Plume] = []
+    for _ in range(200 * count):
+        path = random_path(rng, rng.uniform(low, high))
+        if len(plumes) < count and len(path) > 90 and np.all((path > low + 8) & (path < high - 8)):
+            plumes.append(Plume(path, rng.uniform(2, 3), rng.uniform(5, 10), rng.uniform(0.8, 1.3)))
+    return plumes
+
+
+def simulate_scene(
+    rng: np.random.Generator,
+    window: Window,
+    plumes: Sequence[Plume] = (),
+    weather: Weather | None = None,
+    tiles: Sequence[np.ndarray] = (),
+) -> SimulatedScene:
+    aerosol = np.zeros(window.ground_shape, np.float32)
+    for plume in plumes:
+        np.maximum(aerosol, render(rng, plume, window), out=aerosol)
+    ground = sky(rng, window.ground_shape, weather or Weather(), aerosol, tiles)
+    visible, shortwave, kelvin, low_cloud = (window.observe(field) for field in ground)
+
+    detector = (np.arange(window.rows)[:, None] + window.first_row) % ROWS_PER_SCAN
+    for channel, spread in ((visible, 0.15), (shortwave, 0.08), (kelvin, 0.04)):
+        stripes = rng.normal(0, spread * log_uniform(rng, 0.1, 1.2), ROWS_PER_SCAN).astype(np.float32)
+        grain = rng.standard_normal(channel.shape, dtype=np.float32)
+        channel += stripes[detector] + spread * log_uniform(rng, 0.4, 2.5) * grain
+    tracks = [lines.Line(window.to_pixels(lines.resample(p.path_km, 4)), head_known=True) for p in plumes]
+    return SimulatedScene(visible, shortwave, kelvin, low_cloud, plumes, tracks)

@@ -1,0 +1,64 @@
+"""Train the tracer on simulated tracks. This is how the starter weights are made."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from pytorch_optimizer import SOAP
+from torch import Tensor
+
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.progress import progress_bar
+from cloudtracks.training.loop import Job, fit
+from cloudtracks.training.tracer.backgrounds import Background, read_tiles
+from cloudtracks.training.tracer.export import export_tracer
+from cloudtracks.training.tracer.network import TracerNetwork
+from cloudtracks.training.tracer.painting import Painter
+from cloudtracks.training.tracer.targets import tracer_loss
+
+_BATCH = 8
+_PEAK_RATE = 4e-3
+_SKY_ROWS = 500
+
+
+def train_starter(
+    out: Path,
+    steps: int,
+    skies: int,
+    seed: int = 0,
+    backgrounds: Sequence[Path] = (),
+    textures: Path | None = None,
+) -> Bundle:
+    """Write a bundle to `out`. Checkpoints go to `out`/run, and a rerun resumes from them."""
+    tiles = read_tiles(textures) if textures else []
+    real = [Background.real(path) for path in backgrounds]
+    simulated = []
+    with progress_bar("Simulating skies", skies) as advance:
+        for sky in range(skies):
+            simulated.append(
+                Background.simulated(np.random.default_rng([seed, 0, sky + 1]), _SKY_ROWS, tiles)
+            )
+            advance(1)
+    painter = Painter(simulated, real)
+
+    torch.manual_seed(seed)
+    network = TracerNetwork()
+
+    def batch(rng: np.random.Generator) -> list[np.ndarray]:
+        return [np.stack(part) for part in zip(*(painter.sample(rng) for _ in range(_BATCH)), strict=True)]
+
+    def loss(images: Tensor, target: Tensor, counted: Tensor) -> Tensor:
+        return tracer_loss(network(images.permute(0, 3, 1, 2).float()), target, counted)
+
+    def learning_rate(step: int) -> float:
+        return _PEAK_RATE * min(step / 100, 1, (steps + 1 - step) / (0.7 * steps))
+
+    settings = {"steps": steps, "skies": skies, "seed": seed, "texture_tiles": len(tiles)}
+    identity = settings | {"backgrounds": [path.name for path in backgrounds]}
+    optimiser = SOAP(network.parameters(), weight_decay=0.03, precondition_frequency=20)
+    fit(Job(network, optimiser, batch, loss, learning_rate, steps, seed, identity), out / "run")
+
+    trained_on = f"Simulated tracks only, painted on {skies} simulated skies"
+    trained_on += f" and {len(real)} real composites whose own tracks were ignored" if real else ""
+    return export_tracer(network, out, "tracer-starter", "day-microphysics", trained_on + ".", identity)
