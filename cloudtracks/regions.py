@@ -14,8 +14,8 @@ from shapely.affinity import translate
 
 from cloudtracks.errors import CloudtracksError
 
-Box = tuple[float, float, float, float]
-Area = Polygon | MultiPolygon
+type Box = tuple[float, float, float, float]
+type Area = Polygon | MultiPolygon
 
 DEFAULT_REGIONS: dict[str, Box] = {
     "ne-pacific": (-180, 15, -110, 60),
@@ -170,9 +170,11 @@ def _box_region(text: str, numbers: list[float]) -> Region:
 def _file_region(path: Path) -> Region:
     import geopandas
 
-    read = geopandas.read_parquet if path.suffix.lower().endswith("parquet") else geopandas.read_file
     try:
-        shapes = read(path).geometry
+        if path.suffix.lower().endswith("parquet"):
+            shapes = geopandas.read_parquet(path).geometry
+        else:
+            shapes = geopandas.read_file(path, on_invalid="fix").geometry  # closes an open ring
         if shapes.crs and shapes.crs.is_projected and (length := shapes.length.max()) > 0:
             shapes = shapes.segmentize(length / 200)  # straight edges bend when reprojected
         shapes = shapes.to_crs(4326) if shapes.crs else shapes
@@ -181,6 +183,11 @@ def _file_region(path: Path) -> Region:
             f"Region file {path} cannot be read ({' '.join(str(error).split()).split('; ')[0]}): "
             "give a GeoJSON, GeoPackage, shapefile or GeoParquet file of polygons."
         ) from error
+    if (missing := shapes.isna().to_numpy()).any():
+        raise CloudtracksError(
+            f"Feature {missing.argmax() + 1} of region file {path} has a missing or malformed geometry: "
+            "fix its type and coordinates, or remove it."
+        )
     parts = shapely.get_parts(shapely.get_parts(shapes.to_numpy()))
     polygons = [part for part in parts if isinstance(part, Polygon) and not part.is_empty]
     if not (np.abs(shapely.get_coordinates(polygons)) <= (360, 90)).all():

@@ -17,8 +17,8 @@ def find_token() -> str:
     if token := os.environ.get("EARTHDATA_TOKEN", "").strip():
         return checked(token)
     # A run against a local stand-in must not send the user's password to NASA.
-    if not is_loopback(cmr_override() or "") and (token := _log_in()):
-        return token
+    if not is_loopback(cmr_override() or "") and (issued := _log_in()):
+        return issued
     raise CredentialsError(f"No Earthdata credentials were found: {NEW_TOKEN}.")
 
 

@@ -80,15 +80,21 @@ def _items(url: str, token: str, policy: RetryPolicy) -> list[Any]:
     """Every item of one query. A short page is not the end: only the count is."""
     items: dict[str, Any] = {}
     headers = {"Client-Id": "cloudtracks"}
+    hits = 0
     while True:
-        page, hits, cursor = transport.get(url, token, headers, _read_page, policy.timeout_s)
-        before = len(items)
-        items.update((str(dig(item, "meta", "concept-id") or item), item) for item in page)
+        page, counted, cursor = transport.get(url, token, headers, _read_page, policy.timeout_s)
+        hits, before = max(hits, counted), len(items)
+        items.update((_identity(item), item) for item in page)
         if len(items) >= hits:
             return list(items.values())
         if not cursor or len(items) == before:
             raise Transient(f"CMR counted {hits} granules but listed {len(items)}")
         headers["CMR-Search-After"] = cursor
+
+
+def _identity(item: Any) -> str:
+    concept = dig(item, "meta", "concept-id")
+    return str((concept, dig(item, "umm", "DataGranule", "Identifiers")) if concept else item)
 
 
 def _read_page(response: requests.Response, body: Iterator[bytes]) -> tuple[list[Any], int, str | None]:
