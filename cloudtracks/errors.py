@@ -28,6 +28,12 @@ class GranuleMissing(GranuleError):
     status = "missing"
 
 
+class GranuleSkipped(GranuleError):
+    """The file is sound, but no track could be seen in it."""
+
+    status = "skipped"
+
+
 class NightGranule(GranuleError):
     """The granule has no daylight."""
 

@@ -8,6 +8,7 @@ from PIL import Image
 from cloudtracks.atomic import replacing
 from cloudtracks.errors import CloudtracksError
 
+COLOURS = ("red", "green", "blue")
 MAX_PIXELS = 60_000_000
 
 

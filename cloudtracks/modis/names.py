@@ -41,6 +41,11 @@ class GranuleName:
         return self.product in PRODUCTS.values()
 
     @property
+    def version(self) -> tuple[str, str]:
+        """Higher for a later processing of the same granule."""
+        return self.collection, self.production
+
+    @property
     def granule_id(self) -> str:
         return f"{self.product}.A{self.start:%Y%j.%H%M}"
 

@@ -1,25 +1,46 @@
-"""Turn physical values into grey levels."""
+"""Turn physical values into grey levels. Gaps (NaN) come out black."""
 
 import cv2
 import numpy as np
 
 _BINS = 2048
+_LEVELS = 65536
 
 
-def equalise(levels: np.ndarray) -> np.ndarray:
-    """Equalise uint16 levels as satpy's histogram stretch does. Level 0 is a gap, and comes out black.
+def quantise(values: np.ndarray, scale: float, offset: float) -> np.ndarray:
+    """uint16 levels for which value = offset + scale * level. Level 0 is kept for gaps."""
+    clipped = np.clip(values, offset + scale, offset + scale * (_LEVELS - 1))
+    cv2.patchNaNs(clipped, offset)
+    clipped -= offset
+    return cv2.addWeighted(clipped, 1 / scale, clipped, 0, 0, dtype=cv2.CV_16U)
 
-    satpy sorts the image for its 2048 percentiles. Counting the levels gives the same ones.
+
+def equalise(values: np.ndarray) -> np.ndarray:
+    """satpy's histogram stretch of a float32 image.
+
+    satpy sorts the image for its 2048 percentiles. Counting fine levels gives the same ones.
     """
-    counts = np.bincount(levels.ravel(), minlength=65536)
+    sample = values.ravel()[:: values.size // 40_000 | 1]
+    if np.count_nonzero(sample == sample) < 10_000:
+        sample = values
+    if not (sample := sample[sample == sample]).size:
+        return np.zeros(values.shape, np.uint8)
+    # Outliers would use up the levels, and come out black or white anyway.
+    low, high = np.quantile(sample, [0.0005, 0.9995]).tolist()
+    scale = max(high - low, 1e-2 * abs(high), 1e-6) / (_LEVELS - 200)
+    levels = quantise(values, scale, low - 100 * scale)
+
+    counts = cv2.calcHist([levels], [0], None, [_LEVELS], [0, _LEVELS]).ravel().astype(np.int64)
     counts[0] = 0
     below = np.cumsum(counts)
-    if below[-1] == 0:
-        return np.zeros(levels.shape, np.uint8)
     shares = np.arange(_BINS) / _BINS
     rank = shares * (below[-1] - 1)
-    low, high = (np.searchsorted(below, edge(rank), side="right") for edge in (np.floor, np.ceil))
-    percentiles = low + (high - low) * (rank % 1)
-    table = np.rint(255 * np.interp(np.arange(65536), percentiles, shares)).astype(np.uint8)
+    under, over = (np.searchsorted(below, edge(rank), side="right") for edge in (np.floor, np.ceil))
+    percentiles = under + (over - under) * (rank % 1)
+    table = np.rint(255 * np.interp(np.arange(_LEVELS), percentiles, shares)).astype(np.uint8)
     table[0] = 0
     return cv2.LUT(levels, table)
+
+
+def linear(values: np.ndarray, black: float, white: float) -> np.ndarray:
+    return np.rint(np.nan_to_num(255 * (values - black) / (white - black)).clip(0, 255)).astype(np.uint8)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from cloudtracks import lines
@@ -27,9 +26,7 @@ class SimulatedScene:
     tracks: list[lines.Line]
 
     def image(self) -> np.ndarray:
-        channels = (self.visible, self.shortwave, self.kelvin)
-        levels = (cv2.normalize(c, np.empty(0), 1, 65535, cv2.NORM_MINMAX, cv2.CV_16U) for c in channels)
-        return np.dstack([equalise(channel) for channel in levels])
+        return np.dstack([equalise(channel) for channel in (self.visible, self.shortwave, self.kelvin)])
 
 
 def scatter_plumes(rng: np.random.Generator, window: Window, count: int) -> list[Plume]:

@@ -1,0 +1,3 @@
+from cloudtracks.cli.app import main
+
+main()

@@ -1,0 +1,47 @@
+"""The `cloudtracks` command."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from cloudtracks.cli import composite, demo, detect, scan, status, train_starter
+from cloudtracks.errors import CloudtracksError
+
+# Typer's own tracebacks can print local variables, and with them a token.
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command()(demo.demo)
+app.command()(scan.scan)
+app.command()(status.status)
+app.command()(composite.composite)
+app.command()(detect.detect)
+app.command()(train_starter.train_starter)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"cloudtracks {version('cloudtracks')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find ship tracks in MODIS imagery and write them to a GeoParquet catalogue."""
+
+
+def main() -> None:
+    logging.basicConfig(format="Warning: %(message)s", level=logging.WARNING)
+    try:
+        app()
+    except (CloudtracksError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

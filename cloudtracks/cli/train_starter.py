@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from cloudtracks.errors import needs_extra
+
+
+def train_starter(
+    out: Annotated[Path, Option(metavar="BUNDLE", help="The bundle to write. A rerun resumes.")],
+    steps: Annotated[int, Option(min=1, help="Steps of 8 crops.")] = 12000,
+    skies: Annotated[int, Option(min=1, help="Simulated backgrounds, 3.4 MB each in memory.")] = 400,
+    seed: Annotated[int, Option(min=0)] = 0,
+    background: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="NAME_image.png", help="A real composite, beside NAME_mask.png of its tracks; repeatable."
+        ),
+    ] = None,
+    textures: Annotated[
+        Path | None, Option(metavar="DIR", help="Pictures of stratocumulus, 1° square.")
+    ] = None,
+) -> None:
+    """Train the tracer on simulated tracks, as the starter model was."""
+    with needs_extra("train"):
+        from cloudtracks.training.tracer import starter
+
+    bundle = starter.train_starter(out, steps, skies, seed, background or (), textures)
+    print(f"Wrote {bundle.model_id} to {out}")

@@ -1,0 +1,37 @@
+"""Which places are ocean, at 30 arc seconds (under 1 km). Lakes count as land."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+MASK_FILE = Path(__file__).with_name("ocean.npz")
+BAND_ROWS = 1200
+
+_PER_DEGREE = 120
+_ROWS, _COLUMNS = 180 * _PER_DEGREE, 360 * _PER_DEGREE
+# Untouched pages cost no memory, so only the bands in use do.
+_bits = np.zeros((_ROWS, _COLUMNS // 8), np.uint8)
+
+
+def is_ocean(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """False where the position is unknown. Longitudes run from -180 to 180."""
+    known = np.isfinite(lon + lat)
+    if not known.all():
+        ocean = np.zeros(lon.shape, bool)
+        ocean[known] = is_ocean(lon[known], lat[known])
+        return ocean
+    if not lon.size:
+        return known
+    row = ((90 - lat) * _PER_DEGREE).astype(np.int32).clip(0, _ROWS - 1)
+    column = ((lon + 180) * _PER_DEGREE).astype(np.int32).clip(0, _COLUMNS - 1)
+    for band in range(row.min() // BAND_ROWS, row.max() // BAND_ROWS + 1):
+        _load(band)
+    byte = _bits.ravel().take(row * (_COLUMNS // 8) + (column >> 3))
+    return ((byte >> (column & 7).astype(np.uint8)) & 1).view(bool)
+
+
+@cache
+def _load(band: int) -> None:
+    with np.load(MASK_FILE) as bands:
+        _bits[band * BAND_ROWS : (band + 1) * BAND_ROWS] = bands[str(band)]

@@ -1,0 +1,63 @@
+"""Simulate a few granules, serve them on loopback, and scan them as any others."""
+
+import os
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from cloudtracks.catalogue import description
+from cloudtracks.demo.pictures import draw_map, draw_overlays
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.modis.names import GranuleName
+from cloudtracks.scan import ScanSettings, scan
+from cloudtracks.scan.summary import ScanSummary
+from cloudtracks.simulate.archive import Archive
+from cloudtracks.simulate.clouds import Weather
+from cloudtracks.simulate.granules import Granule
+from cloudtracks.simulate.orbit import Overpass
+from cloudtracks.simulate.scenes import scatter_plumes, simulate_scene
+from cloudtracks.simulate.window import Window
+
+_DAY = datetime(2016, 6, 26, tzinfo=UTC)
+_REGION = "160,15,-110,60"
+# Product, UTC hour and minute, place and tracks. One crosses 180°, and one is at night.
+_GRANULES = (
+    ("MOD021KM", 19, 55, Overpass(-139, 35), 9),
+    ("MYD021KM", 23, 15, Overpass(-158, 41, heading=348, scans=204), 7),
+    ("MOD021KM", 22, 50, Overpass(179, 42), 6),
+    ("MYD021KM", 10, 30, Overpass(-135, 30, scans=7), 0),
+)
+
+
+def run_demo(out: Path) -> tuple[ScanSummary, int]:
+    """Leave a catalogue, overlays and a map in `out`. Returns the summary and how many tracks were planted."""
+    catalogue = out / "catalogue"
+    if (catalogue / description.FILE).exists() and not (out / "SIMULATED.txt").exists():
+        raise CloudtracksError(
+            f"{catalogue} is not a demo's, and must not get simulated tracks. Choose another --out."
+        )
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "SIMULATED.txt").write_text(
+        "The catalogue and pictures here are simulated. Nothing was observed.\n"
+    )
+
+    planted = []
+    with tempfile.TemporaryDirectory() as folder, Archive() as archive:
+        for seed, (product, hour, minute, overpass, count) in enumerate(_GRANULES):
+            rng, window = np.random.default_rng(seed), Window(overpass.rows)
+            plumes = scatter_plumes(rng, window, count)
+            scene = simulate_scene(rng, window, plumes, Weather(low_cloud=0.96, high_cloud=0.02))
+            name = GranuleName(product, _DAY.replace(hour=hour, minute=minute), "061", "2018059014343")
+            granule = Granule.showing(
+                name, overpass.swath(name.start), scene.visible, scene.shortwave, scene.kelvin
+            )
+            archive.add(granule.write(Path(folder)), overpass.corners(), night=not count)
+            planted += [overpass.ground(plume.path_km) for plume in plumes]
+        with patch.dict(os.environ, archive.environment):
+            summary = scan(ScanSettings(out=catalogue, start=_DAY.date(), end=_DAY.date(), regions=_REGION))
+    draw_overlays(catalogue, out)
+    draw_map(catalogue, planted, out / "map.png")
+    return summary, len(planted)

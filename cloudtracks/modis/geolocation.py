@@ -1,0 +1,147 @@
+"""Where each pixel is, and how it was lit and seen, from the 5 km tie points."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cloudtracks.modis import geometry
+from cloudtracks.modis.geometry import (
+    COLUMNS,
+    EARTH_RADIUS_KM,
+    ROWS_PER_SCAN,
+    TIE_COLUMNS,
+    TIE_START,
+    TIE_STEP,
+)
+
+_TIE_KM = geometry.across_km(TIE_COLUMNS)
+_MIDDLE = (ROWS_PER_SCAN - 1) / 2
+
+
+def unit_vectors(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """x, y and z along a new first axis."""
+    lon, lat = np.radians(lon, dtype=float), np.radians(lat, dtype=float)
+    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+
+def lon_lat(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    x, y, z = vectors
+    return np.arctan2(y, x) * (180 / np.pi), np.arctan2(z, np.sqrt(x * x + y * y)) * (180 / np.pi)
+
+
+def _between_ties(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The tie column before each column, and the share of the ground distance from it to the next."""
+    left = np.clip((column - TIE_START) // TIE_STEP, 0, len(TIE_COLUMNS) - 2).astype(int)
+    return left, (geometry.across_km(column) - _TIE_KM[left]) / np.diff(_TIE_KM)[left]
+
+
+def _fill_columns(ties: np.ndarray) -> np.ndarray:
+    left, share = _between_ties(np.arange(COLUMNS))
+    return ties.take(left, axis=-1) + np.diff(ties).take(left, axis=-1) * share.astype(ties.dtype)
+
+
+def _fill_rows(first: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Each scan from its own two tie rows, because neighbouring scans overlap."""
+    share = (np.arange(ROWS_PER_SCAN, dtype=np.float32)[:, None] - TIE_START) / TIE_STEP
+    filled = step[:, None] * share
+    filled += first[:, None]
+    return filled.reshape(-1, COLUMNS)
+
+
+def fill_pixels(ties: np.ndarray) -> np.ndarray:
+    """A smooth field at every pixel, as float32."""
+    rows = _fill_columns(ties.astype(np.float32))
+    return _fill_rows(rows[::2], rows[1::2] - rows[::2])
+
+
+@dataclass(frozen=True, eq=False)
+class Swath:
+    """Degrees at the tie points, each (2 x scans, 271), with NaN where a scan was lost."""
+
+    lon: np.ndarray
+    lat: np.ndarray
+    sensor_zenith: np.ndarray
+    sensor_azimuth: np.ndarray
+    solar_zenith: np.ndarray
+    solar_azimuth: np.ndarray
+
+    @property
+    def rows(self) -> int:
+        return len(self.lon) * TIE_STEP
+
+    @cached_property
+    def pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Longitude and latitude of every pixel, as float32."""
+        if np.nanmax(abs(self.lat)) > 70:  # Near a pole, degrees are far from linear within a scan.
+            return lon_lat(np.stack([fill_pixels(axis) for axis in self._vectors]))
+        lon, lat = lon_lat(_fill_columns(self._vectors.astype(np.float32)))
+        step = lon[1::2] - lon[::2]
+        lon = _fill_rows(lon[::2], step - 360 * np.rint(step / 360))
+        if np.nanmax(abs(self.lon)) > 179:
+            lon -= 360 * np.rint(lon / 360)
+        return lon, _fill_rows(lat[::2], lat[1::2] - lat[::2])
+
+    def locate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Earth-centred kilometres of points on a smooth line in the image.
+
+        This runs through the middle of each scan. Following the pixels would step backwards every ten
+        rows near the swath edge.
+        """
+        rows, middles = self._middles
+        above = np.clip(np.searchsorted(rows, y) - 1, 0, len(rows) - 2)
+        down = (y - rows[above]) / np.diff(rows)[above]
+        left, right = _between_ties(x)
+        upper, lower = (
+            middles[:, row, left] * (1 - right) + middles[:, row, left + 1] * right
+            for row in (above, above + 1)
+        )
+        vectors = upper + (lower - upper) * down
+        return vectors * (EARTH_RADIUS_KM / np.linalg.norm(vectors, axis=0))
+
+    def row_seeing(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The row that really sees the ground at `locate(x, y)`."""
+        middle = np.floor((y + 0.5) / ROWS_PER_SCAN) * ROWS_PER_SCAN + _MIDDLE
+        return middle + (y - middle) / np.interp(x, TIE_COLUMNS, self._overlap)
+
+    def areas_km2(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Ground per pixel, counting what two scans both see only once."""
+        across, along = self.steps_km(x, y)
+        # The sphere's area is off from the ellipsoid's by under 1%.
+        return np.linalg.norm(np.cross(across, along, axis=0), axis=0)
+
+    def steps_km(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How `locate` changes with one column, and with one row."""
+        return self.locate(x + 0.5, y) - self.locate(x - 0.5, y), self.locate(x, y + 0.5) - self.locate(
+            x, y - 0.5
+        )
+
+    def outline(self) -> tuple[np.ndarray, np.ndarray]:
+        """Longitudes and latitudes of a ring around the granule."""
+        across = geometry.column_at(np.linspace(*geometry.across_km([-0.5, COLUMNS - 0.5]), 21))
+        along = np.linspace(-0.5, self.rows - 0.5, 13)
+        x = np.concatenate([across, np.full(11, across[-1]), across[::-1], np.full(11, across[0])])
+        y = np.concatenate([np.full(21, along[0]), along[1:-1], np.full(21, along[-1]), along[-2:0:-1]])
+        return lon_lat(self.locate(x, y))
+
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        return unit_vectors(self.lon, self.lat)
+
+    @cached_property
+    def _middles(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and positions of the middles of the whole scans. A lone scan gives its tie rows."""
+        middles = (self._vectors[:, ::2] + self._vectors[:, 1::2]) / 2
+        whole = np.flatnonzero(np.isfinite(middles[0]).all(axis=1))
+        if len(whole) == 1:
+            ties = 2 * whole + (0, 1)
+            return TIE_START + TIE_STEP * ties, self._vectors[:, ties]
+        return whole * ROWS_PER_SCAN + _MIDDLE, middles[:, whole]
+
+    @cached_property
+    def _overlap(self) -> np.ndarray:
+        """Row spacing within a scan over that between scans: 1 at nadir, 2 at the edge."""
+        rows, middles = self._middles
+        within = np.linalg.norm(self._vectors[:, 1::2] - self._vectors[:, ::2], axis=0) / TIE_STEP
+        between = np.linalg.norm(np.diff(middles, axis=1), axis=0) / np.diff(rows)[:, None]
+        return np.maximum(np.nanmean(within, axis=0) / np.maximum(between.mean(axis=0), 1e-12), 1)

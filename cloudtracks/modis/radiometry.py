@@ -1,0 +1,66 @@
+"""From radiance to temperature and reflectance, with the constants and conventions that satpy uses."""
+
+import numpy as np
+
+from cloudtracks.modis.names import Platform
+
+_H, _C, _K = 6.6260755e-34, 2.9979246e8, 1.380658e-23
+_C1, _C2 = 2 * _H * _C**2, _H * _C / _K
+
+# Central wavenumber (1/cm), and the slope and intercept (K) that correct for the band's width.
+_THERMAL = {
+    "20": (2641.775, 0.9993411, 0.4770532),
+    "31": (908.0884, 0.9995608, 0.1302699),
+    "32": (831.5399, 0.9997256, 0.07181833),
+    "33": (748.3394, 0.9999160, 0.01972608),
+}
+
+# Band 20's response as a three-point quadrature (wavelengths and weights, both in um), and the sunlight
+# in the band (W/m2). From NASA's curves for detector 1 and the E-490 spectrum: scripts/fit_band20.py.
+_BAND_20: dict[Platform, tuple[tuple[float, ...], tuple[float, ...], float]] = {
+    "terra": ((3.700472, 3.789987, 3.876975), (0.0453064, 0.09671, 0.0429744), 1.980383),
+    "aqua": ((3.691993, 3.78221, 3.869872), (0.0455028, 0.0973853, 0.0427464), 2.002949),
+}
+
+
+def _planck(wavelength_m: float, kelvin: np.ndarray) -> np.ndarray:
+    """W/m2/um/sr."""
+    return _C1 / (1e6 * wavelength_m**5 * np.expm1(_C2 / (wavelength_m * kelvin)))
+
+
+def temperature(band: str, radiance: np.ndarray) -> np.ndarray:
+    """Brightness temperature (K), or NaN where the radiance is not positive."""
+    wavenumber, slope, intercept = _THERMAL[band]
+    wavelength_m = 0.01 / wavenumber
+    ratio = _C1 / (1e6 * np.where(radiance > 0, radiance, np.nan) * wavelength_m**5)
+    return (_C2 / (wavelength_m * np.log1p(ratio)) - intercept) / slope
+
+
+def radiance(band: str, kelvin: np.ndarray) -> np.ndarray:
+    """The inverse of `temperature`."""
+    wavenumber, slope, intercept = _THERMAL[band]
+    return _planck(0.01 / wavenumber, kelvin * slope + intercept)
+
+
+def band20_emission(platform: Platform, kelvin: np.ndarray) -> np.ndarray:
+    """What a black body emits within band 20 (W/m2/sr)."""
+    wavelengths, weights, _ = _BAND_20[platform]
+    return np.tensordot(weights, [_planck(1e-6 * um, kelvin) for um in wavelengths], 1)
+
+
+def band20_sunlight(platform: Platform, cos_zenith: np.ndarray) -> np.ndarray:
+    """What a white surface reflects within band 20 (W/m2/sr). The sun is held above 85°."""
+    return np.maximum(cos_zenith, float(np.cos(np.radians(85)))) * (_BAND_20[platform][2] / np.pi)
+
+
+def co2_transmission(kelvin31: np.ndarray, kelvin33: np.ndarray) -> np.ndarray:
+    """The share of band 20's emission that carbon dioxide lets through (Rosenfeld's formula)."""
+    return np.square(np.square(0.75 + 0.25 * kelvin33 / kelvin31))
+
+
+def sun_correction(zenith: np.ndarray, cos_zenith: np.ndarray) -> np.ndarray:
+    """1 / cos(zenith) up to 88°, fading to nothing at 95°."""
+    factor = 1 / cos_zenith
+    if (low := zenith > 88).any():
+        factor[low] = np.maximum(1 - np.log2(1 + (zenith[low] - 88) / 7), 0) / np.cos(np.radians(88))
+    return factor

@@ -1,0 +1,120 @@
+"""Composite recipes: which three physical channels make the picture, and how they are stretched."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import cv2
+import numpy as np
+
+from cloudtracks.modis import radiometry
+from cloudtracks.modis.geolocation import fill_pixels
+from cloudtracks.modis.l1b import L1B
+from cloudtracks.modis.stretch import equalise, linear
+
+DEFAULT_RECIPE = "day-microphysics"
+RECIPES = (DEFAULT_RECIPE, "day-microphysics-fixed", "paper")
+
+_FIXED_STRETCH = ((2.0, 78.8), (1.8, 22.0), (236.6, 300.8))
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    description: str
+    units: str
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Composite:
+    """An RGB picture and the float32 channels behind it. A gap in one channel is a gap in all."""
+
+    image: np.ndarray
+    channels: list[Channel]
+    bad: np.ndarray
+
+
+def recipe_name(text: str) -> str:
+    """Our recipes in any spelling. Any other name is satpy's."""
+    ours = text.strip().lower().replace("_", "-")
+    return ours if ours in RECIPES else text.strip()
+
+
+class Fields:
+    """Physical fields of one granule, each worked out when first used."""
+
+    def __init__(self, granule: L1B) -> None:
+        self.granule = granule
+
+    @cached_property
+    def solar_zenith(self) -> np.ndarray:
+        return fill_pixels(self.granule.swath.solar_zenith)
+
+    @cached_property
+    def cos_zenith(self) -> np.ndarray:
+        return np.cos(self.solar_zenith * (np.pi / 180))
+
+    @cached_property
+    def visible(self) -> np.ndarray:
+        """Band 2 saturates over bright cloud, and band 1 then stands in."""
+        reflectance = self.granule.band("2").values()
+        if (gaps := np.isnan(reflectance)).any():
+            np.copyto(reflectance, self.granule.band("1").values(), where=gaps)
+        reflectance *= radiometry.sun_correction(self.solar_zenith, self.cos_zenith)
+        return reflectance
+
+    @cached_property
+    def kelvin31(self) -> np.ndarray:
+        return self.kelvin("31")
+
+    def kelvin(self, band: str) -> np.ndarray:
+        return self.granule.band(band).values(partial(radiometry.temperature, band))
+
+    def shortwave(self) -> np.ndarray:
+        """Band 20 less what the scene emits there, as a share of the sunlight (%)."""
+        platform = self.granule.name.platform
+
+        def emission(band: str, radiance: np.ndarray) -> np.ndarray:
+            # pyspectral looks this up in steps of 0.1 K, and the stretch makes those steps visible.
+            steps = np.floor(radiometry.temperature(band, radiance) * 10) / 10
+            return radiometry.band20_emission(platform, steps.clip(150, 359.9))
+
+        emitted = self.granule.band("31").values(partial(emission, "31"))
+        emitted *= radiometry.co2_transmission(self.kelvin31, self.kelvin("33"))
+        reflected = self.granule.band("20").values(partial(emission, "20"))
+        reflected -= emitted
+        available = radiometry.band20_sunlight(platform, self.cos_zenith)
+        available -= emitted
+        available[(available < 0.005) | (self.solar_zenith > 88)] = np.nan
+        return cv2.divide(reflected, available, scale=100)
+
+
+def build_composite(fields: Fields, recipe: str) -> Composite:
+    """One of `RECIPES`. The stretch is over the whole granule, in the file's orientation."""
+    if recipe == "paper":
+        channels = [
+            Channel("0.65 um reflectance (band 1)", "%", fields.granule.band("1").values()),
+            Channel("3.75 um brightness temperature (band 20)", "K", fields.kelvin("20")),
+            Channel("12 um brightness temperature (band 32)", "K", fields.kelvin("32")),
+        ]
+    else:
+        channels = [
+            Channel("0.86 um reflectance (band 2), corrected for sun angle", "%", fields.visible),
+            Channel("3.75 um reflectance (solar part of band 20)", "%", fields.shortwave()),
+            Channel("11 um brightness temperature (band 31)", "K", fields.kelvin31),
+        ]
+    planes = [channel.values for channel in channels]
+    bad = share_gaps(planes)
+    if recipe == "day-microphysics-fixed":
+        grey = [linear(plane, *limits) for plane, limits in zip(planes, _FIXED_STRETCH, strict=True)]
+    else:
+        grey = [equalise(plane) for plane in planes]
+    return Composite(cv2.merge(grey), channels, bad)
+
+
+def share_gaps(planes: list[np.ndarray]) -> np.ndarray:
+    """Make a gap in any plane a gap in all of them, and return where the gaps are."""
+    bad = ~np.isfinite(planes[0] + planes[1] + planes[2])
+    if bad.any():
+        for plane in planes:
+            plane[bad] = np.nan
+    return bad

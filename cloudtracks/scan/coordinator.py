@@ -1,0 +1,84 @@
+"""Check a scan's settings, open its catalogue and store, and run it."""
+
+import time
+from collections.abc import Iterable
+
+import loky
+import shapely
+
+from cloudtracks.catalogue.description import Description, Model
+from cloudtracks.catalogue.writer import CatalogueWriter
+from cloudtracks.composites.store import CompositeStore, is_store
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.earthdata.credentials import find_token
+from cloudtracks.earthdata.retry import RetryPolicy
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.modis.satpy_recipes import check_recipe
+from cloudtracks.regions import DEFAULT_REGIONS, parse_region
+from cloudtracks.scan import plan
+from cloudtracks.scan.runner import Runner
+from cloudtracks.scan.scratch import remove_abandoned, scratch_folder
+from cloudtracks.scan.settings import ScanSettings
+from cloudtracks.scan.summary import ScanSummary
+from cloudtracks.scan.workers import Workers
+
+STORE = "composites.zarr"
+
+
+def run_scan(settings: ScanSettings) -> ScanSummary:
+    started = time.monotonic()
+    try:
+        summary = _scan(settings)
+    except OSError as error:
+        raise CloudtracksError(
+            f"Cannot use {error.filename or settings.out} ({error.strerror or error}). "
+            "Put that right, and run the scan again."
+        ) from error
+    summary.seconds = time.monotonic() - started
+    return summary
+
+
+def _scan(settings: ScanSettings) -> ScanSummary:
+    # All that can be wrong with the request is checked before anything is written.
+    source, out = settings.source, settings.out
+    regions = [parse_region(text) for text in settings.regions or (() if source else DEFAULT_REGIONS)]
+    bundle = Bundle.open(settings.model)
+    recipe = bundle.manifest.recipe
+    token = "" if source else find_token()
+    stores = [folder for folder in (source, source / STORE) if is_store(folder)] if source else []
+    # A catalogue stands for its store, unless it is the one being written.
+    if stores and source != out:
+        store, files = CompositeStore.for_recipe(stores[0], recipe), []
+    else:
+        check_recipe(recipe)
+        store, files = None, plan.find_files(source) if source else []
+
+    about = bundle.manifest.model_dump(include={"kind", "trained_on", "parameters", "files"})
+    wanted = Description(
+        model=Model(id=bundle.model_id, **about),
+        recipe=recipe,
+        settings=settings.model_dump(mode="json", include={"start", "end", "platforms"})
+        | {"regions": [region.name for region in regions]},
+    )
+    catalogue = CatalogueWriter(out, wanted, regions)
+    remove_abandoned(path for table in ("tracks", "granules") for path in (out / table).glob(".*.partial"))
+    if not store and settings.keep_composites:
+        store = CompositeStore.for_recipe(settings.composites or out / STORE, recipe)
+        remove_abandoned(store.staging.glob("*/"))
+
+    policy = RetryPolicy(settings.attempts, settings.timeout_s)
+    count = settings.workers or loky.cpu_count()
+    within = shapely.union_all([region.geometry for region in regions]) if source and regions else None
+    with scratch_folder(settings.scratch or out / ".scratch") as scratch, Workers(count) as workers:
+        batches: Iterable[plan.Batch]
+        if files:
+            batches = [plan.local(settings, files, workers)]
+        elif source and store:
+            batches = [plan.stored(settings, store.names())]
+        else:
+            batches = plan.searched(settings, regions, token, policy)
+        lanes = count + settings.downloads
+        runner = Runner(catalogue, store, bundle.folder, workers, lanes, scratch, token, policy, within)
+        for batch in batches:
+            runner.run(batch)
+    return runner.summary

@@ -1,0 +1,82 @@
+"""The work on one granule, from a file or the store to its record. It runs in a worker process."""
+
+from functools import cache
+from pathlib import Path
+
+import cv2
+
+from cloudtracks.catalogue.measure import footprint, measure_scene
+from cloudtracks.catalogue.records import Outcome, Record
+from cloudtracks.composites.scene import Flag, Scene, read_scene
+from cloudtracks.composites.store import CompositeStore
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.detector import Detector, load_detector
+from cloudtracks.detect.gaps import fill_holes, keep_valid
+from cloudtracks.errors import CloudtracksError, GranuleError
+from cloudtracks.images import COLOURS
+from cloudtracks.modis.l1b import open_l1b
+from cloudtracks.modis.names import GranuleName
+from cloudtracks.regions import Area
+
+
+def scan_granule(
+    name: GranuleName,
+    path: Path | None,
+    model: Path,
+    store: CompositeStore | None,
+    within: Area | None = None,
+) -> Outcome | None:
+    """Scan the L1B file at `path` and store its scene or, with no path, scan the stored scene.
+
+    None if the granule lies outside `within`.
+    """
+    bundle, detector = load_model(model)
+    outline = None
+    try:
+        if path:
+            with open_l1b(path) as granule:
+                outline = footprint(granule.swath)
+                if within and not within.intersects(outline):
+                    return None
+                scene = read_scene(granule, bundle.manifest.recipe)
+        else:
+            assert store
+            scene = store.read(name.granule_id)
+            if within and not within.intersects(footprint(scene.swath)):
+                return None
+    except GranuleError as error:
+        return Outcome(Record.of_error(name, error, outline))
+    if path and store:
+        try:
+            store.write(scene)
+        except OSError as error:
+            raise CloudtracksError(
+                f"Cannot write to {store.folder} ({error.strerror}): free some space, and run the scan again."
+            ) from error
+    described = [f"{channel.description} [{channel.units}]" for channel in scene.channels]
+    return Outcome(scan_scene(scene, detector, bundle.model_id), dict(zip(COLOURS, described, strict=True)))
+
+
+def scan_scene(scene: Scene, detector: Detector, model_id: str) -> Record:
+    image = fill_holes(scene.image, scene.mask(Flag.BAD), scene.mask(Flag.GAP))
+    valid = scene.mask(Flag.VALID)
+    tracks = [parts for line in detector.detect(image) for parts in keep_valid(line, valid)]
+    return measure_scene(scene, tracks, model_id)
+
+
+def identify(path: Path) -> GranuleName:
+    """Which granule a renamed file holds."""
+    with open_l1b(path) as granule:
+        return granule.name
+
+
+@cache
+def load_model(folder: Path) -> tuple[Bundle, Detector]:
+    """Once per worker, on one thread: granules run side by side instead."""
+    cv2.setNumThreads(1)
+    bundle = Bundle.open(folder)
+    return bundle, load_detector(bundle, threads=1)
+
+
+def warm_up(model: Path) -> None:
+    load_model(model)

@@ -1,0 +1,114 @@
+"""What to scan. The command, the flow and the Python API all make one of these."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.modis.names import Platform
+
+# Terra's first light, and Aqua's launch.
+_FIRST_DAY: dict[Platform, date] = {"terra": date(2000, 2, 24), "aqua": date(2002, 5, 4)}
+
+
+class ScanSettings(BaseModel):
+    """None means the default, and a bad value raises a CloudtracksError. docs/scan.md explains each setting."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    out: Path
+    start: date | None = None
+    end: date | None = None
+    regions: tuple[str, ...] = ()
+    platforms: tuple[Platform, ...] = ("terra", "aqua")
+    source: Path | None = None
+    model: Path | None = None
+    composites: Path | None = None
+    keep_composites: bool = True
+    scratch: Path | None = None
+    workers: int | None = Field(default=None, ge=1, le=512)
+    downloads: int = Field(default=4, ge=1, le=64)
+    timeout_s: float = Field(default=20.0, gt=0, le=3600)
+    attempts: int = Field(default=3, ge=1, le=20)
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**{name: value for name, value in values.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            given = "" if first["type"] == "missing" else f" {first['input']!r}"
+            raise CloudtracksError(f"Scan setting {first['loc'][0]}{given}: {first['msg']}.") from None
+
+    @field_validator("start", "end", mode="before")
+    @classmethod
+    def _day(cls, value: object) -> object:
+        return parse_day(value) if isinstance(value, str) else value
+
+    @field_validator("regions", mode="before")
+    @classmethod
+    def _regions(cls, value: Any) -> object:
+        several = value if isinstance(value, list | tuple) else [value]
+        if len(several) == 4 and all(isinstance(item, int | float) for item in several):
+            several = [several]
+        return [",".join(map(str, item)) if isinstance(item, list | tuple) else str(item) for item in several]
+
+    @field_validator("platforms", mode="before")
+    @classmethod
+    def _platforms(cls, value: Any) -> object:
+        text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        return list(dict.fromkeys(text.lower().replace(",", " ").split())) or list(_FIRST_DAY)
+
+    @field_validator("out", "source", "model", "composites", "scratch")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if not self.source and not (self.start and self.end):
+            raise CloudtracksError("Say what to scan: give --start and --end days, or --from a folder.")
+        if self.start and self.end and self.start > self.end:
+            raise CloudtracksError(f"The start day {self.start} is after the end day {self.end}: swap them.")
+        if self.start and self.start > datetime.now(UTC).date():
+            raise CloudtracksError(f"The start day {self.start} is in the future: give an earlier one.")
+        first = min(_FIRST_DAY[platform] for platform in self.platforms)
+        if self.end and self.end < first:
+            names = " or ".join(platform.title() for platform in self.platforms)
+            raise CloudtracksError(f"There is no {names} data before {first}: give a later end day.")
+        if self.composites and not self.keep_composites:
+            raise CloudtracksError("Give either --composites or --no-composites, not both.")
+        return self
+
+    def months(self) -> Iterator[tuple[date, date]]:
+        """The first and last day to scan in each month that can have data."""
+        assert self.start and self.end
+        day = max(self.start, min(_FIRST_DAY.values()))
+        end = min(self.end, datetime.now(UTC).date())
+        while day <= end:
+            following = (day.replace(day=28) + timedelta(4)).replace(day=1)
+            yield day, min(following - timedelta(1), end)
+            day = following
+
+    def batches(self) -> list[Self]:
+        """The same scan in parts that can run separately."""
+        if self.source:
+            return [self]
+        return [self.model_copy(update={"start": first, "end": last}) for first, last in self.months()]
+
+
+def parse_day(text: str) -> date:
+    """Year first, or with the month in words. 01/02/2020 means two different days, so it is refused."""
+    cleaned = re.sub(r"[\s,./_\u2010-\u2015-]+", "-", re.sub(r"[T ]00:00(:00)?Z?$", "", text.strip()))
+    layouts = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
+    for layout in {7: ("%Y%j",), 8: ("%Y%m%d",)}.get(len(cleaned), ()) if cleaned.isdigit() else layouts:
+        try:
+            day = datetime.strptime(cleaned, layout).replace(tzinfo=UTC).date()
+        except ValueError:
+            continue
+        if layout != "%Y%j" or f"{day:%Y%j}" == cleaned:
+            return day
+    raise CloudtracksError(f"'{text}' is not a day that exists, written year first: give it like 2016-06-26.")

@@ -1,0 +1,59 @@
+"""What a scan did."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from cloudtracks.catalogue.records import Row
+from cloudtracks.catalogue.schemas import STATUSES, UNFINISHED
+
+_PROBLEMS_KEPT = 10
+
+
+@dataclass
+class ScanSummary:
+    """`granules` counts this run's work by status, and `problems` holds the first few reasons."""
+
+    granules: Counter[str] = field(default_factory=Counter)
+    already_done: int = 0
+    n_tracks: int = 0
+    downloaded_bytes: int = 0
+    seconds: float = 0.0
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def unfinished(self) -> int:
+        """How many ledger rows a rerun would try again."""
+        return sum(self.granules[status] for status in UNFINISHED)
+
+    def count(self, granule: Row) -> None:
+        self.granules[granule["status"]] += 1
+        self.n_tracks += granule.get("n_tracks") or 0
+        if granule["status"] in UNFINISHED:
+            self._note([granule["reason"]])
+
+    def add(self, other: "ScanSummary") -> None:
+        self.granules += other.granules
+        self.already_done += other.already_done
+        self.n_tracks += other.n_tracks
+        self.downloaded_bytes += other.downloaded_bytes
+        self.seconds += other.seconds
+        self._note(other.problems)
+
+    def _note(self, problems: list[str]) -> None:
+        self.problems = list(dict.fromkeys(self.problems + problems))[:_PROBLEMS_KEPT]
+
+    def __str__(self) -> str:
+        counts = [f"{self.granules[status]:,} {status}" for status in STATUSES if self.granules[status]]
+        counts += [f"{self.already_done:,} already done"] if self.already_done else []
+        if not counts:
+            return "No granules match these days, regions and platforms."
+        facts = [f"Granules: {', '.join(counts)}."]
+        if self.granules["ok"]:
+            facts.append(f"New tracks: {self.n_tracks:,}.")
+        if self.downloaded_bytes:
+            facts.append(f"Downloaded {self.downloaded_bytes / 1e6:,.0f} MB.")
+        text = [" ".join([*facts, f"Took {self.seconds:,.1f} s."])]
+        if self.unfinished:
+            text += [f"  {problem}" for problem in self.problems]
+            text.append(f"{self.unfinished:,} left unfinished. Run the same scan again to retry them.")
+        return "\n".join(text)

@@ -1,0 +1,87 @@
+"""Worker processes. HDF4 is not thread-safe, and a damaged file can crash or hang it."""
+
+import os
+import queue
+import signal
+import threading
+import time
+from pkgutil import resolve_name
+from typing import Any, Self
+
+from loky import BrokenProcessPool, ProcessPoolExecutor
+
+from cloudtracks.errors import GranuleError
+
+GRANULE_TIMEOUT_S = 600
+
+_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLOSC_NTHREADS"), "1"),
+    # glibc would hand each large array back to the system, and fault its pages in again for the next.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "MALLOC_ARENA_MAX": "1",
+}
+
+
+class Workers:
+    """Each process has a pool to itself, so that a crash is laid at the right granule and spoils no other.
+
+    Functions go by name, so that the coordinator need not import what they need.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._pools = [_new_pool() for _ in range(count)]
+        self._idle: queue.LifoQueue[int] = queue.LifoQueue()
+        self._closed = False
+        for index in reversed(range(count)):
+            self._idle.put(index)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def start(self, count: int, function: str, *arguments: object) -> None:
+        """Have `count` workers get ready while the first downloads run."""
+        for pool in self._pools[:count]:
+            pool.submit(_call, function, *arguments)
+
+    def call(self, function: str, *arguments: object) -> Any:
+        """Run `module:function` on the next free worker. Any thread may call this."""
+        index = self._idle.get()
+        try:
+            return self._pools[index].submit(_call, function, *arguments).result(GRANULE_TIMEOUT_S)
+        except (BrokenProcessPool, TimeoutError) as error:
+            if not self._closed:
+                self._pools[index].shutdown(kill_workers=True)
+                self._pools[index] = _new_pool()
+            cause = "hung" if isinstance(error, TimeoutError) else "crashed or was killed"
+            raise GranuleError(f"the worker {cause}. The file may be damaged, or memory short") from error
+        finally:
+            self._idle.put(index)
+
+    def close(self) -> None:
+        self._closed = True
+        for pool in self._pools:
+            pool.shutdown(kill_workers=True)
+
+
+def _new_pool() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ENVIRONMENT)
+
+
+def _call(function: str, *arguments: object) -> Any:
+    return resolve_name(function)(*arguments)
+
+
+def _serve(coordinator: int) -> None:
+    """Leave Ctrl-C to the coordinator, and do not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == coordinator:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

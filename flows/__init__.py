@@ -1,0 +1,7 @@
+"""Prefect flows over the cloudtracks library."""
+
+import os
+
+# Prefect reads these as it is imported, and otherwise reports usage to its makers.
+os.environ.setdefault("DO_NOT_TRACK", "1")
+os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
