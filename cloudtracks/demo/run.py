@@ -33,7 +33,7 @@ _GRANULES = (
 
 
 def run_demo(out: Path) -> tuple[ScanSummary, int]:
-    """Leave a catalogue, overlays and a map in `out`. Returns the summary and how many tracks were planted."""
+    """Leave a catalogue, overlays and a map in `out`. Returns the summary and the true track count."""
     catalogue = out / "catalogue"
     if (catalogue / description.FILE).exists() and not (out / "SIMULATED.txt").exists():
         raise CloudtracksError(

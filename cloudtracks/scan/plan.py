@@ -30,7 +30,7 @@ class Job:
 
 @dataclass
 class Batch:
-    """`problems` are ledger rows for what has no granule name; `healed` are such rows that no longer stand."""
+    """`problems` are ledger rows with no granule behind them; `healed` are ones that no longer stand."""
 
     title: str
     jobs: list[Job] = field(default_factory=list)

@@ -16,7 +16,7 @@ _FIRST_DAY: dict[Platform, date] = {"terra": date(2000, 2, 24), "aqua": date(200
 
 
 class ScanSettings(BaseModel):
-    """None means the default, and a bad value raises a CloudtracksError. docs/scan.md explains each setting."""
+    """None means the default, and a bad value raises a CloudtracksError. See docs/scan.md."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

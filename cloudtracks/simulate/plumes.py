@@ -24,13 +24,16 @@ class Plume:
 
 
 def random_path(rng: np.random.Generator, through_km: np.ndarray, heading: float | None = None) -> np.ndarray:
-    """A meandering path, sometimes kinked by a wind shift, that passes a given point."""
-    count = int(np.clip(rng.lognormal(np.log(260), 0.6), 50, 900))
+    """A meandering path, sometimes kinked by a wind shift, that passes a given point.
+
+    Lengths and turns follow labelled real tracks: docs/simulator.md compares them.
+    """
+    count = int(np.clip(rng.lognormal(np.log(175), 0.7), 40, 900))
     angle = np.full(count, rng.uniform(0, 2 * np.pi) if heading is None else heading)
     if rng.random() < 0.92:
         angle += log_uniform(rng, 0.08, 0.7) * wobble(rng, count, rng.uniform(90, 260))
-        angle += log_uniform(rng, 0.02, 0.25) * wobble(rng, count, rng.uniform(14, 45))
-        for _ in range(rng.poisson(0.3)):
+        angle += log_uniform(rng, 0.03, 0.38) * wobble(rng, count, rng.uniform(14, 45))
+        for _ in range(rng.poisson(count / 500)):
             turn = (np.arange(count) - rng.uniform(0, count)) / rng.uniform(2, 20)
             angle += rng.uniform(-0.8, 0.8) * np.tanh(turn)
     path = np.cumsum(np.column_stack([np.cos(angle), np.sin(angle)]), axis=0)

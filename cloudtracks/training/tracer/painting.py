@@ -31,6 +31,10 @@ class Painter:
         # Most of a granule could not show a track, so favour the crops that could.
         crops = [self._crop(rng) for _ in range(rng.choice([1, 3]))]
         window, layers = max(crops, key=lambda crop: _susceptibility(crop[1][::8, ::8]))
+        if rng.random() < 0.12:  # Blends make new backgrounds, which matters for the few real ones.
+            other, share = self._crop(rng)[1], rng.uniform(0.3, 0.7)
+            blend = (share * layers[..., :4] + (1 - share) * other[..., :4]).astype(np.uint8)
+            layers = np.dstack([blend, layers[..., 4] | other[..., 4]])
         image, low_cloud = _recolour(rng, layers[..., :3]), layers[..., 3] / np.float32(255)
         for _ in range(rng.poisson(0.35)):
             _paint_decoy(rng, image, window)
@@ -40,6 +44,7 @@ class Painter:
         plumes = _traffic(rng, window)
         total = np.zeros(image.shape[:2], np.float32)
         gain = log_uniform(rng, 0.2, 0.8) * max(1.0, float(np.median(clutter[::8, ::8])) / 0.05)
+        gain *= rng.uniform(1.5, 4) if rng.random() < 0.08 else 1
         fills = rng.random() < 0.3
         shows = np.maximum(low_cloud, 0.8 * ramp(image[..., 2], 0.3, 0.5)) if fills else low_cloud
         # Polluted cloud is already near the top of the stretch, and has few large droplets left to shrink.
@@ -99,7 +104,7 @@ def _anywhere(rng: np.random.Generator, window: Window) -> np.ndarray:
 def _traffic(rng: np.random.Generator, window: Window) -> list[Plume]:
     """Ships share a lane and a wind, so their tracks are often alike and side by side."""
     paths: list[np.ndarray] = []
-    for _ in range(rng.choice(7, p=[0.17, 0.22, 0.22, 0.16, 0.11, 0.07, 0.05])):
+    for _ in range(rng.choice(8, p=[0.15, 0.16, 0.2, 0.17, 0.13, 0.09, 0.06, 0.04])):
         if paths and rng.random() < 0.25:
             turn = rng.normal(0, 0.15)
             pivot = paths[-1][rng.integers(len(paths[-1]))]
@@ -153,9 +158,12 @@ def _judge(points: np.ndarray, lift: np.ndarray, clutter: np.ndarray) -> tuple[n
 
 
 def _degrade(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
-    """Pictures also reach `detect` blurred, as JPEGs, and with scans missing."""
-    if rng.random() < 0.15:
-        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.5, 1.3), sigmaY=rng.uniform(0.5, 1.9))
+    """Pictures also reach `detect` resized, as JPEGs, and with scans missing."""
+    if rng.random() < 0.18:
+        size = image.shape[1::-1]
+        smaller = int(size[0] / rng.uniform(1.2, 3)), int(size[1] / rng.uniform(1.2, 4.2))
+        image = cv2.resize(image, smaller, interpolation=int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR])))
+        image = cv2.resize(image, size, interpolation=int(rng.choice([cv2.INTER_CUBIC, cv2.INTER_LINEAR])))
     levels = (np.clip(image, 0, 1) * 255 + 0.5).astype(np.uint8)
     if rng.random() < 0.2:
         encoded = cv2.imencode(".jpg", levels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 96))])[1]

@@ -1,0 +1,27 @@
+# Needs git, make and some Python 3. uv supplies Python 3.12 and the packages.
+UV ?= $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/bin/uv)
+# Inexact, so that extras which you have installed stay.
+RUN = "$(UV)" run --inexact
+
+.PHONY: demo test test-all lint benchmark uv
+
+demo: uv
+	$(RUN) cloudtracks demo --out demo
+
+test: uv
+	$(RUN) --group test pytest -n 2
+
+test-all: uv
+	$(RUN) --all-extras --group test --group benchmark pytest -n 2 $(TESTS)
+
+lint: uv
+	$(RUN) --all-extras --group lint ruff check .
+	$(RUN) --all-extras --group lint ruff format --check .
+	$(RUN) --all-extras --group lint mypy
+	$(RUN) --all-extras --group lint lint-imports
+
+benchmark: uv
+	$(RUN) --extra satpy --extra train --group benchmark python -m benchmarks.scan_speed $(ARGS)
+
+uv:
+	@"$(UV)" --version >/dev/null 2>&1 || python3 scripts/get_uv.py .tools
