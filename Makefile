@@ -3,6 +3,9 @@ UV ?= $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/bin/uv)
 # Inexact, so that extras which you have installed stay.
 RUN = "$(UV)" run --inexact
 
+# Without cached bytecode, every worker process would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-all lint benchmark uv
 
 demo: uv

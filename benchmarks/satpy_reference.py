@@ -22,7 +22,7 @@ def local_responses(folder: Path) -> Iterator[None]:
     """Hand pyspectral NASA's band 20 curves from `folder`, in place of its download."""
 
     def load(path: Path) -> dict:
-        platform = path.stem.rpartition("-")[2]
+        platform = "Terra" if "Terra" in path.stem else "Aqua"
         name, per_um = _CURVES[platform]
         table = np.loadtxt(folder / name)
         _, _, wavelength, response = table[(table[:, 1] == 1) & (table[:, 3] >= 0)].T

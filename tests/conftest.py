@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from cloudtracks.simulate.archive import Archive
+from tests.granules import plant, plume
+
 os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false", HF_HUB_DISABLE_TELEMETRY="1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -40,3 +43,18 @@ def offline(monkeypatch, tmp_path_factory):
         return resolve(host, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+
+
+@pytest.fixture(scope="session")
+def one_track():
+    """A 16-scan granule over open ocean, with one track."""
+    return plant([plume((-120, 30), (0, 70), (110, 125))])
+
+
+@pytest.fixture
+def archive(monkeypatch, offline):
+    """An empty stand-in for NASA's archive, with the environment pointing at it."""
+    with Archive() as archive:
+        for name, value in archive.environment.items():
+            monkeypatch.setenv(name, value)
+        yield archive

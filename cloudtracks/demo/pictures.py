@@ -8,6 +8,7 @@ import shapely
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
+from cloudtracks.composites.groups import read_stored
 from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.overlay import draw_overlay
@@ -27,7 +28,7 @@ def draw_overlays(catalogue: Path, out: Path) -> None:
         found = [
             Line(shapely.get_coordinates(shapely.from_wkt(t.pixels_wkt)), t.score, t.head_known) for t in own
         ]
-        picture = draw_overlay(store.read(granule_id).image, found, f"SIMULATED  {granule_id}")
+        picture = draw_overlay(read_stored(store, granule_id).image, found, f"SIMULATED  {granule_id}")
         write_image(out / f"{granule_id}.overlay.jpg", picture)
 
 

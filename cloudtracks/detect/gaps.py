@@ -1,5 +1,7 @@
 """Keep lines off bad data, without letting a few bad pixels cut them."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -39,17 +41,25 @@ def fill_holes(image: np.ndarray, bad: np.ndarray, large: np.ndarray) -> np.ndar
     return image
 
 
-def keep_valid(line: lines.Line, valid: np.ndarray) -> list[list[lines.Line]]:
-    """What is left of a line on valid pixels: tracks, each a list of parts with short gaps between them."""
+def keep_valid(
+    line: lines.Line, valid: np.ndarray, also: Callable[[np.ndarray], np.ndarray] | None = None
+) -> list[list[lines.Line]]:
+    """What is left of a line on valid pixels: tracks, each a list of parts with short gaps between them.
+
+    `also` is a further test of the points.
+    """
     points = lines.resample(line.points, 0.5)
     x, y = np.rint(points).astype(int).T
     inside = (x >= 0) & (x < valid.shape[1]) & (y >= 0) & (y < valid.shape[0])
     inside[inside] = valid[y[inside], x[inside]]
+    if also:
+        inside &= also(points)
     if inside.all():
         return [[line]]
     tracks: list[list[lines.Line]] = []
     last = -np.inf
-    for start, stop in lines.runs(inside):
+    # Stopping a pixel short leaves room for rounding.
+    for start, stop in lines.runs(np.convolve(~inside, np.ones(5))[2:-2] == 0):
         if (stop - start) / 2 < _SHORTEST_PART_PX:
             continue
         if (start - last) / 2 > _LONGEST_GAP_PX:

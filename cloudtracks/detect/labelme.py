@@ -32,7 +32,7 @@ def write_labelme(
         }
         for line in found
     ]
-    document = {
+    document: dict[str, object] = {
         "version": "5.5.0",
         "flags": {},
         "shapes": shapes,

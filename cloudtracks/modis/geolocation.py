@@ -92,9 +92,10 @@ class Swath:
         above = np.clip(np.searchsorted(rows, y) - 1, 0, len(rows) - 2)
         down = (y - rows[above]) / np.diff(rows)[above]
         left, right = _between_ties(x)
+        flat, corner = middles.reshape(3, -1), above * len(TIE_COLUMNS) + left
         upper, lower = (
-            middles[:, row, left] * (1 - right) + middles[:, row, left + 1] * right
-            for row in (above, above + 1)
+            flat.take(at, axis=1) * (1 - right) + flat.take(at + 1, axis=1) * right
+            for at in (corner, corner + len(TIE_COLUMNS))
         )
         vectors = upper + (lower - upper) * down
         return vectors * (EARTH_RADIUS_KM / np.linalg.norm(vectors, axis=0))
@@ -118,7 +119,7 @@ class Swath:
 
     def outline(self) -> tuple[np.ndarray, np.ndarray]:
         """Longitudes and latitudes of a ring around the granule."""
-        across = geometry.column_at(np.linspace(*geometry.across_km([-0.5, COLUMNS - 0.5]), 21))
+        across = geometry.column_at(np.linspace(-1, 1, 21) * geometry.across_km(COLUMNS - 0.5))
         along = np.linspace(-0.5, self.rows - 0.5, 13)
         x = np.concatenate([across, np.full(11, across[-1]), across[::-1], np.full(11, across[0])])
         y = np.concatenate([np.full(21, along[0]), along[1:-1], np.full(21, along[-1]), along[-2:0:-1]])
@@ -136,7 +137,7 @@ class Swath:
         if len(whole) == 1:
             ties = 2 * whole + (0, 1)
             return TIE_START + TIE_STEP * ties, self._vectors[:, ties]
-        return whole * ROWS_PER_SCAN + _MIDDLE, middles[:, whole]
+        return whole * ROWS_PER_SCAN + _MIDDLE, middles.take(whole, axis=1)
 
     @cached_property
     def _overlap(self) -> np.ndarray:

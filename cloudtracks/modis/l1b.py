@@ -10,9 +10,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 from pyhdf.error import HDF4Error
-from pyhdf.SD import SD
+from pyhdf.SD import SD, SDC
 
 from cloudtracks.errors import GranuleError
+from cloudtracks.modis.chunks import ChunkReader, OtherLayout
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.geometry import COLUMNS, ROWS_PER_SCAN, TIE_COLUMNS
 from cloudtracks.modis.names import PRODUCTS, GranuleName
@@ -26,6 +27,7 @@ SIMULATED = "Simulated"
 
 _MAGIC = b"\x0e\x03\x13\x01"
 _UNUSABLE = 15
+_TYPES = {SDC.UINT16: np.uint16, SDC.UINT8: np.uint8, SDC.INT16: np.int16, SDC.FLOAT32: np.float32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +48,8 @@ class Band:
 class L1B:
     """An open file. It cannot pass between processes or threads."""
 
-    def __init__(self, path: Path, file: SD) -> None:
-        self.path, self._file = path, file
+    def __init__(self, path: Path, file: SD, chunks: ChunkReader) -> None:
+        self.path, self._file, self._chunks = path, file, chunks
         self._bands: dict[str, Band] = {}
         self._metadata = str(self._attribute("CoreMetadata.0") or "")
         product = self._declared("SHORTNAME")
@@ -82,10 +84,8 @@ class L1B:
         shape = [2 * self.scans, len(TIE_COLUMNS)]
         fields = []
         for name, limit in (("Longitude", 180), ("Latitude", 90), *((angle, 180) for angle in ANGLES)):
-            data = self._file.select(name)
-            if data.info()[2] != shape:
-                raise self._error(f"has {name} of shape {data.info()[2]}, not {shape}")
-            degrees = data.get().astype(np.float32) * np.float32(data.attributes().get("scale_factor", 1))
+            scale = self._file.select(name).attributes().get("scale_factor", 1)
+            degrees = self._read(name, shape).astype(np.float32) * np.float32(scale)
             fields.append(np.where(abs(degrees) <= limit, degrees, np.float32(np.nan)))
         if not np.isfinite(fields[0] + fields[1]).reshape(self.scans, -1).all(axis=1).any():
             raise self._error("has no geolocation")
@@ -103,20 +103,25 @@ class L1B:
         names = [part.strip(" \0") for part in attributes.get("band_names", "").split(",")]
         if band not in names or not {f"{kind}_scales", f"{kind}_offsets"} <= attributes.keys():
             raise self._error(f"has no calibrated band {band}")
-        index = names.index(band)
-        counts = self._plane(name, index, np.uint16)
+        index, shape = names.index(band), [self.scans * ROWS_PER_SCAN, COLUMNS]
+        counts = self._read(name, shape, index).astype(np.uint16, copy=False)
         if f"{name}_Uncert_Indexes" in self._datasets:
-            uncertainty = self._plane(f"{name}_Uncert_Indexes", index, np.uint8)
+            uncertainty = self._read(f"{name}_Uncert_Indexes", shape, index)
             if uncertainty.max() >= _UNUSABLE:
                 counts[uncertainty >= _UNUSABLE] = 65535
         scale, offset = (np.atleast_1d(attributes[f"{kind}_{part}"])[index] for part in ("scales", "offsets"))
         return Band(counts, unit * scale, offset)
 
-    def _plane(self, name: str, index: int, dtype: type) -> np.ndarray:
-        data, shape = self._file.select(name), [self.scans * ROWS_PER_SCAN, COLUMNS]
-        if data.info()[2][1:] != shape or (plane := data.get([index, 0, 0], [1, *shape])[0]).dtype != dtype:
-            raise self._error(f"has a {name} of the wrong shape or type")
-        return plane
+    def _read(self, name: str, shape: list[int], index: int | None = None) -> np.ndarray:
+        """A two-dimensional array, or band `index` of a stack of them."""
+        data = self._file.select(name)
+        _, rank, sides, kind, _ = data.info()
+        if rank != (2 if index is None else 3) or sides[-2:] != shape or (index or 0) >= sides[0]:
+            raise self._error(f"has {name} of shape {sides}, which does not fit {self.scans} scans")
+        try:
+            return self._chunks.read(data.ref(), sides, _TYPES[kind], index)
+        except (OtherLayout, KeyError):
+            return data.get() if index is None else data.get([index, 0, 0], [1, *shape])[0]
 
     @cached_property
     def _datasets(self) -> set[str]:
@@ -155,7 +160,8 @@ def open_l1b(path: Path) -> Iterator[L1B]:
     except HDF4Error as error:
         raise GranuleError(f"{path.name} is truncated or damaged ({error}). Download it again.") from error
     try:
-        yield L1B(path, file)
+        with path.open("rb", buffering=0) as raw:
+            yield L1B(path, file, ChunkReader(raw))
     except (HDF4Error, ValueError) as error:
         raise GranuleError(f"{path.name} is damaged inside ({error}). Download it again.") from error
     finally:

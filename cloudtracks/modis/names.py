@@ -30,6 +30,8 @@ class GranuleName:
             start = datetime.strptime(match[2], "%Y%j.%H%M").replace(tzinfo=UTC)
         except ValueError:
             return None
+        if f"{start:%Y%j.%H%M}" != match[2]:  # strptime rolls day 366 over into the next year.
+            return None
         return cls(match[1].upper(), start, match[3] or "", match[4] or "")
 
     @property

@@ -23,7 +23,7 @@ def check_recipe(name: str) -> None:
     if name not in known:
         raise CloudtracksError(
             f"Recipe '{name}' is unknown: use {', '.join(RECIPES)} or one of satpy's MODIS composites, "
-            "such as natural_color or night_microphysics."
+            "such as natural_color or dust."
         )
 
 
@@ -40,7 +40,9 @@ def build_with_satpy(granule: L1B, name: str) -> Composite:
             scene = Scene(filenames=[str(link)], reader="modis_l1b")
             scene.load([name], resolution=1000)
             data = scene[name].compute()
-        except (KeyError, OSError) as error:
+        except KeyError as error:
+            raise CloudtracksError(f"satpy cannot make {name} from the bands of a 1 km file.") from error
+        except OSError as error:
             raise GranuleError(f"satpy cannot make {name} from {granule.path.name}: {error}.") from error
         picture = get_enhanced_image(data.chunk()).pil_image().convert("RGB")
 

@@ -4,9 +4,12 @@ from functools import cache
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from cloudtracks.catalogue.measure import footprint, measure_scene
 from cloudtracks.catalogue.records import Outcome, Record
+from cloudtracks.composites.groups import read_stored, store_scene
+from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.composites.scene import Flag, Scene, read_scene
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
@@ -14,6 +17,7 @@ from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.detect.gaps import fill_holes, keep_valid
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.images import COLOURS
+from cloudtracks.modis.geolocation import lon_lat
 from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import Area
@@ -41,14 +45,14 @@ def scan_granule(
                 scene = read_scene(granule, bundle.manifest.recipe)
         else:
             assert store
-            scene = store.read(name.granule_id)
+            scene = read_stored(store, name.granule_id)
             if within and not within.intersects(footprint(scene.swath)):
                 return None
     except GranuleError as error:
         return Outcome(Record.of_error(name, error, outline))
     if path and store:
         try:
-            store.write(scene)
+            store_scene(store, scene)
         except OSError as error:
             raise CloudtracksError(
                 f"Cannot write to {store.folder} ({error.strerror}): free some space, and run the scan again."
@@ -60,7 +64,12 @@ def scan_granule(
 def scan_scene(scene: Scene, detector: Detector, model_id: str) -> Record:
     image = fill_holes(scene.image, scene.mask(Flag.BAD), scene.mask(Flag.GAP))
     valid = scene.mask(Flag.VALID)
-    tracks = [parts for line in detector.detect(image) for parts in keep_valid(line, valid)]
+
+    def over_ocean(points: np.ndarray) -> np.ndarray:
+        # In the bow-tie, the pixel under a line can lie 5 km from the line's place on the ground.
+        return is_ocean(*lon_lat(scene.swath.locate(*points.T)))
+
+    tracks = [parts for line in detector.detect(image) for parts in keep_valid(line, valid, over_ocean)]
     return measure_scene(scene, tracks, model_id)
 
 

@@ -25,7 +25,8 @@ def fractal(
     rng: np.random.Generator, shape: Shape, largest_km: float, smallest_km: float, fade: float = 0.6
 ) -> np.ndarray:
     """Octaves of noise from the largest scale to the smallest, each `fade` times as strong as the last."""
-    field, scale, weight, power = np.zeros((2, 2), np.float32), largest_km, 1.0, 0.0
+    field: np.ndarray = np.zeros((2, 2), np.float32)
+    scale, weight, power = largest_km, 1.0, 0.0
     while scale >= smallest_km:
         size = (int(shape[1] / scale) + 3, int(shape[0] / scale) + 3)
         field = cv2.resize(field, size, interpolation=cv2.INTER_CUBIC)

@@ -35,7 +35,7 @@ def scatter_plumes(rng: np.random.Generator, window: Window, count: int) -> list
     low, high = np.array([(left, window.first_row), (right, window.first_row + window.rows)])
     plumes: list[Plume] = []
     for _ in range(200 * count):
-        path = random_path(rng, rng.uniform(low, high))
+        path = random_path(rng, rng.uniform(low, high, 2))
         if len(plumes) < count and len(path) > 90 and np.all((path > low + 8) & (path < high - 8)):
             plumes.append(Plume(path, rng.uniform(2, 3), rng.uniform(5, 10), rng.uniform(0.8, 1.3)))
     return plumes

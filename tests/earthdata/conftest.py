@@ -4,7 +4,6 @@ from contextlib import ExitStack, closing
 import pytest
 
 from cloudtracks.earthdata.retry import RetryPolicy
-from cloudtracks.simulate.archive import Archive
 from cloudtracks.simulate.archive_server import LoopbackServer
 
 CALIFORNIA = [(-140, 25), (-118, 25), (-118, 43), (-140, 43)]
@@ -13,14 +12,6 @@ CALIFORNIA = [(-140, 25), (-118, 25), (-118, 43), (-140, 43)]
 @pytest.fixture
 def quick():
     return RetryPolicy(attempts=3, timeout_s=10, backoff_s=0)
-
-
-@pytest.fixture
-def archive(monkeypatch):
-    with Archive() as archive:
-        for name, value in archive.environment.items():
-            monkeypatch.setenv(name, value)
-        yield archive
 
 
 @pytest.fixture

@@ -47,6 +47,6 @@ def read_tiles(folder: Path) -> list[np.ndarray]:
     for path in sorted(folder.iterdir()):
         grey = read_image(path)[..., 0].astype(np.float32)
         tile = cv2.resize(grey, (_TILE_KM, _TILE_KM), interpolation=cv2.INTER_AREA)
-        tile -= cv2.GaussianBlur(tile, (0, 0), 15)
+        tile = tile - cv2.GaussianBlur(tile, (0, 0), 15)
         tiles.append(tile / (tile.std() + 1))
     return tiles

@@ -24,8 +24,9 @@ def export_tracer(
 ) -> Bundle:
     """The ONNX file is what scans run. The safetensors file is for training further."""
     out.mkdir(parents=True, exist_ok=True)
-    network = network.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
-    (out / WEIGHTS).write_bytes(save(network.state_dict()))
+    (out / WEIGHTS).write_bytes(
+        save({key: value.contiguous() for key, value in network.state_dict().items()})
+    )
     sides = {axis: SIDE_MULTIPLE * torch.export.Dim(name, min=1) for axis, name in ((2, "h"), (3, "w"))}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

@@ -75,7 +75,7 @@ class Painter:
     def _crop(self, rng: np.random.Generator) -> tuple[Window, np.ndarray]:
         """Flips keep the scan pattern valid, and a turn would not."""
         pool = self.real if self.real and rng.random() < 0.28 else self.simulated
-        layers = pool[rng.integers(len(pool))].layers
+        layers = pool[int(rng.integers(len(pool)))].layers
         if rng.random() < 0.5:
             layers = layers[:, ::-1]
         if rng.random() < 0.5:

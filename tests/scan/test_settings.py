@@ -1,0 +1,53 @@
+from datetime import date, timedelta
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.scan import ScanSettings
+
+DAYS = st.dates(date(2000, 3, 1), date(2024, 12, 31))
+
+
+@given(
+    DAYS, st.sampled_from(["%Y-%m-%d", " %Y/%m/%d ", "%Y.%m.%d", "%Y%m%d", "%Y%j", "%d %b %Y", "%B %d, %Y"])
+)
+def test_days_as_people_write_them(day, layout):
+    assert ScanSettings(out="x", start=day.strftime(layout), end=day).start == day
+
+
+@given(DAYS, st.integers(0, 500))
+def test_batches_cover_each_day_once(start, days):
+    batches = ScanSettings(out="x", start=start, end=start + timedelta(days)).batches()
+    assert (batches[0].start, batches[-1].end) == (start, start + timedelta(days))
+    assert all(a.end + timedelta(1) == b.start for a, b in pairwise(batches))
+    assert all(batch.start.month == batch.end.month for batch in batches)
+
+
+@pytest.mark.parametrize(
+    ("changes", "advice"),
+    [
+        ({"start": "2016-02-30"}, "like 2016-06-26"),
+        ({"start": "01/02/2016"}, "year first"),
+        ({"start": "2015366"}, "not a day that exists"),
+        ({"start": "2016-07-01"}, "swap them"),
+        ({"start": "2999-01-01", "end": "2999-01-02"}, "in the future"),
+        ({"start": "1990-01-01", "end": "1990-01-02"}, "no Terra or Aqua data before 2000-02-24"),
+        ({"start": "2001-01-01", "end": "2001-01-02", "platforms": "Aqua"}, "no Aqua data"),
+        ({"end": None}, "give --start and --end"),
+        ({"platforms": ["suomi"]}, "'terra' or 'aqua'"),
+        ({"workers": 0}, "workers 0"),
+        ({"region": "ne-pacific"}, "region"),
+    ],
+)
+def test_impossible_settings_get_one_line(changes, advice):
+    with pytest.raises(CloudtracksError, match=advice) as raised:
+        ScanSettings(**{"out": "x", "start": "2016-06-01", "end": "2016-06-02"} | changes)
+    assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize("regions", ["1,2,3,4", ["1,2,3,4"], (1, 2, 3, 4), [[1, 2, 3, 4]]])
+def test_a_box_may_be_text_or_numbers(regions):
+    assert ScanSettings(out="x", source="y", regions=regions).regions == ("1,2,3,4",)
