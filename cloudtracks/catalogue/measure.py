@@ -13,11 +13,10 @@ from cloudtracks.catalogue.records import Record, Row, geometry_columns
 from cloudtracks.catalogue.sections import Sections
 from cloudtracks.composites.scene import Scene
 from cloudtracks.modis.geolocation import Swath, lon_lat
-from cloudtracks.modis.geometry import ROWS_PER_SCAN, TIE_START, TIE_STEP
+from cloudtracks.modis.geometry import ROWS_PER_SCAN, SCAN_SECONDS, TIE_START, TIE_STEP
 from cloudtracks.regions import split_line, split_polygon
 
 _EARTH = pyproj.Geod(ellps="WGS84")
-_SCAN_SECONDS = 1.4771
 
 
 def footprint(swath: Swath) -> shapely.Geometry:
@@ -67,8 +66,7 @@ def _measure_track(scene: Scene, sections: Sections, parts: list[lines.Line]) ->
     return {
         "granule_id": scene.name.granule_id,
         "platform": scene.name.platform,
-        "time": scene.name.start
-        + timedelta(seconds=round(points[middle, 1] / ROWS_PER_SCAN * _SCAN_SECONDS)),
+        "time": scene.name.start + timedelta(seconds=round(points[middle, 1] / ROWS_PER_SCAN * SCAN_SECONDS)),
         "length_km": sum(_EARTH.line_length(*part) for part in located) / 1000,
         "score": parts[0].score,
         "bearing_deg": _EARTH.inv(*head, *tail)[0] % 360,

@@ -74,8 +74,8 @@ class Swath:
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
         """Longitude and latitude of every pixel, as float32."""
         if np.nanmax(abs(self.lat)) > 70:  # Near a pole, degrees are far from linear within a scan.
-            return lon_lat(np.stack([fill_pixels(axis) for axis in self._vectors]))
-        lon, lat = lon_lat(_fill_columns(self._vectors.astype(np.float32)))
+            return lon_lat(np.stack([fill_pixels(axis) for axis in self.vectors]))
+        lon, lat = lon_lat(_fill_columns(self.vectors.astype(np.float32)))
         step = lon[1::2] - lon[::2]
         lon = _fill_rows(lon[::2], step - 360 * np.rint(step / 360))
         if np.nanmax(abs(self.lon)) > 179:
@@ -126,23 +126,23 @@ class Swath:
         return lon_lat(self.locate(x, y))
 
     @cached_property
-    def _vectors(self) -> np.ndarray:
+    def vectors(self) -> np.ndarray:
         return unit_vectors(self.lon, self.lat)
 
     @cached_property
     def _middles(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows and positions of the middles of the whole scans. A lone scan gives its tie rows."""
-        middles = (self._vectors[:, ::2] + self._vectors[:, 1::2]) / 2
+        middles = (self.vectors[:, ::2] + self.vectors[:, 1::2]) / 2
         whole = np.flatnonzero(np.isfinite(middles[0]).all(axis=1))
         if len(whole) == 1:
             ties = 2 * whole + (0, 1)
-            return TIE_START + TIE_STEP * ties, self._vectors[:, ties]
+            return TIE_START + TIE_STEP * ties, self.vectors[:, ties]
         return whole * ROWS_PER_SCAN + _MIDDLE, middles.take(whole, axis=1)
 
     @cached_property
     def _overlap(self) -> np.ndarray:
         """Row spacing within a scan over that between scans: 1 at nadir, 2 at the edge."""
         rows, middles = self._middles
-        within = np.linalg.norm(self._vectors[:, 1::2] - self._vectors[:, ::2], axis=0) / TIE_STEP
+        within = np.linalg.norm(self.vectors[:, 1::2] - self.vectors[:, ::2], axis=0) / TIE_STEP
         between = np.linalg.norm(np.diff(middles, axis=1), axis=0) / np.diff(rows)[:, None]
         return np.maximum(np.nanmean(within, axis=0) / np.maximum(between.mean(axis=0), 1e-12), 1)

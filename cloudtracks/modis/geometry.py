@@ -11,6 +11,7 @@ COLUMNS = 1354
 ROWS_PER_SCAN = 10
 EARTH_RADIUS_KM = 6371.0
 ALTITUDE_KM = 705.0
+SCAN_SECONDS = 1.4771
 
 # Positions and angles are given at every fifth pixel, starting from the third.
 TIE_START, TIE_STEP = 2, 5

@@ -41,7 +41,9 @@ class Band:
     def values(self, convert: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         """float32, with NaN for bad counts. `convert` runs once per possible count, not per pixel."""
         table = np.full(65536, np.nan, np.float32)
-        table[: MAX_COUNT + 1] = convert((np.arange(MAX_COUNT + 1) - self.offset) * self.scale)
+        table[: MAX_COUNT + 1] = convert(
+            (np.arange(MAX_COUNT + 1, dtype=np.float32) - self.offset) * self.scale
+        )
         return cv2.LUT(self.counts, table)
 
 
@@ -110,7 +112,7 @@ class L1B:
             if uncertainty.max() >= _UNUSABLE:
                 counts[uncertainty >= _UNUSABLE] = 65535
         scale, offset = (np.atleast_1d(attributes[f"{kind}_{part}"])[index] for part in ("scales", "offsets"))
-        return Band(counts, unit * scale, offset)
+        return Band(counts, unit * float(scale), float(offset))
 
     def _read(self, name: str, shape: list[int], index: int | None = None) -> np.ndarray:
         """A two-dimensional array, or band `index` of a stack of them."""

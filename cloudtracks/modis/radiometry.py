@@ -29,11 +29,14 @@ def _planck(wavelength_m: float, kelvin: np.ndarray) -> np.ndarray:
 
 
 def temperature(band: str, radiance: np.ndarray) -> np.ndarray:
-    """Brightness temperature (K), or NaN where the radiance is not positive."""
-    wavenumber, slope, intercept = _THERMAL[band]
-    wavelength_m = 0.01 / wavenumber
-    ratio = _C1 / (1e6 * np.where(radiance > 0, radiance, np.nan) * wavelength_m**5)
-    return (_C2 / (wavelength_m * np.log1p(ratio)) - intercept) / slope
+    """Brightness temperature (K), or NaN where the radiance is not positive.
+
+    In single precision like satpy's, because the last digit decides which 0.1 K step a count falls in.
+    """
+    h, c, k, wavenumber, slope, intercept = np.array([_H, _C, _K, *_THERMAL[band]], np.float32)
+    wavelength_m = 1 / (wavenumber * 100)
+    ratio = 2 * h * c * c / (1e6 * np.where(radiance > 0, radiance, np.nan) * wavelength_m**5)
+    return (h * c / k / (wavelength_m * np.log(ratio + 1)) - intercept) / slope
 
 
 def radiance(band: str, kelvin: np.ndarray) -> np.ndarray:

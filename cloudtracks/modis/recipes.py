@@ -10,10 +10,12 @@ from cloudtracks.modis import radiometry
 from cloudtracks.modis.geolocation import fill_pixels
 from cloudtracks.modis.l1b import L1B
 from cloudtracks.modis.stretch import equalise, linear
+from cloudtracks.modis.sun import towards_sun
 
 DEFAULT_RECIPE = "day-microphysics"
 RECIPES = (DEFAULT_RECIPE, "day-microphysics-fixed", "paper")
 
+_DUSK = float(np.cos(np.radians(88)))
 _FIXED_STRETCH = ((2.0, 78.8), (1.8, 22.0), (236.6, 300.8))
 
 
@@ -69,23 +71,37 @@ class Fields:
     def kelvin(self, band: str) -> np.ndarray:
         return self.granule.band(band).values(partial(radiometry.temperature, band))
 
-    def shortwave(self) -> np.ndarray:
-        """Band 20 less what the scene emits there, as a share of the sunlight (%)."""
+    def shortwave(self) -> tuple[np.ndarray, np.ndarray]:
+        """Band 20 less what the scene emits there, as a share of the sunlight (%): truly, and by satpy.
+
+        satpy lights the whole granule with the sun of its first moment. The picture must do the same to
+        match those that models learn from, but measurements use each pixel's own sun.
+        """
         platform = self.granule.name.platform
 
         def emission(band: str, radiance: np.ndarray) -> np.ndarray:
             # pyspectral looks this up in steps of 0.1 K, and the stretch makes those steps visible.
-            steps = np.floor(radiometry.temperature(band, radiance) * 10) / 10
+            steps = np.floor(radiometry.temperature(band, radiance) * 10).astype(float) / 10
             return radiometry.band20_emission(platform, steps.clip(150, 359.9))
 
         emitted = self.granule.band("31").values(partial(emission, "31"))
         emitted *= radiometry.co2_transmission(self.kelvin31, self.kelvin("33"))
         reflected = self.granule.band("20").values(partial(emission, "20"))
         reflected -= emitted
-        available = radiometry.band20_sunlight(platform, self.cos_zenith)
-        available -= emitted
-        available[(available < 0.005) | (self.solar_zenith > 88)] = np.nan
-        return cv2.divide(reflected, available, scale=100)
+
+        def share(cos_zenith: np.ndarray) -> np.ndarray:
+            available = radiometry.band20_sunlight(platform, cos_zenith)
+            available -= emitted
+            available[(available < 0.005) | (cos_zenith < _DUSK)] = np.nan
+            return cv2.divide(reflected, available, scale=100)
+
+        swath = self.granule.swath
+        at_start = np.tensordot(towards_sun(self.granule.name.start), swath.vectors, 1)
+        # Whatever the name's time says, the file's own angles decide that it is day.
+        at_start = np.where(
+            (at_start < _DUSK) & (swath.solar_zenith < 80), np.cos(np.radians(swath.solar_zenith)), at_start
+        )
+        return share(self.cos_zenith), share(fill_pixels(at_start))
 
 
 def build_composite(fields: Fields, recipe: str) -> Composite:
@@ -96,14 +112,16 @@ def build_composite(fields: Fields, recipe: str) -> Composite:
             Channel("3.75 um brightness temperature (band 20)", "K", fields.kelvin("20")),
             Channel("12 um brightness temperature (band 32)", "K", fields.kelvin("32")),
         ]
+        planes = [channel.values for channel in channels]
     else:
+        measured, pictured = fields.shortwave()
+        planes = [fields.visible, pictured, fields.kelvin31]
         channels = [
             Channel("0.86 um reflectance (band 2), corrected for sun angle", "%", fields.visible),
-            Channel("3.75 um reflectance (solar part of band 20)", "%", fields.shortwave()),
+            Channel("3.75 um reflectance (solar part of band 20)", "%", measured),
             Channel("11 um brightness temperature (band 31)", "K", fields.kelvin31),
         ]
-    planes = [channel.values for channel in channels]
-    bad = share_gaps(planes)
+    bad = share_gaps([*planes, channels[1].values])
     if recipe == "day-microphysics-fixed":
         grey = [linear(plane, *limits) for plane, limits in zip(planes, _FIXED_STRETCH, strict=True)]
     else:
@@ -113,7 +131,7 @@ def build_composite(fields: Fields, recipe: str) -> Composite:
 
 def share_gaps(planes: list[np.ndarray]) -> np.ndarray:
     """Make a gap in any plane a gap in all of them, and return where the gaps are."""
-    bad = ~np.isfinite(planes[0] + planes[1] + planes[2])
+    bad = ~np.isfinite(sum(planes[1:], planes[0]))
     if bad.any():
         for plane in planes:
             plane[bad] = np.nan

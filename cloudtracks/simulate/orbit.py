@@ -1,13 +1,14 @@
 """Where a simulated granule lies on Earth, and where the sun is."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 
 from cloudtracks.modis import geometry
 from cloudtracks.modis.geolocation import Swath, lon_lat, unit_vectors
 from cloudtracks.modis.geometry import EARTH_RADIUS_KM, TIE_COLUMNS, TIE_START, TIE_STEP
+from cloudtracks.modis.sun import towards_sun
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,10 @@ class Overpass:
         up = self._vectors(geometry.across_km(TIE_COLUMNS), geometry.along_km(rows, TIE_COLUMNS))
         nadir = self._vectors(np.zeros(1), rows.astype(float))
         satellite = nadir * (1 + geometry.ALTITUDE_KM / EARTH_RADIUS_KM) - up
-        declination = -23.44 * np.cos(2 * np.pi * (time.timetuple().tm_yday + 10) / 365.25)
-        sun = unit_vectors(np.array([[180 - 15 * (time.hour + time.minute / 60)]]), np.array([[declination]]))
+        elapsed = rows[:, 0] // geometry.ROWS_PER_SCAN * geometry.SCAN_SECONDS
+        sun = np.column_stack([towards_sun(time + timedelta(seconds=seconds)) for seconds in elapsed])[
+            ..., None
+        ]
         fields = (*lon_lat(up), *_zenith_azimuth(up, satellite), *_zenith_azimuth(up, sun))
         return Swath(*(field.astype(np.float32) for field in fields))
 

@@ -60,7 +60,7 @@ def test_recipes_match_satpy(real_data, tmp_path, recipe, product, lon, weather)
     pytest.importorskip("satpy")
     from benchmarks.satpy_reference import local_responses, satpy_composite
 
-    granule = plant([], lon=lon, scans=20, weather=weather).granule(name_at(product=product))
+    granule = plant([], lon=lon, scans=60, weather=weather).granule(name_at(product=product))
     granule.counts["2"][20:30, 300:500] = SATURATED
     granule.counts["20"][100:110] = FILL
     path = granule.write(tmp_path)
