@@ -33,7 +33,7 @@ def scan(
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="Silence that ends a request. Default: 20.")
     ] = None,
-    attempts: Annotated[int | None, Option(metavar="N", help="Tries per request. Default: 3.")] = None,
+    attempts: Annotated[int | None, Option(metavar="N", help="Tries per request. Default: 4.")] = None,
 ) -> None:
     """Scan MODIS granules into a track catalogue.
 

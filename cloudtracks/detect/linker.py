@@ -12,7 +12,7 @@ from cloudtracks.detect import maps
 from cloudtracks.detect.ridges import Ridges
 
 _LONGEST_BRIDGE_CELLS = 40
-_END_CELLS = 6
+_END_CELLS = 7
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
     if output[maps.TRACK].max() <= linking.seed_level:
         return []
     ridges = Ridges(output)
-    pieces = ridges.trace(linking.seed_level, linking.stop_level)
+    pieces = _open_forks(ridges.trace(linking.seed_level, linking.stop_level))
     found = []
     for chain in _chain(pieces, _bridges(pieces, ridges, linking)):
         points = lines.smooth(lines.resample(chain, 0.5), 4)
@@ -52,6 +52,29 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
     return sorted(found, key=lambda line: -line.score)
 
 
+def _open_forks(pieces: list[np.ndarray]) -> list[np.ndarray]:
+    """Cut a piece where another runs into it. Whichever was traced first took the way on, rightly or not."""
+    if len(pieces) < 2:
+        return pieces
+    owner = np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces])
+    points, course = np.concatenate(pieces), np.concatenate([lines.tangents(piece) for piece in pieces])
+    first = np.flatnonzero(np.diff(owner, prepend=-1))
+    tree, kept = KDTree(points), np.ones(len(points), bool)
+    for index, piece in enumerate(pieces):
+        for tip in (piece[:_END_CELLS], piece[::-1][:_END_CELLS]):
+            outward = _unit(tip[:1] - tip[-1:])[0]
+            for at in tree.query(tip[0] + 2 * outward, 8, distance_upper_bound=2.5)[1]:
+                if at < len(points) and owner[at] != index and abs(course[at] @ outward) > 0.6:
+                    place, length = at - first[owner[at]], len(pieces[owner[at]])
+                    if _END_CELLS < place < length - _END_CELLS:
+                        kept[at - 3 : at + 4] = False
+                    break
+    cut = []
+    for piece, start in zip(pieces, first, strict=True):
+        cut += [piece[a:b] for a, b in lines.runs(kept[start : start + len(piece)]) if b - a > 2]
+    return cut
+
+
 def _bridges(pieces: list[np.ndarray], ridges: Ridges, linking: Linking) -> dict[int, int]:
     """Pair up ends, cheapest first. Piece n starts at end 2n and stops at end 2n + 1."""
     if len(pieces) < 2:
@@ -67,7 +90,7 @@ def _bridges(pieces: list[np.ndarray], ridges: Ridges, linking: Linking) -> dict
     aside = chord[:, 0] * course[:, 1] - chord[:, 1] * course[:, 0]
     turn = np.arccos(np.clip(-np.sum(outward[a] * outward[b], axis=1), -1, 1))
     # A sharp turn is believed only where the ends touch, as they do at a kink.
-    cost = (turn / 1.7) ** 2 * (1 + span / 2.5) + (aside / (1.6 + 0.15 * span)) ** 2
+    cost = (turn / 1.3) ** 2 * (1 + span / 2.5) + (aside / (1.6 + 0.15 * span)) ** 2
     possible = (cost < 2) & (ahead > -3)
     a, b, chord, span, cost = (values[possible] for values in (a, b, chord, span, cost))
 
@@ -75,7 +98,7 @@ def _bridges(pieces: list[np.ndarray], ridges: Ridges, linking: Linking) -> dict
     between = position[a, None] + np.linspace(0, 1, 12)[:, None] * chord[:, None]
     angle = np.broadcast_to(np.arctan2(chord[:, 1:], chord[:, :1]), between.shape[:2])
     support = np.minimum(ridges.strength(between[..., 0], between[..., 1], angle) / 0.5, 1).mean(axis=1)
-    cost += 2 * span * (1 - 0.75 * support) * maps.STRIDE / linking.gap_px
+    cost += 2 * span * (1 - 0.85 * support) * maps.STRIDE / linking.gap_px
 
     joined: dict[int, int] = {}
     groups = DisjointSet(range(len(pieces)))

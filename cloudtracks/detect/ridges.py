@@ -47,7 +47,10 @@ class Ridges:
         for k, row, col in seeds.tolist():
             if self._taken[[k - 1, k, (k + 1) % maps.ORIENTATIONS], row, col].any():
                 continue
-            back, ahead = (self._follow(col, row, k * _BIN + turn, stop_level) for turn in (np.pi, 0))
+            back = self._follow(col, row, k * _BIN + np.pi, stop_level)
+            if len(back) > 4:  # Or a ring would be followed round once each way.
+                self._take(lines.resample(np.array(back[2:]), 1.0))
+            ahead = self._follow(col, row, k * _BIN, stop_level)
             if len(back) + len(ahead) >= 2:
                 points = self._settle(np.array([*back[::-1], (col, row), *ahead], dtype=float))
                 self._take(points)
@@ -57,7 +60,7 @@ class Ridges:
     def _follow(self, x: float, y: float, angle: float, stop_level: float) -> list[tuple[float, float]]:
         rows, columns = self._track.shape
         path: list[tuple[float, float]] = []
-        visited = set()
+        visited, start = set(), complex(x, y)
         while True:
             cos, sin = np.cos(angle + _TURN / 2), np.sin(angle + _TURN / 2)
             xs, ys = x + _STEP * cos - _SLIP * sin, y + _STEP * sin + _SLIP * cos
@@ -67,7 +70,7 @@ class Ridges:
             cell = round(angle / _BIN) % maps.ORIENTATIONS, round(y), round(x)
             if strength[best] < stop_level or not (0 <= cell[1] < rows and 0 <= cell[2] < columns):
                 return path
-            if self._taken[cell] or cell in visited:
+            if self._taken[cell] or cell in visited or (len(path) > 8 and abs(complex(x, y) - start) < 1.5):
                 return path
             visited.add(cell)
             path.append((x, y))

@@ -16,7 +16,7 @@ class RetryPolicy:
     """`timeout_s` bounds a connection and each silence. The pause starts at `backoff_s` and doubles."""
 
     attempts: int = 4
-    timeout_s: float = 30.0
+    timeout_s: float = 20.0
     backoff_s: float = 1.0
 
 

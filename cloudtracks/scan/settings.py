@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from cloudtracks.earthdata.retry import DEFAULT_POLICY
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import Platform
 
@@ -32,8 +33,8 @@ class ScanSettings(BaseModel):
     scratch: Path | None = None
     workers: int | None = Field(default=None, ge=1, le=512)
     downloads: int = Field(default=4, ge=1, le=64)
-    timeout_s: float = Field(default=20.0, gt=0, le=3600)
-    attempts: int = Field(default=3, ge=1, le=20)
+    timeout_s: float = Field(default=DEFAULT_POLICY.timeout_s, gt=0, le=3600)
+    attempts: int = Field(default=DEFAULT_POLICY.attempts, ge=1, le=20)
 
     def __init__(self, **values: Any) -> None:
         try:

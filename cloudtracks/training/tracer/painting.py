@@ -9,12 +9,12 @@ from scipy.ndimage import binary_closing, uniform_filter1d
 
 from cloudtracks import lines
 from cloudtracks.detect import maps
+from cloudtracks.detect.perfect import draw_maps
 from cloudtracks.modis.geometry import COLUMNS
 from cloudtracks.simulate.noise import fractal, log_uniform, ramp
 from cloudtracks.simulate.plumes import Plume, random_path, random_plume, render
 from cloudtracks.simulate.window import Window
 from cloudtracks.training.tracer.backgrounds import Background
-from cloudtracks.training.tracer.targets import draw_maps
 
 # Contrast over clutter. Above the first a track must be found; below the second it must not be.
 _PLAIN, _INVISIBLE = 1.15, 0.55

@@ -1,50 +1,10 @@
-"""What the tracer network should output for known lines, and the loss that compares the two."""
+"""The loss that compares the tracer network's output with perfect maps."""
 
-from collections.abc import Sequence
-from itertools import zip_longest
-
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from cloudtracks import lines
 from cloudtracks.detect import maps
-
-_RIDGE_CELLS = 0.8
-_SPREAD_RADIANS = np.radians(13)
-_HEAD_PIXELS = 60
-_AROUND = np.indices((5, 5)).reshape(2, -1).T - 2
-
-
-def draw_maps(
-    tracks: Sequence[np.ndarray], shape: tuple[int, int], from_head: Sequence[float] = ()
-) -> np.ndarray:
-    """Perfect maps for an image of `shape`.
-
-    Each track starts at its head, or `from_head` pixels after it, and may leave the image.
-    """
-    rows, columns = (-(-side // maps.STRIDE) for side in shape)
-    drawn = np.zeros((rows * columns, maps.CHANNELS), np.float32)
-    for track, skipped in zip_longest(tracks, from_head, fillvalue=0.0):
-        points = lines.resample(np.asarray(track), 1.5)
-        centre = maps.to_cells(points)
-        cell = np.rint(centre).astype(int)[:, None] + _AROUND
-        vertex, tap = np.nonzero(np.all((cell >= 0) & (cell < (columns, rows)), axis=2))
-        cell = cell[vertex, tap]
-        squared = np.sum((cell - centre[vertex]) ** 2, axis=1)
-        order = np.argsort(squared)
-        index, first = np.unique((cell[:, 1] * columns + cell[:, 0])[order], return_index=True)
-        nearest = vertex[order[first]]
-
-        tangent = lines.tangents(lines.smooth(points, 10))[nearest]
-        turn = (np.arctan2(tangent[:, 1:], tangent[:, :1]) - maps.ANGLES + np.pi / 2) % np.pi - np.pi / 2
-        youth = np.exp(-(skipped + lines.distances(points)[nearest]) / _HEAD_PIXELS)
-        values = np.column_stack([np.ones(len(index)), youth, np.exp(-0.5 * (turn / _SPREAD_RADIANS) ** 2)])
-        ridge = np.exp(-0.5 * squared[order[first]] / _RIDGE_CELLS**2)
-        drawn[index] = np.maximum(drawn[index], values * ridge[:, None])
-    drawn[:, maps.HEAD :] /= np.maximum(drawn[:, : maps.HEAD], 1e-6)
-    return drawn.reshape(rows, columns, -1).transpose(2, 0, 1)
 
 
 def tracer_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:

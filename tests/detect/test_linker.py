@@ -1,0 +1,67 @@
+"""The linker, given perfect maps."""
+
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cloudtracks import lines
+from cloudtracks.detect.linker import Linking, link
+from cloudtracks.detect.perfect import draw_maps
+
+SHAPE = (400, 400)
+
+
+def straight(degrees, centre=(200, 200), length=300):
+    step = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]) * length / 2
+    return np.array([centre - step, centre + step])
+
+
+def assert_found(tracks, drawn=None, within=6):
+    found = [shapely.LineString(line.points) for line in link(draw_maps(drawn or tracks, SHAPE), Linking())]
+    assert len(found) == len(tracks)
+    for track in tracks:
+        assert shapely.hausdorff_distance(shapely.LineString(track), found).min() < within
+
+
+@given(st.floats(0, 360), st.floats(0, 4), st.floats(0, 4))
+def test_a_line_comes_back_within_a_pixel_and_head_first(degrees, x, y):
+    track = straight(degrees, (200 + x, 200 + y))
+    (line,) = link(draw_maps([track], SHAPE), Linking())
+    assert (
+        shapely.distance(
+            shapely.LineString(straight(degrees, (200 + x, 200 + y), 400)), shapely.points(line.points)
+        ).max()
+        < 1
+    )
+    assert line.head_known and np.linalg.norm(line.points[0] - track[0]) < 7
+    assert lines.length(line.points) == pytest.approx(300, abs=12)
+
+
+@given(st.floats(0, 180), st.floats(25, 90))
+def test_crossing_tracks_stay_whole(degrees, between):
+    assert_found([straight(degrees), straight(degrees + between, (205, 195))], within=8)
+
+
+@given(st.floats(0, 180), st.floats(12, 40))
+def test_parallel_tracks_stay_apart(degrees, apart):
+    side = apart * np.array([-np.sin(np.radians(degrees)), np.cos(np.radians(degrees))])
+    assert_found([straight(degrees), straight(degrees) + side], within=8)
+
+
+@pytest.mark.parametrize("turn", [30, 60, 80])
+def test_a_kink_does_not_cut_a_track(turn):
+    assert_found([np.array([(40, 200), (200, 200), straight(turn)[1]])], within=8)
+
+
+def test_a_short_gap_is_bridged_and_a_long_one_is_not():
+    left, near, far = (np.array([(a, 200.0), (b, 200.0)]) for a, b in ((20, 150), (190, 380), (260, 380)))
+    assert_found([np.array([left[0], near[1]])], [left, near])
+    assert_found([left, far])
+
+
+def test_a_closed_ring_ends():
+    angle = np.linspace(0, 2 * np.pi, 200)
+    (line,) = link(draw_maps([200 + 100 * np.column_stack([np.cos(angle), np.sin(angle)])], SHAPE), Linking())
+    assert lines.length(line.points) == pytest.approx(628, rel=0.1)
