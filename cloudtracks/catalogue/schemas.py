@@ -75,7 +75,7 @@ GRANULES = _schema(
     ("ocean_km2", _NUMBER, "Sunlit ocean with good data: where tracks were looked for. Null unless ok."),
     ("low_cloud_km2", _NUMBER, "The part of that under low cloud. Null unless ok."),
     ("n_scans", pa.int64(), "Scans of 10 rows. Null unless ok."),
-    ("source", _TEXT, "The file's name, with its collection and production time."),
+    ("source", _TEXT, "The file's name, with its production time; or the path of an unknown file."),
     ("model_id", _TEXT, "The model that scanned it. Null unless ok."),
     ("simulated", pa.bool_(), "Whether the granule came from the simulator. Null unless ok."),
     ("geometry", pa.binary(), "The footprint, split at 180°. Null if unknown."),

@@ -14,7 +14,7 @@ from filelock import FileLock
 from cloudtracks.catalogue import description
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.geoparquet import write_geoparquet
-from cloudtracks.catalogue.records import Record, Row, read_columns
+from cloudtracks.catalogue.records import Record, Row, partition_of, read_columns
 from cloudtracks.catalogue.schemas import GRANULES, RECORD, TRACKS, UNFINISHED
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import GranuleName
@@ -80,6 +80,10 @@ class CatalogueWriter:
             return read_columns(path, ("status", "n_tracks", "source")).to_pylist()[0]
         except (OSError, pa.ArrowException):
             return None
+
+    def unnamed(self) -> list[Row]:
+        """The rows of files that could not be identified."""
+        return self._read_partition(partition_of(None, None)).select(["granule_id", "source"]).to_pylist()
 
     def put(self, record: Record) -> None:
         """Keep a result. A failure never replaces a finished result, nor an old production a newer one."""

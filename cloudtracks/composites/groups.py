@@ -33,7 +33,10 @@ def read_stored(store: CompositeStore, granule_id: str) -> Scene:
         with zarr.config.set({"array.read_missing_chunks": False}):
             return _read_group(zarr.open_group(folder, mode="r"), store.recipe)
     except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise GranuleError(f"{folder} is damaged ({error}). Scan its L1B file again.") from error
+        raise GranuleError(
+            f"{folder} is damaged ({type(error).__name__}). "
+            f"To rebuild it, scan its day or L1B file into this catalogue with --composites {store.folder}."
+        ) from error
 
 
 def _write_group(folder: Path, scene: Scene) -> None:

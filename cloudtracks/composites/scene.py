@@ -8,7 +8,7 @@ import numpy as np
 
 from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.detect.gaps import large_gaps
-from cloudtracks.errors import GranuleSkipped, NightGranule
+from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.l1b import L1B, open_l1b
 from cloudtracks.modis.names import GranuleName
@@ -90,7 +90,9 @@ def read_scene(granule: L1B, recipe: str) -> Scene:
     composite = _composite(fields, recipe)
     flags = _flags(fields, composite.bad)
     if not (flags & np.uint8(Flag.VALID)).any():
-        raise GranuleSkipped(f"{granule.path.name} has no good data over sunlit ocean.")
+        if ((flags & np.uint8(Flag.OCEAN) > 0) & (fields.solar_zenith < MAX_SOLAR_ZENITH)).any():
+            raise GranuleError(f"{granule.path.name} has no good data over its sunlit ocean.")
+        raise GranuleSkipped(f"{granule.path.name} has no sunlit ocean.")
     channels = [StoredChannel.of(channel) for channel in composite.channels]
     return Scene(granule.name, recipe, composite.image, channels, flags, granule.swath, granule.simulated)
 
@@ -101,7 +103,7 @@ def _composite(fields: Fields, recipe: str) -> Composite:
     if composite.bad.all():
         if np.isfinite(granule.band("31").values()).any() and np.isnan(granule.band("1").values()).all():
             raise _night(granule)
-        raise GranuleSkipped(f"{granule.path.name} has no good data for {recipe}.")
+        raise GranuleError(f"{granule.path.name} has no good data for {recipe}.")
     return composite
 
 

@@ -1,11 +1,13 @@
 """Simulate a few granules, serve them on loopback, and scan them as any others."""
 
 import os
+import shutil
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 from unittest.mock import patch
 
+import geopandas
 import numpy as np
 
 from cloudtracks.catalogue import description
@@ -35,10 +37,13 @@ _GRANULES = (
 def run_demo(out: Path) -> tuple[ScanSummary, int]:
     """Leave a catalogue, overlays and a map in `out`. Returns the summary and the true track count."""
     catalogue = out / "catalogue"
-    if (catalogue / description.FILE).exists() and not (out / "SIMULATED.txt").exists():
-        raise CloudtracksError(
-            f"{catalogue} is not a demo's, and must not get simulated tracks. Choose another --out."
-        )
+    if (catalogue / description.FILE).exists():
+        scanned = geopandas.read_parquet(catalogue / "granules").query("status == 'ok'")
+        if not (out / "SIMULATED.txt").exists() or not scanned.simulated.all():
+            raise CloudtracksError(
+                f"{catalogue} is not a demo's, and the demo would replace it. Choose another --out."
+            )
+        shutil.rmtree(catalogue)
     out.mkdir(parents=True, exist_ok=True)
     (out / "SIMULATED.txt").write_text(
         "The catalogue and pictures here are simulated. Nothing was observed.\n"

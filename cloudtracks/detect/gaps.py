@@ -9,17 +9,20 @@ from cloudtracks import lines
 
 # A hole is small if a square of this side does not fit in it. A lost scan is 10 rows.
 _SMALL_PX = 9
+_NEARBY_PX = 15
 _SHORTEST_PART_PX = 4
 _LONGEST_GAP_PX = 30
 _SHORTEST_REMAINDER_PX = 20
 
 
 def large_gaps(bad: np.ndarray) -> np.ndarray:
-    """The bad pixels that are not just a small hole in good data."""
+    """Where there is more than a small hole in good data: solid bad areas, and mostly bad ones."""
     if not bad.any():
         return bad
-    square = np.ones((_SMALL_PX, _SMALL_PX), np.uint8)
-    return cv2.morphologyEx(bad.view(np.uint8), cv2.MORPH_OPEN, square).view(bool)
+    solid = cv2.morphologyEx(bad.view(np.uint8), cv2.MORPH_OPEN, np.ones((_SMALL_PX, _SMALL_PX), np.uint8))
+    return solid.view(bool) | (
+        cv2.blur(bad.view(np.uint8), (_NEARBY_PX, _NEARBY_PX)) > 0
+    )  # The mean is rounded.
 
 
 def fill_holes(image: np.ndarray, bad: np.ndarray, large: np.ndarray) -> np.ndarray:

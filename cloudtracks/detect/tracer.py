@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 
 from cloudtracks.detect import maps
-from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.bundle import MANIFEST, Bundle
 from cloudtracks.detect.linker import Linking, link
 from cloudtracks.detect.runtime import open_network
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
 
 # A granule is one tile. Larger images go in tiles that overlap by more than the network can see.
@@ -16,7 +17,12 @@ _TILE, _HALO = 2048, 256
 class Tracer:
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
         self._network = open_network(bundle, threads)
-        self._linking = Linking(**bundle.manifest.parameters)
+        try:
+            self._linking = Linking(
+                **{key: float(value) for key, value in bundle.manifest.parameters.items()}
+            )
+        except (TypeError, ValueError) as error:
+            raise CloudtracksError(f"{bundle.folder / MANIFEST} has a bad parameter: {error}.") from error
 
     def detect(self, image: np.ndarray) -> list[Line]:
         return link(self.predict(image), self._linking)

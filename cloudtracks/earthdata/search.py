@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 from collections.abc import Iterator
 from datetime import date, timedelta
 from functools import partial
@@ -39,6 +40,7 @@ def search(
     region: Region,
     token: str,
     policy: RetryPolicy = DEFAULT_POLICY,
+    stop: threading.Event | None = None,
 ) -> list[RemoteGranule]:
     """The newest production of each granule over `region` that starts on these days (UTC), in time order."""
     if start > end:
@@ -47,8 +49,9 @@ def search(
     newest: dict[str, RemoteGranule] = {}
     for first, last in _windows(start, end):
         for box in region.boxes:
+            attempt = partial(_items, _url(product, first, last, box), token, policy, stop)
             try:
-                items = with_retries(partial(_items, _url(product, first, last, box), token, policy), policy)
+                items = with_retries(attempt, policy, stop)
             except RequestFailed as error:
                 raise SearchError(
                     f"The search for {product} over {region.name} from {first} to {last} failed: {error}. "
@@ -76,13 +79,13 @@ def _url(product: str, first: date, last: date, box: Box) -> str:
     return f"{query._build_url()}&page_size={_PAGE_SIZE}"
 
 
-def _items(url: str, token: str, policy: RetryPolicy) -> list[Any]:
+def _items(url: str, token: str, policy: RetryPolicy, stop: threading.Event | None) -> list[Any]:
     """Every item of one query. A short page is not the end: only the count is."""
     items: dict[str, Any] = {}
     headers = {"Client-Id": "cloudtracks"}
     hits = 0
     while True:
-        page, counted, cursor = transport.get(url, token, headers, _read_page, policy.timeout_s)
+        page, counted, cursor = transport.get(url, token, headers, _read_page, policy.timeout_s, stop)
         hits, before = max(hits, counted), len(items)
         items.update((_identity(item), item) for item in page)
         if len(items) >= hits:

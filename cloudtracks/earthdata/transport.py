@@ -133,9 +133,10 @@ def _refusal(response: requests.Response, text: bytes) -> Exception:
         return CredentialsError(
             f"Earthdata wants a licence agreement (EULA) accepted first: accept it at https://{LOGIN_HOST}."
         )
+    about_token = status == 401 or (status == 403 and b"token" in text.lower())
+    if about_token and "Authorization" in response.request.headers:
+        return CredentialsError(_REFUSED)
     if status == 401:
-        if "Authorization" in response.request.headers:
-            return CredentialsError(_REFUSED)
         cause += "; the token is sent only to Earthdata over HTTPS, and to loopback"
     # 403 is also what a signed link gives once it has expired.
     if status in (403, 408, 429) or status >= 500:

@@ -86,7 +86,7 @@ class L1B:
         shape = [2 * self.scans, len(TIE_COLUMNS)]
         fields = []
         for name, limit in (("Longitude", 180), ("Latitude", 90), *((angle, 180) for angle in ANGLES)):
-            scale = self._file.select(name).attributes().get("scale_factor", 1)
+            scale = self._file.select(name).attributes().get("scale_factor", 0.01 if name in ANGLES else 1)
             degrees = self._read(name, shape).astype(np.float32) * np.float32(scale)
             fields.append(np.where(abs(degrees) <= limit, degrees, np.float32(np.nan)))
         if not np.isfinite(fields[0] + fields[1]).reshape(self.scans, -1).all(axis=1).any():

@@ -97,10 +97,10 @@ class Fields:
 
         swath = self.granule.swath
         at_start = np.tensordot(towards_sun(self.granule.name.start), swath.vectors, 1)
-        # Whatever the name's time says, the file's own angles decide that it is day.
-        at_start = np.where(
-            (at_start < _DUSK) & (swath.solar_zenith < 80), np.cos(np.radians(swath.solar_zenith)), at_start
-        )
+        # Five minutes move the sun 1.25°. More means a wrong name, which must not turn day into dusk.
+        zenith = np.degrees(np.arccos(at_start.clip(-1, 1)))
+        if (zenith > np.maximum(swath.solar_zenith + 3, 75)).any():
+            at_start = np.cos(np.radians(swath.solar_zenith))
         return share(self.cos_zenith), share(fill_pixels(at_start))
 
 

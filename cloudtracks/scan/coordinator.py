@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import loky
 import shapely
 
+from cloudtracks.catalogue import description
 from cloudtracks.catalogue.description import Description, Model
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.composites.store import CompositeStore, is_store
@@ -16,7 +17,7 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.satpy_recipes import check_recipe
 from cloudtracks.regions import DEFAULT_REGIONS, parse_region
 from cloudtracks.scan import plan
-from cloudtracks.scan.runner import Runner
+from cloudtracks.scan.runner import WARM_UP, Runner
 from cloudtracks.scan.scratch import remove_abandoned, scratch_folder
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.summary import ScanSummary
@@ -28,7 +29,8 @@ STORE = "composites.zarr"
 def run_scan(settings: ScanSettings) -> ScanSummary:
     started = time.monotonic()
     try:
-        summary = _scan(settings)
+        with Workers(settings.workers or loky.cpu_count()) as workers:
+            summary = _scan(settings, workers)
     except OSError as error:
         raise CloudtracksError(
             f"Cannot use {error.filename or settings.out} ({error.strerror or error}). "
@@ -38,20 +40,25 @@ def run_scan(settings: ScanSettings) -> ScanSummary:
     return summary
 
 
-def _scan(settings: ScanSettings) -> ScanSummary:
+def _scan(settings: ScanSettings, workers: Workers) -> ScanSummary:
     # All that can be wrong with the request is checked before anything is written.
     source, out = settings.source, settings.out
     regions = [parse_region(text) for text in settings.regions or (() if source else DEFAULT_REGIONS)]
     bundle = Bundle.open(settings.model)
     recipe = bundle.manifest.recipe
     token = "" if source else find_token()
-    stores = [folder for folder in (source, source / STORE) if is_store(folder)] if source else []
-    # A catalogue stands for its store, unless it is the one being written.
-    if stores and source != out:
-        store, files = CompositeStore.for_recipe(stores[0], recipe), []
+    files = plan.find_files(source) if source and not is_store(source) else []
+    store = None
+    if source and not files:
+        # A catalogue stands for its store.
+        if not (folder := next(filter(is_store, (source, source / STORE)), None)):
+            raise CloudtracksError(f"{source} holds no .hdf files and is not a composite store.")
+        store = CompositeStore.for_recipe(folder, recipe)
     else:
         check_recipe(recipe)
-        store, files = None, plan.find_files(source) if source else []
+    if settings.model and not (out / description.FILE).exists():
+        # A catalogue is tied to its model for good, so that model had better run.
+        workers.call(WARM_UP, bundle)
 
     about = bundle.manifest.model_dump(include={"kind", "trained_on", "parameters", "files"})
     wanted = Description(
@@ -67,18 +74,17 @@ def _scan(settings: ScanSettings) -> ScanSummary:
         remove_abandoned(store.staging.glob("*/"))
 
     policy = RetryPolicy(settings.attempts, settings.timeout_s)
-    count = settings.workers or loky.cpu_count()
     within = shapely.union_all([region.geometry for region in regions]) if source and regions else None
-    with scratch_folder(settings.scratch or out / ".scratch") as scratch, Workers(count) as workers:
+    with scratch_folder(settings.scratch or out / ".scratch") as scratch:
         batches: Iterable[plan.Batch]
         if files:
-            batches = [plan.local(settings, files, workers)]
+            batches = [plan.local(settings, files, workers, catalogue.unnamed())]
         elif source and store:
             batches = [plan.stored(settings, store.names())]
         else:
             batches = plan.searched(settings, regions, token, policy)
-        lanes = count + settings.downloads
-        runner = Runner(catalogue, store, bundle.folder, workers, lanes, scratch, token, policy, within)
+        lanes = workers.count + settings.downloads
+        runner = Runner(catalogue, store, bundle, workers, lanes, scratch, token, policy, within)
         for batch in batches:
             runner.run(batch)
     return runner.summary

@@ -26,7 +26,7 @@ from cloudtracks.regions import Area
 def scan_granule(
     name: GranuleName,
     path: Path | None,
-    model: Path,
+    bundle: Bundle,
     store: CompositeStore | None,
     within: Area | None = None,
 ) -> Outcome | None:
@@ -34,7 +34,7 @@ def scan_granule(
 
     None if the granule lies outside `within`.
     """
-    bundle, detector = load_model(model)
+    detector = load_model(bundle.folder, bundle.model_id)
     outline = None
     try:
         if path:
@@ -80,12 +80,16 @@ def identify(path: Path) -> GranuleName:
 
 
 @cache
-def load_model(folder: Path) -> tuple[Bundle, Detector]:
+def load_model(folder: Path, model_id: str) -> Detector:
     """Once per worker, on one thread: granules run side by side instead."""
     cv2.setNumThreads(1)
     bundle = Bundle.open(folder)
-    return bundle, load_detector(bundle, threads=1)
+    if bundle.model_id != model_id:
+        raise CloudtracksError(
+            f"{folder} was replaced during the scan. Scan with a copy that stays as it is."
+        )
+    return load_detector(bundle, threads=1)
 
 
-def warm_up(model: Path) -> None:
-    load_model(model)
+def warm_up(bundle: Bundle) -> None:
+    load_model(bundle.folder, bundle.model_id)

@@ -1,12 +1,13 @@
 """Which granules a scan is about: those that a search lists, or those in a folder or a store."""
 
+import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 
-from cloudtracks.catalogue.records import Record, partition_of
+from cloudtracks.catalogue.records import Record, Row, partition_of
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.earthdata.search import RemoteGranule, search
 from cloudtracks.errors import CloudtracksError, GranuleError, SearchError
@@ -26,6 +27,7 @@ class Job:
     name: GranuleName
     remote: RemoteGranule | None = None
     path: Path | None = None
+    retry: bool = False
 
 
 @dataclass
@@ -46,8 +48,14 @@ def searched(
     unreachable = 0
     for first, last in settings.months():
         batch, failures = Batch(f"{first:%Y-%m}"), []
+        stop = threading.Event()
         with ThreadPoolExecutor(_SEARCH_THREADS) as pool:
-            answers = [pool.submit(search, p, first, last, region, token, policy) for p, region in queries]
+            answers = [pool.submit(search, p, first, last, r, token, policy, stop) for p, r in queries]
+            try:
+                wait(answers)
+            finally:  # Ctrl-C must not wait for a stalled search.
+                stop.set()
+                pool.shutdown(cancel_futures=True)
         for (platform, region), answer in zip(queries, answers, strict=True):
             rows = [
                 _search_row(platform, first + timedelta(n), region) for n in range((last - first).days + 1)
@@ -83,13 +91,13 @@ def find_files(source: Path) -> list[Path]:
                 suffix == ".nc" and GranuleName.parse(path.name)
             ):
                 found.append(path)
-    if not found:
-        raise CloudtracksError(f"{source} holds no .hdf files and is not a composite store.")
     return sorted(found)
 
 
-def local(settings: ScanSettings, files: Sequence[Path], workers: Workers) -> Batch:
-    batch = Batch("Scanning")
+def local(settings: ScanSettings, files: Sequence[Path], workers: Workers, unnamed: Sequence[Row]) -> Batch:
+    """`unnamed` are the ledger's rows for files that could not be identified. Each lasts as its file does."""
+    gone = [row["granule_id"] for row in unnamed if not Path(row["source"]).exists()]
+    batch = Batch("Scanning", healed=[(partition_of(None, None), granule_id) for granule_id in gone])
     for path in files:
         try:
             if not (name := GranuleName.parse(path.name)):
@@ -97,7 +105,7 @@ def local(settings: ScanSettings, files: Sequence[Path], workers: Workers) -> Ba
                 batch.healed.append((partition_of(None, None), path.name))
             batch.jobs.append(Job(name, path=path))
         except GranuleError as error:
-            row = {"granule_id": path.name, "source": path.name, "status": error.status, "reason": str(error)}
+            row = {"granule_id": path.name, "source": str(path), "status": error.status, "reason": str(error)}
             batch.problems.append(Record(row))
     batch.jobs = _newest([job for job in batch.jobs if _wanted(job.name, settings)])
     return batch

@@ -3,13 +3,14 @@
 import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cloudtracks.catalogue.records import Outcome, Record, geometry_columns, partition_of
 from cloudtracks.catalogue.schemas import UNFINISHED
 from cloudtracks.catalogue.writer import CatalogueWriter, supersedes
 from cloudtracks.composites.store import CompositeStore
+from cloudtracks.detect.bundle import Bundle
 from cloudtracks.earthdata.fetch import fetch
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.errors import CloudtracksError, GranuleError
@@ -20,7 +21,10 @@ from cloudtracks.scan.plan import Batch, Job
 from cloudtracks.scan.summary import ScanSummary
 from cloudtracks.scan.workers import Workers
 
+WARM_UP = "cloudtracks.scan.granule:warm_up"
+
 _PUBLISH_S = 20
+_MAX_FAILED_DOWNLOADS = 50
 
 
 @dataclass
@@ -29,7 +33,7 @@ class Runner:
 
     catalogue: CatalogueWriter
     store: CompositeStore | None
-    model: Path
+    model: Bundle
     workers: Workers
     lanes: int
     scratch: Path
@@ -38,6 +42,7 @@ class Runner:
     within: Area | None
     summary: ScanSummary = field(default_factory=ScanSummary)
     _stop: threading.Event = field(default_factory=threading.Event)
+    _failed_downloads: int = 0
 
     def run(self, batch: Batch) -> None:
         try:
@@ -64,11 +69,11 @@ class Runner:
         else:
             # After a failure the stored scene is suspect, so the file is fetched again.
             held = job.remote and not entry and self.store and self.store.held(name.granule_id)
-            return Job(held) if held and held.version >= name.version else job
+            return Job(held) if held and held.version >= name.version else replace(job, retry=bool(entry))
         return None
 
     def _work(self, title: str, jobs: list[Job]) -> None:
-        self.workers.start(len(jobs), "cloudtracks.scan.granule:warm_up", self.model)
+        self.workers.start(len(jobs), WARM_UP, self.model)
         waiting, published = jobs[::-1], time.monotonic()
         running: set[Future[tuple[Outcome | None, int]]] = set()
         with ThreadPoolExecutor(self.lanes) as lanes, progress_bar(title, len(jobs)) as advance:
@@ -99,7 +104,15 @@ class Runner:
         try:
             path = fetch(job.remote, self.scratch, self.token, self.policy, self._stop)
         except GranuleError as error:
+            # Old failures do not count, or enough of them would keep every rerun from the rest.
+            self._failed_downloads += error.status == "failed" and not job.retry
+            if self._failed_downloads > _MAX_FAILED_DOWNLOADS:
+                raise CloudtracksError(
+                    f"{_MAX_FAILED_DOWNLOADS} downloads in a row failed, so the scan stops. "
+                    f"Check the network and the token, and run it again. {error}"
+                ) from error
             return Outcome(Record.of_error(job.name, error, job.remote.footprint)), 0
+        self._failed_downloads = 0
         try:
             outcome = self._compute(job.name, path)
             if outcome and "geometry" not in outcome.record.granule:

@@ -5,6 +5,7 @@ import queue
 import signal
 import threading
 import time
+from concurrent.futures import Future
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -32,6 +33,7 @@ class Workers:
     """
 
     def __init__(self, count: int) -> None:
+        self.count = count
         self._pools = [_new_pool() for _ in range(count)]
         self._idle: queue.LifoQueue[int] = queue.LifoQueue()
         self._closed = False
@@ -46,22 +48,32 @@ class Workers:
 
     def start(self, count: int, function: str, *arguments: object) -> None:
         """Have `count` workers get ready while the first downloads run."""
-        for pool in self._pools[:count]:
-            pool.submit(_call, function, *arguments)
+        for index in range(min(count, self.count)):
+            self._submit(index, function, arguments)
 
     def call(self, function: str, *arguments: object) -> Any:
         """Run `module:function` on the next free worker. Any thread may call this."""
         index = self._idle.get()
         try:
-            return self._pools[index].submit(_call, function, *arguments).result(GRANULE_TIMEOUT_S)
+            return self._submit(index, function, arguments).result(GRANULE_TIMEOUT_S)
         except (BrokenProcessPool, TimeoutError) as error:
-            if not self._closed:
-                self._pools[index].shutdown(kill_workers=True)
-                self._pools[index] = _new_pool()
+            self._replace(index)
             cause = "hung" if isinstance(error, TimeoutError) else "crashed or was killed"
             raise GranuleError(f"the worker {cause}. The file may be damaged, or memory short") from error
         finally:
             self._idle.put(index)
+
+    def _submit(self, index: int, function: str, arguments: tuple[object, ...]) -> Future[Any]:
+        try:
+            return self._pools[index].submit(_call, function, *arguments)
+        except BrokenProcessPool:  # It died while idle, which is no granule's fault.
+            self._replace(index)
+            return self._pools[index].submit(_call, function, *arguments)
+
+    def _replace(self, index: int) -> None:
+        if not self._closed:
+            self._pools[index].shutdown(kill_workers=True)
+            self._pools[index] = _new_pool()
 
     def close(self) -> None:
         self._closed = True

@@ -158,6 +158,7 @@ def test_endless_trickle(serve, out):
         (Reply(200), {}, GranuleError, "not an HDF4 file"),
         (Reply(200, HDF * 9), {}, GranuleError, "size limit"),
         (Reply(403), {}, GranuleError, "HTTP 403"),
+        (Reply(403, b"Token expired"), {}, CredentialsError, "EARTHDATA_TOKEN"),
         (Reply(302, headers={"Location": "/again"}), {}, GranuleError, "redirected more than"),
         (Reply(302, headers={"Location": "http://[broken"}), {}, GranuleError, "malformed address"),
         (Reply(401), {}, CredentialsError, "expired"),

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import psutil
 import pytest
 
+from cloudtracks.detect.bundle import STARTER
 from cloudtracks.errors import CloudtracksError, CredentialsError, GranuleError
 from cloudtracks.scan.workers import Workers
 from cloudtracks.simulate.granules import FILL
@@ -111,6 +113,31 @@ def test_a_messy_folder(run, out, files, tmp_path):
     shutil.copy(files[2], folder / "junk.hdf")
     run(source=folder)
     assert statuses(out) == good | ALL_OK
+    (folder / "gone.hdf").write_text("?")
+    assert run(source=folder).unfinished == 1
+    (folder / "gone.hdf").unlink()
+    run(source=folder)
+    assert statuses(out) == good | ALL_OK
+
+
+def test_data_that_is_mostly_lost_is_not_zero_tracks(run, out, one_track, tmp_path):
+    scattered, striped = one_track.granule(), one_track.granule(name_at(5))
+    scattered.counts["20"][np.random.default_rng(0).random((160, 1354)) < 0.9] = FILL
+    striped.counts["20"][np.arange(160) % 8 > 0, :677] = FILL
+    for granule in (scattered, striped):
+        granule.write(tmp_path / "l1b")
+    run(source=tmp_path / "l1b")
+    ledger = table(out, "granules")
+    assert ledger.status.tolist() == ["failed", "ok"]
+    assert ledger.ocean_km2[1] == pytest.approx(16 * 23_200 / 2, rel=0.02)
+
+
+def test_a_model_that_cannot_run_is_refused_before_a_catalogue_is_tied_to_it(run, out, files, tmp_path):
+    manifest = shutil.copytree(STARTER, tmp_path / "model") / "bundle.json"
+    manifest.write_text(manifest.read_text().replace("min_score", "min_scoer"))
+    with pytest.raises(CloudtracksError, match=r"bad parameter.*min_scoer"):
+        run(source=files[0], model=manifest.parent)
+    assert not out.exists()
 
 
 def test_a_worker_that_crashes_is_replaced():
