@@ -2,16 +2,13 @@
 
 import hashlib
 import threading
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
-
-import requests
 
 from cloudtracks.atomic import replacing
 from cloudtracks.earthdata import transport
 from cloudtracks.earthdata.records import RemoteGranule
+from cloudtracks.earthdata.resume import resume
 from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy, Transient, with_retries
 from cloudtracks.errors import CloudtracksError, GranuleError, GranuleMissing
 
@@ -50,37 +47,10 @@ def fetch(
 def _attempt(
     granule: RemoteGranule, part: Path, token: str, policy: RetryPolicy, stop: threading.Event | None
 ) -> None:
-    """Carry on from the bytes that an earlier try left in `part`."""
-    with part.open("ab") as file:
-        offset = file.tell()
-        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})
-        try:
-            transport.get(granule.url or "", token, headers, partial(_save, file), policy.timeout_s, stop)
-        except transport.BadStatus as error:
-            if error.status != 416:
-                raise
-            file.truncate(0)
-            raise Transient("the server could not resume the transfer") from None
+    resume(granule.url or "", part, token, MAX_BYTES, policy.timeout_s, stop)
     if flaw := _flaw(granule, part):
         part.unlink()
         raise Transient(flaw)
-
-
-def _save(file: BinaryIO, response: requests.Response, body: Iterator[bytes]) -> None:
-    resumed = response.status_code == 206
-    if resumed and not response.headers.get("Content-Range", "").startswith(f"bytes {file.tell()}-"):
-        file.truncate(0)
-        raise Transient("the server resumed the transfer at the wrong place")
-    if not resumed:
-        file.seek(0)
-        file.truncate()
-    for chunk in body:
-        # Judged by the content, because archives label HDF files in many ways.
-        if not file.tell() and chunk.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"<"):
-            raise RequestFailed("the server sent a web page, probably a login page, instead of an HDF file")
-        if file.tell() + len(chunk) > MAX_BYTES:
-            raise RequestFailed(f"it is over the size limit of {MAX_BYTES >> 20} MiB")
-        file.write(chunk)
 
 
 def _flaw(granule: RemoteGranule, part: Path) -> str | None:

@@ -4,22 +4,21 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from cloudtracks.earthdata.retry import DEFAULT_POLICY
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import Platform
+from cloudtracks.settings import Settings
 
 # Terra's first light, and Aqua's launch.
 _FIRST_DAY: dict[Platform, date] = {"terra": date(2000, 2, 24), "aqua": date(2002, 5, 4)}
 
 
-class ScanSettings(BaseModel):
+class ScanSettings(Settings):
     """None means the default, and a bad value raises a CloudtracksError. See docs/scan.md."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     out: Path
     start: date | None = None
@@ -36,13 +35,9 @@ class ScanSettings(BaseModel):
     timeout_s: float = Field(default=DEFAULT_POLICY.timeout_s, gt=0, le=3600)
     attempts: int = Field(default=DEFAULT_POLICY.attempts, ge=1, le=20)
 
-    def __init__(self, **values: Any) -> None:
-        try:
-            super().__init__(**{name: value for name, value in values.items() if value is not None})
-        except ValidationError as error:
-            first = error.errors()[0]
-            given = "" if first["type"] == "missing" else f" {first['input']!r}"
-            raise CloudtracksError(f"Scan setting {first['loc'][0]}{given}: {first['msg']}.") from None
+    if TYPE_CHECKING:  # or mypy would take the fields' types for those of the arguments
+
+        def __init__(self, **values: Any) -> None: ...
 
     @field_validator("start", "end", mode="before")
     @classmethod
