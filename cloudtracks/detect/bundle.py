@@ -13,6 +13,8 @@ from cloudtracks.errors import CloudtracksError
 
 FORMAT_VERSION = 1
 MANIFEST = "bundle.json"
+WEIGHTS = "weights.safetensors"
+UNKNOWN_RECIPE = "unknown"
 STARTER = Path(__file__).parent / "starter"
 
 
@@ -43,6 +45,12 @@ class Bundle:
         decisive = self.manifest.model_dump(include={"kind", "recipe", "parameters", "files"})
         digest = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
         return f"{self.manifest.name}-{digest[:12]}"
+
+    def file(self, name: str) -> Path:
+        """A file whose checksum has been verified."""
+        if name not in self.manifest.files:
+            raise CloudtracksError(f"{self.folder}: the bundle lists no {name}.")
+        return self.folder / name
 
     @classmethod
     def open(cls, folder: Path | str | None = None) -> Self:

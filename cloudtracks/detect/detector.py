@@ -10,7 +10,11 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
 
 # Named, not imported, so that a scan loads only its own model's libraries.
-_KINDS = {"tracer": "cloudtracks.detect.tracer:Tracer"}
+_KINDS = {
+    "tracer": "cloudtracks.detect.tracer:Tracer",
+    "semantic": "cloudtracks.detect.semantic:SemanticDetector",
+    "instance": "cloudtracks.detect.instance.detector:InstanceDetector",
+}
 
 
 class Detector(Protocol):

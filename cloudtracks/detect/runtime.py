@@ -8,17 +8,14 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 from cloudtracks.detect.bundle import Bundle
-from cloudtracks.errors import CloudtracksError
 
 NETWORK = "model.onnx"
 
 
 def open_network(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession:
-    if NETWORK not in bundle.manifest.files:
-        raise CloudtracksError(f"{bundle.folder}: the bundle lists no {NETWORK}.")
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers = [p for p in onnxruntime.get_available_providers() if p.startswith(("CUDA", "CPU"))]
-    return onnxruntime.InferenceSession(bundle.folder / NETWORK, options, providers=providers)
+    return onnxruntime.InferenceSession(bundle.file(NETWORK), options, providers=providers)

@@ -10,7 +10,7 @@ from cloudtracks.catalogue import description
 from cloudtracks.catalogue.description import Description, Model
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.composites.store import CompositeStore, is_store
-from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.bundle import UNKNOWN_RECIPE, Bundle
 from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.errors import CloudtracksError
@@ -46,6 +46,11 @@ def _scan(settings: ScanSettings, workers: Workers) -> ScanSummary:
     regions = [parse_region(text) for text in settings.regions or (() if source else DEFAULT_REGIONS)]
     bundle = Bundle.open(settings.model)
     recipe = bundle.manifest.recipe
+    if recipe == UNKNOWN_RECIPE:
+        raise CloudtracksError(
+            f"{bundle.folder} learnt from images that match no recipe, so a scan cannot make its input. "
+            "If you know their recipe, run its training command again with --recipe."
+        )
     token = "" if source else find_token()
     files = plan.find_files(source) if source and not is_store(source) else []
     store = None

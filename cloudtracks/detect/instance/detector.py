@@ -1,0 +1,31 @@
+"""Run an instance model on each tile, and join the tracks that the tiles' edges cut."""
+
+import numpy as np
+
+from cloudtracks import lines
+from cloudtracks.detect.bundle import WEIGHTS, Bundle
+from cloudtracks.detect.centrelines import SHORTEST_PX, centreline
+from cloudtracks.detect.instance import network
+from cloudtracks.detect.joins import join_tiles
+from cloudtracks.detect.tiles import cut
+from cloudtracks.lines import Line
+
+
+def to_lines(instances: list[tuple[np.ndarray, float]]) -> list[Line]:
+    return [Line(points, score) for mask, score in instances if (points := centreline(mask)) is not None]
+
+
+class InstanceDetector:
+    def __init__(self, bundle: Bundle, threads: int = 0) -> None:
+        self._parameters = bundle.manifest.parameters
+        architecture, encoder = self._parameters["architecture"], self._parameters["encoder"]
+        self._model = network.load(architecture, encoder, bundle.file(WEIGHTS), threads)
+
+    def detect(self, image: np.ndarray) -> list[Line]:
+        tile, size, threshold = (self._parameters[name] for name in ("tile", "size", "threshold"))
+        by_tile = {
+            box: to_lines(list(network.find_masks(self._model, image[box.slices], tile, size, threshold)))
+            for box in cut(image.shape, tile)
+        }
+        found = [line for line in join_tiles(by_tile) if lines.length(line.points) >= SHORTEST_PX]
+        return sorted(found, key=lambda line: -line.score)
