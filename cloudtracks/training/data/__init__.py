@@ -1,0 +1,1 @@
+"""Labelled images: fetching, reading, cutting and splitting them."""
