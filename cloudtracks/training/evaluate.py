@@ -1,0 +1,88 @@
+"""Score one folder of labelme files against another."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cloudtracks.detect.labelme import Labels, NotLabelme, read_labelme
+from cloudtracks.detect.tiles import HALF, Box, cut
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.training.data.files import visible_files
+from cloudtracks.training.data.tracks import crop, draw_mask, sort_shapes, track_labels
+from cloudtracks.training.metrics import Comparison, Scores, compare, summarise
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A whole granule counts as two `images`, its halves."""
+
+    scores: Scores
+    images: int
+    remarks: list[str]
+
+
+def evaluate(truth: Path, predicted: Path, labels: Sequence[str] = ()) -> Evaluation:
+    """Files pair up by name. Every true file needs a prediction, because a missing one is not "no tracks"."""
+    remarks: list[str] = []
+    true_files, predicted_files = (_read(folder, remarks) for folder in (truth, predicted))
+    if missing := [path for stem, (path, _) in true_files.items() if stem not in predicted_files]:
+        raise CloudtracksError(
+            f"{predicted} lacks {missing[0].name} ({len(missing)} of {len(true_files)} files are missing). "
+            "An image with no tracks needs a file with no shapes."
+        )
+    remarks += [
+        f"{path} has no true file." for stem, (path, _) in predicted_files.items() if stem not in true_files
+    ]
+    wanted = [
+        track_labels((shape for _, file in files.values() for shape in file.shapes), folder, labels)
+        for files, folder in ((true_files, truth), (predicted_files, predicted))
+    ]
+    images = [
+        comparison
+        for stem, true in true_files.items()
+        for comparison in _compare([true, predicted_files[stem]], wanted, remarks)
+    ]
+    return Evaluation(summarise(images), len(images), remarks)
+
+
+def _read(folder: Path, remarks: list[str]) -> dict[str, tuple[Path, Labels]]:
+    if not folder.is_dir():
+        raise CloudtracksError(f"{folder} is not a folder. Give a folder of labelme files.")
+    found: dict[str, tuple[Path, Labels]] = {}
+    others = []
+    for path in (file.path for file in visible_files(folder) if file.path.suffix.lower() == ".json"):
+        try:
+            entry = path, read_labelme(path).without_image()
+        except NotLabelme as error:
+            others.append(str(error))
+            continue
+        if (first := found.setdefault(path.stem.casefold(), entry)) is not entry:
+            raise CloudtracksError(f"{first[0]} and {path} have the same name. Give one of their folders.")
+    if not found:
+        raise CloudtracksError(others[0] if others else f"{folder} holds no labelme (.json) files.")
+    remarks += others
+    return found
+
+
+def _compare(
+    files: list[tuple[Path, Labels]], wanted: list[set[str]], remarks: list[str]
+) -> Iterator[Comparison]:
+    sizes = {file.size for _, file in files if file.size}
+    if len(sizes) != 1:
+        cause = "give different sizes in" if sizes else "both lack"
+        raise CloudtracksError(f"{files[0][0]} and {files[1][0]} {cause} imageHeight and imageWidth.")
+    (size,) = sizes
+    sides = []
+    for (path, file), labels in zip(files, wanted, strict=True):
+        shapes = sort_shapes(file.shapes, labels, size)
+        remarks += [f"{path}: {remark}." for remark in file.oddities + shapes.remarks]
+        sides.append(shapes.tracks)
+    is_granule = size[1] == HALF[1] and 2030 <= size[0] <= 2040
+    for box in cut(size) if is_granule else [Box(0, size[0], 0, size[1])]:
+        true, predicted = (crop(tracks, box) for tracks in sides)
+        yield compare(
+            draw_mask(true, box.shape),
+            draw_mask(predicted, box.shape),
+            [track.inside(box.shape) for track in true],
+            [track.inside(box.shape) for track in predicted],
+        )

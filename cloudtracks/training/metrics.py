@@ -1,0 +1,143 @@
+"""The CloudTracks metrics, in the three forms that docs/benchmark.md defines, and our track F1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial import KDTree
+
+SIDE = 672
+MATCH_PX, MATCH_SHARE = 10, 0.7
+
+_SQUARE = np.ones((11, 11), np.uint8)
+_DISC = (np.hypot(*np.ogrid[-5:6, -5:6]) <= 5).astype(np.uint8)
+
+type Scores = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Pixel counts of one image. `near` ones lie within the tolerance of the other mask."""
+
+    true: int
+    predicted: int
+    true_near: int
+    predicted_near: int
+    both: int
+    both_widened: int
+    far_from_true: int
+
+    @property
+    def errors(self) -> int:
+        return self.true - self.true_near + self.predicted - self.predicted_near
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """All that the scores need to know about one image."""
+
+    paper: Overlap
+    relaxed: Overlap
+    strict: Overlap
+    true_count: int
+    predicted_count: int
+    predicted_lines: int
+    matches: int
+
+
+def compare(
+    true_mask: np.ndarray,
+    predicted_mask: np.ndarray,
+    true_lines: Sequence[np.ndarray] = (),
+    predicted_lines: Sequence[np.ndarray] = (),
+    predicted_count: int | None = None,
+) -> Comparison:
+    """Masks are at native size. Lines are points about a pixel apart, and are counted unless told."""
+    small = [
+        cv2.resize(mask.astype(np.uint8), (SIDE, SIDE), interpolation=cv2.INTER_NEAREST) > 0
+        for mask in (true_mask, predicted_mask)
+    ]
+    return Comparison(
+        paper=_overlap(small[0], small[1], _SQUARE),
+        relaxed=_overlap(true_mask > 0, predicted_mask > 0, _DISC),
+        strict=_overlap(small[0], small[1], np.ones((1, 1), np.uint8)),
+        true_count=len(true_lines),
+        predicted_count=len(predicted_lines) if predicted_count is None else predicted_count,
+        predicted_lines=len(predicted_lines),
+        matches=count_matches(true_lines, predicted_lines),
+    )
+
+
+def _overlap(true: np.ndarray, predicted: np.ndarray, tolerance: np.ndarray) -> Overlap:
+    wide_true, wide_predicted = (cv2.dilate(mask.view(np.uint8), tolerance) > 0 for mask in (true, predicted))
+    near = true & wide_predicted, predicted & wide_true
+    masks = true, predicted, *near, true & predicted, wide_true & wide_predicted, ~wide_true
+    return Overlap(*(int(np.count_nonzero(mask)) for mask in masks))
+
+
+def count_matches(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> int:
+    """The most one-to-one pairs in which 70% of each line lies within 10 px of the other."""
+    if not first or not second:
+        return 0
+
+    def covered(these: Sequence[np.ndarray], by: Sequence[np.ndarray]) -> np.ndarray:
+        starts, points = np.cumsum([0, *map(len, these)]), np.concatenate(these)
+        reach = MATCH_PX + 1e-6
+        near = [KDTree(line).query(points, distance_upper_bound=reach)[0] < reach for line in by]
+        return np.add.reduceat(near, starts[:-1], axis=1, dtype=int) / np.diff(starts) >= MATCH_SHARE
+
+    match = covered(second, first) & covered(first, second).T
+    return int(match[linear_sum_assignment(match, maximize=True)].sum())
+
+
+def summarise(images: Sequence[Comparison]) -> Scores:
+    """Percentages, and `count_mae` in tracks. A score with nothing to measure is None."""
+    paper, relaxed, strict = ([getattr(i, form) for i in images] for form in ("paper", "relaxed", "strict"))
+    lines = sum(image.true_count + image.predicted_lines for image in images)
+    miscounts = [abs(image.true_count - image.predicted_count) for image in images]
+    return {
+        "paper_iou": _mean_iou(paper, [o.both_widened for o in paper]),
+        **_pooled("paper", paper),
+        "relaxed_iou": _mean_iou(relaxed, [o.true_near + o.predicted_near - o.both for o in relaxed]),
+        "strict_iou": _mean_iou(strict, [o.both for o in strict]),
+        **_pooled("strict", strict),
+        "count_mae": float(np.mean(miscounts)) if images else None,
+        "track_f1": _percent(2 * sum(image.matches for image in images), lines),
+    }
+
+
+def _mean_iou(overlaps: Sequence[Overlap], hits: Sequence[int]) -> float | None:
+    shares = [hit / (hit + o.errors) for o, hit in zip(overlaps, hits, strict=True) if o.true]
+    return _percent(sum(shares), len(shares))
+
+
+def _pooled(form: str, overlaps: Sequence[Overlap]) -> Scores:
+    precision = _percent(sum(o.predicted_near for o in overlaps), sum(o.predicted for o in overlaps))
+    recall = _percent(sum(o.true_near for o in overlaps), sum(o.true for o in overlaps))
+    clear, false = (
+        sum(o.far_from_true for o in overlaps),
+        sum(o.predicted - o.predicted_near for o in overlaps),
+    )
+    # If only one of the two is defined it is 0, and so is F1.
+    f1 = 2 * precision * recall / (precision + recall) if precision and recall else 0.0
+    return {
+        f"{form}_precision": precision,
+        f"{form}_recall": recall,
+        f"{form}_specificity": _percent(clear - false, clear),
+        f"{form}_f1": None if precision is None and recall is None else f1,
+    }
+
+
+def _percent(part: float, whole: float) -> float | None:
+    return 100 * part / whole if whole else None
+
+
+def to_text(scores: Scores) -> str:
+    rows = []
+    for key, value in scores.items():
+        rows.append(f"{key:<19}{'n/a' if value is None else format(value, '.2f'):>7}")
+        if key in ("paper_f1", "strict_f1") and value is not None:
+            rows[-1] += f"  ({value / 2:.2f} as the paper prints it)"
+    return "\n".join(rows)
