@@ -1,9 +1,12 @@
 """The training loop that every model shares."""
 
 import json
+import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,60 +17,165 @@ from torch import Tensor, nn
 from cloudtracks.atomic import replacing
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
+from cloudtracks.training.device import choose_device, half_precision, keep_freed_memory
+
+CHECKPOINT = "checkpoint.pt"
 
 _CHECKPOINT_SECONDS = 60
 _LOG_STEPS = 50
+_LOADERS = 6
+
+
+class Diverged(CloudtracksError):
+    """The loss is no longer a number. The same settings would do it again."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """`batch` makes a step's arrays from a generator seeded for that step, so a resumed run repeats."""
+    """`batch` makes a step's data from a generator seeded for that step, so a resumed run repeats.
+
+    `loss` gets the batch, with its arrays as tensors. `validate` gives a score, higher being better, every
+    `validate_every` steps, and the best weights are the ones kept.
+    """
 
     model: nn.Module
     optimiser: torch.optim.Optimizer
-    batch: Callable[[np.random.Generator], Sequence[np.ndarray]]
+    batch: Callable[[np.random.Generator, int], Sequence[Any]]
     loss: Callable[..., Tensor]
     learning_rate: Callable[[int], float]
     steps: int
     seed: int
     identity: dict[str, Any]
+    clip_norm: float | None = 5.0
+    half_type: torch.dtype = torch.bfloat16
+    validate: Callable[[], float] | None = None
+    validate_every: int = 1
+    title: str = "Training"
+
+
+@dataclass
+class _Progress:
+    step: int = 0
+    curve: list[dict[str, float]] = field(default_factory=list)
+    losses: list[Tensor] = field(default_factory=list)
+    best_score: float = -math.inf
+    best_weights: dict[str, Tensor] | None = None
+
+
+class Stepper:
+    """Takes a job's steps on the best device, in mixed precision where that is a GPU."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self.device = job, choose_device()
+        if self.device.type == "cpu":
+            keep_freed_memory()
+        torch.backends.cudnn.deterministic = True
+        self._half = half_precision(self.device, job.half_type)
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self._half == torch.float16)
+        job.model.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+
+    def run(self, steps: range) -> Iterator[Tensor]:
+        """Yield the loss of each step."""
+        job = self._job
+        for step, batch in zip(steps, self._batches(steps), strict=True):
+            torch.manual_seed(int(np.random.default_rng([job.seed, step, 1]).integers(1 << 62)))
+            for group in job.optimiser.param_groups:
+                group["lr"] = job.learning_rate(step)
+            data = (torch.from_numpy(a).to(self.device) if isinstance(a, np.ndarray) else a for a in batch)
+            job.optimiser.zero_grad()
+            with torch.autocast(self.device.type, self._half, enabled=self._half is not None):
+                loss = job.loss(*data)
+            self.scaler.scale(loss).backward()
+            if job.clip_norm:
+                self.scaler.unscale_(job.optimiser)
+                nn.utils.clip_grad_norm_(job.model.parameters(), job.clip_norm)
+            self.scaler.step(job.optimiser)
+            self.scaler.update()
+            yield loss.detach().float()
+
+    def _batches(self, steps: range) -> Iterator[Sequence[Any]]:
+        """Made ahead on threads for a GPU, which would otherwise wait for them."""
+
+        def make(step: int) -> Sequence[Any]:
+            return self._job.batch(np.random.default_rng([self._job.seed, step]), step)
+
+        if self.device.type == "cpu":
+            yield from map(make, steps)
+        else:
+            yield from read_ahead(make, steps)
+
+
+def read_ahead[T](make: Callable[[int], T], steps: range) -> Iterator[T]:
+    with ThreadPoolExecutor(_LOADERS) as pool:
+        waiting = deque(pool.submit(make, step) for step in steps[:_LOADERS])
+        for step in steps:
+            if step + _LOADERS in steps:
+                waiting.append(pool.submit(make, step + _LOADERS))
+            yield waiting.popleft().result()
 
 
 def fit(job: Job, folder: Path) -> None:
-    """Train on the GPU if there is one, resuming from the checkpoint in `folder`. Logs to curve.jsonl."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    job.model.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    checkpoint, first, curve = folder / "checkpoint.pt", 0, []
-    if checkpoint.exists():
-        state = torch.load(checkpoint, map_location=device, weights_only=True)
-        if state["identity"] != job.identity:
-            raise CloudtracksError(f"{checkpoint} is from a run with other settings. Use another folder.")
-        job.model.load_state_dict(state["model"])
-        job.optimiser.load_state_dict(state["optimiser"])
-        first, curve = state["step"], state["curve"]
-
-    saved, losses = time.monotonic(), []
-    with progress_bar("Training", job.steps, first) as advance:
-        for step in range(first + 1, job.steps + 1):
-            arrays = job.batch(np.random.default_rng([job.seed, step]))
-            for group in job.optimiser.param_groups:
-                group["lr"] = job.learning_rate(step)
-            with torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda"):
-                loss = job.loss(*(torch.from_numpy(array).to(device) for array in arrays))
-            job.optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(job.model.parameters(), 5.0)
-            job.optimiser.step()
-            losses.append(loss.detach())
+    """Train, resuming from the checkpoint in `folder`, and log to curve.jsonl. The model ends on the CPU."""
+    stepper = Stepper(job)
+    parts: dict[str, Any] = {"model": job.model, "optimiser": job.optimiser, "scaler": stepper.scaler}
+    done = _resume(folder / CHECKPOINT, job.identity, parts, stepper.device)
+    next_save = _next_save(0)
+    with progress_bar(job.title, job.steps, done.step) as advance:
+        for loss in stepper.run(range(done.step + 1, job.steps + 1)):
+            done.step += 1
+            done.losses.append(loss)
             advance(1)
-            if step % _LOG_STEPS and step < job.steps:
-                continue
-            curve.append({"step": step, "loss": float(torch.stack(losses).mean())})
-            losses = []
-            if step == job.steps or time.monotonic() - saved > _CHECKPOINT_SECONDS:
-                state = {"model": job.model.state_dict(), "optimiser": job.optimiser.state_dict()}
-                with replacing(checkpoint) as partial:
-                    torch.save(state | {"identity": job.identity, "step": step, "curve": curve}, partial)
-                (folder / "curve.jsonl").write_text("".join(json.dumps(point) + "\n" for point in curve))
-                saved = time.monotonic()
+            _log(job, done, folder)
+            if done.step == job.steps or time.monotonic() > next_save:
+                started = time.monotonic()
+                state = {name: part.state_dict() for name, part in parts.items()}
+                with replacing(folder / CHECKPOINT) as partial:
+                    torch.save(state | vars(done) | {"identity": job.identity}, partial)
+                next_save = _next_save(time.monotonic() - started)
+    if done.best_weights:
+        job.model.load_state_dict(done.best_weights)
     job.model.cpu().eval()
+
+
+def _next_save(last_took_s: float) -> float:
+    """A large model on a slow disk saves less often."""
+    return time.monotonic() + max(_CHECKPOINT_SECONDS, 30 * last_took_s)
+
+
+def _resume(path: Path, identity: dict[str, Any], parts: dict[str, Any], device: torch.device) -> _Progress:
+    for partial in path.parent.glob(f".{path.name}.*.partial"):  # left by a kill, and large
+        partial.unlink()
+    if not path.exists():
+        return _Progress()
+    try:
+        state = torch.load(path, map_location=device, weights_only=True)
+    except Exception as error:
+        raise CloudtracksError(f"{path} is damaged. Delete it to start that run again.") from error
+    if state.pop("identity") != identity:
+        raise CloudtracksError(f"{path} is from a run with other settings. Use another folder.")
+    for name, part in parts.items():
+        if saved := state.pop(name, None):
+            part.load_state_dict(saved)
+    return _Progress(**state)
+
+
+def _log(job: Job, done: _Progress, folder: Path) -> None:
+    last = done.step == job.steps
+    validate = job.validate if last or done.step % job.validate_every == 0 else None
+    if not (validate or last or done.step % _LOG_STEPS == 0):
+        return
+    losses, done.losses = torch.stack(done.losses), []
+    # In half precision a single loss may overflow, and the scaler then skips that step.
+    if not losses[-5:].isfinite().any():
+        raise Diverged(f"{job.title}: the loss diverged by step {done.step}. Lower the learning rate.")
+    point = {"step": done.step, "loss": float(losses[losses.isfinite()].mean())}
+    if validate:
+        job.model.eval()
+        point["validation"] = validate()
+        job.model.train()
+        if point["validation"] >= done.best_score:
+            weights = {name: value.to("cpu", copy=True) for name, value in job.model.state_dict().items()}
+            done.best_score, done.best_weights = point["validation"], weights
+    done.curve.append(point)
+    with replacing(folder / "curve.jsonl") as partial:
+        partial.write_text("".join(json.dumps(point) + "\n" for point in done.curve))

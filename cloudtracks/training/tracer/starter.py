@@ -45,7 +45,7 @@ def train_starter(
     torch.manual_seed(seed)
     network = TracerNetwork()
 
-    def batch(rng: np.random.Generator) -> list[np.ndarray]:
+    def batch(rng: np.random.Generator, step: int) -> list[np.ndarray]:
         return [np.stack(part) for part in zip(*(painter.sample(rng) for _ in range(_BATCH)), strict=True)]
 
     def loss(images: Tensor, target: Tensor, counted: Tensor) -> Tensor:
