@@ -1,0 +1,87 @@
+"""The part of training that differs between families of model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.lines import Line
+from cloudtracks.training.data.examples import Example
+from cloudtracks.training.settings import ENCODERS, ModelSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """`count` is the number of tracks as the paper counts them. `lines` is slow, so it is on demand."""
+
+    mask: np.ndarray
+    count: int
+    lines: Callable[[], list[Line]]
+
+
+class Learner(ABC):
+    model: nn.Module
+    thresholds: tuple[float, ...]
+    clip_norm: float | None = None
+    half_type = torch.bfloat16
+
+    def __init__(self, settings: ModelSettings, tile: tuple[int, int]) -> None:
+        self.settings, self.tile = settings, tile
+
+    @torch.no_grad()
+    def forward(self, planes: np.ndarray) -> np.ndarray:
+        """What the exported network would answer."""
+        device = next(self.model.parameters()).device
+        return self.model(torch.from_numpy(planes).to(device)).sigmoid().cpu().numpy()
+
+    @abstractmethod
+    def batch(self, rng: np.random.Generator, examples: Sequence[Example]) -> Sequence[Any]:
+        """Augmented arguments for `loss`. The examples' uncertain tracks must not count either way."""
+
+    @abstractmethod
+    def loss(self, *batch: Any) -> Tensor: ...
+
+    def rate_share(self, step: int, steps: int) -> float:
+        """The learning rate at a step, as a share of the one that was set."""
+        return 1.0
+
+    @abstractmethod
+    def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
+        """What the model finds in one piece, at each threshold."""
+
+    @abstractmethod
+    def export(self, folder: Path) -> list[str]:
+        """Write the weights, and name the files."""
+
+    def parameters(self, threshold: float) -> dict[str, Any]:
+        """What the bundle's detector needs besides the weights."""
+        return self.settings.model_dump(include={"architecture", "encoder", "size"}) | {
+            "tile": list(self.tile),
+            "threshold": threshold,
+        }
+
+
+def make_learner(settings: ModelSettings, tile: tuple[int, int]) -> Learner:
+    """Imports only this family's libraries."""
+    family = settings.family
+    return resolve_name(f"cloudtracks.training.families.{family}:{family.title()}Learner")(settings, tile)
+
+
+@contextmanager
+def fetching_weights(encoder: str) -> Iterator[None]:
+    """Wrap the download of ImageNet weights, whose failures come as many types from three libraries."""
+    try:
+        yield
+    except Exception as error:
+        raise CloudtracksError(
+            f"The ImageNet weights timm/{ENCODERS[encoder]} were not fetched from huggingface.co "
+            f"({type(error).__name__}). Check the network, or start at random with --no-pretrained."
+        ) from error

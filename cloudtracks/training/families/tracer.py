@@ -1,0 +1,92 @@
+"""Our tracer, trained on crops of labelled images at their own resolution."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from safetensors.torch import load_file
+from torch import Tensor
+
+from cloudtracks.detect import maps
+from cloudtracks.detect.bundle import WEIGHTS, Bundle
+from cloudtracks.detect.linker import Linking, link
+from cloudtracks.training.data.examples import Example
+from cloudtracks.training.data.tracks import Track, draw_mask
+from cloudtracks.training.families.learner import Learner, Prediction
+from cloudtracks.training.settings import ModelSettings
+from cloudtracks.training.tracer.export import write_tracer
+from cloudtracks.training.tracer.network import TracerNetwork
+from cloudtracks.training.tracer.targets import draw_maps, tracer_loss
+
+_CROPS_PER_EXAMPLE = 4
+_FAR_FROM_HEAD_PX = 1000.0
+
+
+class TracerLearner(Learner):
+    model: TracerNetwork
+    thresholds = (0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.7)
+    clip_norm = 5.0
+
+    def __init__(self, settings: ModelSettings, tile: tuple[int, int]) -> None:
+        super().__init__(settings, tile)
+        self.model, self._linking = TracerNetwork(), asdict(Linking())
+        if settings.pretrained:
+            starter = Bundle.open()
+            self.model.load_state_dict(load_file(starter.file(WEIGHTS)))
+            self._linking |= starter.manifest.parameters
+
+    def batch(self, rng: np.random.Generator, examples: Sequence[Example]) -> list[np.ndarray]:
+        crops = [self._crop(rng, example) for example in examples for _ in range(_CROPS_PER_EXAMPLE)]
+        return [np.stack(part) for part in zip(*crops, strict=True)]
+
+    def _crop(self, rng: np.random.Generator, example: Example) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Half the crops hold a track. Flips keep the scan pattern valid, and a turn would not."""
+        side, shape = self.settings.size, example.box.shape
+        room = np.array(shape[::-1]) - side
+        corner = rng.uniform(np.minimum(room, 0), np.maximum(room, 0))
+        if example.tracks and rng.random() < 0.5:
+            point = rng.choice(example.tracks[rng.integers(len(example.tracks))].inside(shape))
+            corner = np.clip(point - rng.uniform(0, side, 2), np.minimum(room, 0), np.maximum(room, 0))
+        sign = rng.choice([-1, 1], 2)
+        shift = np.where(sign > 0, -corner.round(), corner.round() + side - 1)
+        warp = np.column_stack([np.diag(sign), shift])
+        image = cv2.warpAffine(example.pixels(), warp, (side, side), flags=cv2.INTER_NEAREST)
+
+        tracks = [np.array(track.points) * sign + shift for track in example.tracks]
+        target = draw_maps(
+            tracks, (side, side), [_FAR_FROM_HEAD_PX * (not t.head_known) for t in example.tracks]
+        )
+        unsure = [Track(points=(np.array(t.points) * sign + shift).tolist()) for t in example.uncertain]
+        cells = cv2.resize(
+            255 * draw_mask(unsure, (side, side)).view(np.uint8),
+            target.shape[1:],
+            interpolation=cv2.INTER_AREA,
+        )
+        return image, target, ((cells == 0) | (target[maps.TRACK] > 0.5)).astype(np.float32)
+
+    def loss(self, *batch: Any) -> Tensor:
+        images, target, counted = batch
+        return tracer_loss(self.model(images.permute(0, 3, 1, 2).float()), target, counted)
+
+    def rate_share(self, step: int, steps: int) -> float:
+        return min(step / min(100, steps / 10), 1, (steps + 1 - step) / (0.7 * steps))
+
+    def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
+        padding = [(0, -side % maps.SIDE_MULTIPLE) for side in piece.shape[:2]]
+        planes = np.pad(piece.transpose(2, 0, 1), [(0, 0), *padding], "symmetric").astype(np.float32)
+        rows, columns = (-(-side // maps.STRIDE) for side in piece.shape[:2])
+        output = np.ascontiguousarray(self.forward(planes[None])[0, :, :rows, :columns])
+        found = link(output, Linking(**self.parameters(min(thresholds))))
+        kept = ([line for line in found if line.score >= threshold] for threshold in thresholds)
+        return [
+            Prediction(draw_mask(map(Track.of, lines), piece.shape), len(lines), lines.copy) for lines in kept
+        ]
+
+    def export(self, folder: Path) -> list[str]:
+        return write_tracer(self.model.cpu(), folder)
+
+    def parameters(self, threshold: float) -> dict[str, Any]:
+        return self._linking | {"min_score": threshold}

@@ -1,0 +1,97 @@
+"""The models that can be trained, and the CloudTracks paper's settings for them."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.settings import Settings
+
+type Family = Literal["semantic", "instance", "tracer"]
+
+# The timm weights on huggingface.co that each encoder starts from. The paper names all but the last two.
+ENCODERS = {
+    "resnet18": "resnet18.a1_in1k",
+    "resnet34": "resnet34.a1_in1k",
+    "resnet50": "resnet50.a1_in1k",
+    "resnet101": "resnet101.tv_in1k",
+    "resnet152": "resnet152.tv_in1k",
+    "resnext101": "resnext101_32x8d.tv_in1k",
+    "densenet121": "densenet121.ra_in1k",
+    "densenet161": "densenet161.tv_in1k",
+    "efficientnet-b7": "tf_efficientnet_b7.aa_in1k",
+    "efficientnet-b0": "efficientnet_b0.ra_in1k",
+    "mobilenetv3": "mobilenetv3_large_100.ra_in1k",
+}
+SWEEP = tuple((optimiser, rate) for optimiser in ("adam", "sgd") for rate in (1e-3, 1e-4, 1e-5))
+
+
+class ModelSettings(Settings):
+    """One model and how it is trained. Make one with `named`."""
+
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    architecture: Literal["unet", "fpn", "deeplabv3", "solov2", "maskrcnn", "tracer"]
+    encoder: str = ""
+    pretrained: bool = Field(True, description="Start from ImageNet, or the tracer from the starter model.")
+    optimiser: Literal["adam", "sgd", "soap"]
+    learning_rate: float = Field(gt=0, le=1)
+    loss: Literal["jaccard", "bce", "jaccard+bce"] = Field("jaccard+bce", description="Semantic models only.")
+    epochs: int = Field(gt=0)
+    steps: int | None = Field(None, gt=0, description="Train this many steps, whatever `epochs` says.")
+    batch_size: int = Field(2, gt=0)
+    size: int = Field(ge=64, le=2048, multiple_of=32, description="Side of the input, or its short side.")
+    threshold: float = Field(gt=0, lt=1, description="Contour level, or least score of a track.")
+    tune: bool = Field(True, description="Let validation choose the threshold, and a sweep the optimiser.")
+
+    @property
+    def family(self) -> Family:
+        if self.architecture == "tracer":
+            return "tracer"
+        return "instance" if self.architecture in _INSTANCE else "semantic"
+
+    @classmethod
+    def named(cls, name: str, **changes: Any) -> Self:
+        """A preset, or ARCHITECTURE-ENCODER. Changes that are None are ignored."""
+        model, preset = _PRESETS.get(name, (name, {}))
+        architecture, _, encoder = model.partition("-")
+        defaults: dict[str, Any]
+        if model == "tracer":
+            defaults = {
+                "optimiser": "soap",
+                "learning_rate": 1e-3,
+                "epochs": 30,
+                "size": 256,
+                "threshold": 0.45,
+            }
+        elif architecture in _INSTANCE and encoder in ("resnet18", "resnet50", "resnet101"):
+            defaults = {
+                "optimiser": "sgd",
+                "learning_rate": 1e-3,
+                "epochs": 36,
+                "size": 800,
+                "threshold": 0.2,
+            }
+        elif architecture in _SEMANTIC and encoder in ENCODERS:
+            defaults = {
+                "optimiser": "adam",
+                "learning_rate": 1e-4,
+                "epochs": 36,
+                "size": 672,
+                "threshold": 0.6,
+            }
+        else:
+            raise CloudtracksError(
+                f"There is no model '{name}'. Use tracer, {', '.join(_PRESETS)}; solov2- or maskrcnn- with "
+                f"resnet18, resnet50 or resnet101; or unet-, fpn- or deeplabv3- with {', '.join(ENCODERS)}."
+            )
+        given = {key: value for key, value in changes.items() if value is not None}
+        return cls(name=name, architecture=architecture, encoder=encoder, **(defaults | preset | given))  # type: ignore[arg-type]
+
+
+_SEMANTIC, _INSTANCE = ("unet", "fpn", "deeplabv3"), ("solov2", "maskrcnn")
+_PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "tracer-scratch": ("tracer", {"pretrained": False, "learning_rate": 4e-3}),
+    "watson-parris": ("unet-resnet152", {"learning_rate": 1e-2, "threshold": 0.8, "tune": False}),
+    "best-semantic": ("unet-efficientnet-b7", {}),
+    "best-instance": ("solov2-resnet101", {}),
+}
