@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cloudtracks.cli import composite, demo, detect, scan, status, train_starter
+from cloudtracks.cli import benchmark, composite, demo, detect, evaluate, scan, status, train, train_starter
 from cloudtracks.errors import CloudtracksError
 
 # Typer's own tracebacks can print local variables, and with them a token.
@@ -18,6 +18,9 @@ app.command()(scan.scan)
 app.command()(status.status)
 app.command()(composite.composite)
 app.command()(detect.detect)
+app.command()(evaluate.evaluate)
+app.command()(train.train)
+app.command()(benchmark.benchmark)
 app.command()(train_starter.train_starter)
 
 

@@ -1,0 +1,139 @@
+"""The benchmark's results as data, and as the paper's tables with its figures beside ours."""
+
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+from cloudtracks.benchmark import paper
+from cloudtracks.benchmark.markdown import plain, table
+from cloudtracks.benchmark.prepare import Prepared
+from cloudtracks.benchmark.protocol import CHOSEN_BY, Outcome, Trial
+from cloudtracks.benchmark.settings import BenchmarkSettings
+
+_NO_TRACKS = 'always "no tracks"'
+_PAPER = "{} (the paper, on CloudTracks)"
+
+
+def gather_results(
+    settings: BenchmarkSettings, prepared: Prepared, outcomes: dict[str, Outcome], best: Trial
+) -> dict[str, Any]:
+    """The content of report.json. The sweep's losers show their validation scores only."""
+    models = {
+        name: {
+            "settings": outcome.best.run.model.model_dump(),
+            "test": _spread([trial.result.test for trial in outcome.finished]),
+            "validation": _spread([trial.result.validation for trial in outcome.finished]),
+            "seeds": [_describe(trial) | {"test": trial.result.test} for trial in outcome.seeds],
+            "sweep": [_describe(trial) for trial in outcome.sweep],
+        }
+        for name, outcome in outcomes.items()
+    }
+    return {
+        "profile": settings.profile,
+        "data": prepared.facts(),
+        "models": models,
+        "no_tracks_count_mae": fmean(len(example.tracks) for example in prepared.dataset.split("test")),
+        "best": {"model": best.run.model.name, "chosen_by": f"validation {CHOSEN_BY}"} | _describe(best),
+        "paper": {"models": paper.paper_scores(), "no_tracks_count_mae": paper.NO_TRACKS_MAE},
+    }
+
+
+def _describe(trial: Trial) -> dict[str, Any]:
+    run = {"run": trial.run.folder.name, "seed": trial.run.seed}
+    run |= trial.run.model.model_dump(include={"optimiser", "learning_rate"})
+    return run | trial.result.model_dump(include={"failure", "threshold", "validation"})
+
+
+def _spread(runs: Sequence[dict[str, float | None]]) -> dict[str, dict[str, float | None]]:
+    """The mean and sample deviation over the runs in which a score is defined."""
+    values = {key: [v for run in runs if (v := run[key]) is not None] for key in (runs[0] if runs else ())}
+    return {
+        key: {"mean": fmean(found) if found else None, "deviation": stdev(found) if len(found) > 1 else None}
+        for key, found in values.items()
+    }
+
+
+def to_markdown(results: dict[str, Any]) -> str:
+    data = " (simulated data)" if results["data"]["simulated"] else ""
+    rows = []
+    for name in dict.fromkeys([*results["models"], *results["paper"]["models"]]):
+        if name in results["models"]:
+            rows.append((name + data, results["models"][name]["test"]))
+        if name in results["paper"]["models"]:
+            rows.append((_PAPER.format(name), results["paper"]["models"][name]))
+    trivial = [
+        (_NO_TRACKS + data, {"count_mae": {"mean": results["no_tracks_count_mae"]}}),
+        (_PAPER.format(_NO_TRACKS), {"count_mae": {"mean": results["paper"]["no_tracks_count_mae"]}}),
+    ]
+    counting = table(
+        ["Model", "Count MAE", "Track F1", "Relaxed IoU"],
+        [
+            [name, *(_cell(s.get(key)) for key in ("count_mae", "track_f1", "relaxed_iou"))]
+            for name, s in rows + trivial
+        ],
+    )
+    return "\n\n".join(
+        [
+            "## Results on the test set",
+            "\n".join(f"- {plain(caveat)}" for caveat in _caveats(results)),
+            "### With tolerance (the paper's Table 3)",
+            _pixel_table("paper", rows),
+            "### Without tolerance (the paper's Table 4)",
+            _pixel_table("strict", rows),
+            "### Counts and whole tracks",
+            counting,
+            "## Runs on the validation set",
+            _runs_table(results["models"]),
+            f"Published as best/: {plain(results['best']['run'])}, by {results['best']['chosen_by']}.",
+        ]
+    )
+
+
+def _caveats(results: dict[str, Any]) -> list[str]:
+    caveats = ["Mean ± deviation over seeds, in percent. The paper prints F1 without its factor of 2."]
+    if results["data"]["simulated"]:
+        caveats.append("Our rows are from simulated data. They say nothing about skill on CloudTracks.")
+    if results["profile"] == "quick":
+        caveats.append(
+            "The quick profile trains briefly on small pieces. It does not compare with the paper."
+        )
+    if "watson-parris" in results["models"]:
+        caveats.append(
+            "watson-parris learnt from the same labels as the others here. In the paper it learnt from "
+            "older, uncorrected ones (Zenodo record 7038715)."
+        )
+    for name, model in results["models"].items():
+        if failed := sum(bool(seed["failure"]) for seed in model["seeds"]):
+            caveats.append(
+                f"{name} diverged with {failed} of {len(model['seeds'])} seeds, which are left out."
+            )
+        if not model["settings"]["pretrained"] and model["settings"]["encoder"]:
+            caveats.append(f"{name} started from random weights, not from ImageNet.")
+    return caveats
+
+
+def _pixel_table(form: str, rows: list[tuple[str, dict[str, Any]]]) -> str:
+    columns = (("iou", 1), ("precision", 1), ("recall", 1), ("f1", 1), ("f1", 0.5), ("specificity", 1))
+    return table(
+        ["Model", "IoU", "Precision", "Recall", "F1", "F1 as printed", "Specificity"],
+        [
+            [name, *(_cell(scores.get(f"{form}_{key}"), scale) for key, scale in columns)]
+            for name, scores in rows
+        ],
+    )
+
+
+def _runs_table(models: dict[str, Any]) -> str:
+    rows = []
+    for model in models.values():
+        for name, run in {run["run"]: run for run in model["sweep"] + model["seeds"]}.items():
+            values = run["threshold"], *map(run["validation"].get, ("paper_iou", "count_mae", "track_f1"))
+            rows.append(
+                [name, *("diverged" if run["failure"] else _cell({"mean": value}) for value in values)]
+            )
+    return table(["Run", "Threshold", "IoU", "Count MAE", "Track F1"], rows)
+
+
+def _cell(score: dict[str, float | None] | None, scale: float = 1) -> str:
+    values = (score.get(part) for part in ("mean", "deviation")) if score else ()
+    return " ± ".join(f"{value * scale:.2f}" for value in values if value is not None) or "n/a"

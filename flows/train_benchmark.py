@@ -1,0 +1,73 @@
+"""The flow `train-benchmark`: `cloudtracks benchmark`, with its runs here or on GPU workers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cloudtracks.benchmark.local import run_here
+from cloudtracks.benchmark.run import run_benchmark
+from cloudtracks.benchmark.settings import BenchmarkSettings
+from cloudtracks.errors import CloudtracksError, needs_extra
+from cloudtracks.training.runs import Run
+
+with needs_extra("flows"):
+    from prefect import flow, get_run_logger, task
+    from prefect.artifacts import create_markdown_artifact
+    from prefect.cache_policies import NO_CACHE
+    from prefect.deployments import run_deployment
+    from prefect.futures import wait
+
+
+@flow(name="train-run", flow_run_name="{run.title}")
+def train_run(run: Run) -> None:
+    """One training run. Deploy it where the GPUs are, with one run at a time for each."""
+    run_here([run])
+
+
+# A run's folder, not Prefect's cache, knows whether it is finished.
+@task(name="send-run", task_run_name="{run.title}", cache_policy=NO_CACHE)
+def send_run(run: Run, deployment: str) -> None:
+    sent = run_deployment(deployment, parameters={"run": run.model_dump(mode="json")}, timeout=None)
+    state = sent.state  # type: ignore[union-attr]
+    if not (state and state.is_completed()):
+        raise CloudtracksError(f"{run.title} did not finish on {deployment}: {state and state.message}")
+
+
+@flow(name="train-benchmark")
+def train_benchmark(
+    out: Path,
+    profile: str | None = None,
+    data: Path | None = None,
+    record: str | int | None = None,
+    models: list[str] | None = None,
+    seeds: int | None = None,
+    sweep: bool | None = None,
+    epochs: int | None = None,
+    steps: int | None = None,
+    pretrained: bool | None = None,
+    split: str | None = None,
+    labels: list[str] | None = None,
+    uncertain: str | None = None,
+    unlabelled_empty: bool | None = None,
+    recipe: str | None = None,
+    deployment: str | None = None,
+) -> Path:
+    """Rebuild the CloudTracks benchmark, and return the best bundle: the `model` for scan-archive.
+
+    With `deployment`, such as "train-run/gpu", all of a round's runs are sent to its workers at once.
+    They must see `out` and `data` at the same paths.
+    """
+    settings = BenchmarkSettings(**{name: value for name, value in locals().items() if name != "deployment"})
+
+    def run_all(runs: Sequence[Run]) -> None:
+        if deployment:
+            sent = [send_run.submit(run, deployment) for run in runs]
+            wait(sent)  # One failure does not stop the others.
+            for future in sent:
+                future.result()
+        else:
+            task(run_here, name="train-here", cache_policy=NO_CACHE)(runs)
+
+    report = run_benchmark(settings, run_all, get_run_logger().info)
+    create_markdown_artifact(report.data, key="benchmark-data")
+    create_markdown_artifact(report.tables, key="benchmark-tables")
+    return report.best
