@@ -74,7 +74,7 @@ def _counts(test: list[Example], best: dict[str, Trial]) -> Figure:
     true = np.array([len(example.tracks) for example in test])
     counts = {name: np.array([t.result.found[e.name].count for e in test]) for name, t in best.items()}
     reach = np.array([-0.5, np.max([true, *counts.values()]) + 0.5])
-    figure, grid = _grid(1, len(best), 3.6)
+    figure, grid = _grid(1, len(best), 3.4)
     for axes, (name, found) in zip(grid[0], counts.items(), strict=True):
         pairs, images = np.unique([true, found], axis=1, return_counts=True)
         axes.scatter(*pairs, s=18 * np.sqrt(images), color="0.25", label="images (larger: more)", zorder=3)
@@ -83,7 +83,7 @@ def _counts(test: list[Example], best: dict[str, Trial]) -> Figure:
             axes.plot(
                 reach, np.polyval(np.polyfit(true, found, 1), reach), color="deeppink", label="best fit"
             )
-        axes.set(xlim=reach, ylim=reach, xlabel="Labelled tracks", ylabel="Predicted tracks", aspect=1)
+        axes.set(xlim=reach, ylim=reach, xlabel="Labelled tracks", ylabel="Predicted tracks")
         axes.set_title(f"{name}: MAE {abs(true - found).mean():.2f}", fontsize=10)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(integer=True))
@@ -98,13 +98,15 @@ def _cases(test: list[Example], trial: Trial) -> Figure:
         matches[example.name] = count_matches(example.truth()[1], predicted)
     cases = {
         "longest track": lambda e: max((lines.length(t.inside(e.box.shape)) for t in e.tracks), default=0),
-        "most tracks": lambda e: len(e.tracks),
-        "most missed": lambda e: len(e.tracks) - matches[e.name],
-        "most unmatched predictions": lambda e: len(found[e.name].tracks) - matches[e.name],
+        "many tracks": lambda e: len(e.tracks),
+        "missed tracks": lambda e: len(e.tracks) - matches[e.name],
+        "unmatched predictions": lambda e: len(found[e.name].tracks) - matches[e.name],
     }
     figure, grid = _grid(2, 2)
+    shown: set[str] = set()
     for axes, (title, measure) in zip(grid.ravel(), cases.items(), strict=True):
-        example = max(test, key=measure)
+        example = max(test, key=lambda e: (e.name not in shown, measure(e)))
+        shown.add(example.name)
         predicted_tracks = found[example.name].tracks
         colours = ["red"] * len(example.tracks) + ["black"] * len(predicted_tracks)
         _show(axes, example, example.tracks + predicted_tracks, f"{trial.run.model.name}: {title}", colours)

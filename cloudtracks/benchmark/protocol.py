@@ -11,7 +11,8 @@ from cloudtracks.training.runs import Result, Run
 
 type RunAll = Callable[[Sequence[Run]], None]
 
-CHOSEN_BY = "paper_iou"
+# Within a model the paper's metric chooses. Between models ours does, because a scan keeps lines, not masks.
+_CHOSEN_BY, PUBLISHED_BY = "paper_iou", "track_f1"
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,9 @@ class Trial:
     run: Run
     result: Result
 
-    @property
-    def merit(self) -> float:
-        """The only score that any choice looks at."""
-        return -1.0 if self.result.failure else self.result.validation[CHOSEN_BY] or 0.0
+    def merit(self, metric: str) -> float:
+        """The only scores that any choice looks at."""
+        return -1.0 if self.result.failure else self.result.validation[metric] or 0.0
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,8 @@ class Outcome:
         return best_of(self.seeds)
 
 
-def best_of(trials: Sequence[Trial]) -> Trial:
-    return max(trials, key=lambda trial: trial.merit)
+def best_of(trials: Sequence[Trial], metric: str = _CHOSEN_BY) -> Trial:
+    return max(trials, key=lambda trial: (trial.merit(metric), trial.merit(_CHOSEN_BY)))
 
 
 def follow_protocol(settings: BenchmarkSettings, prepared: Prepared, run_all: RunAll) -> dict[str, Outcome]:

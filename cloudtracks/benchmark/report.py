@@ -7,7 +7,7 @@ from typing import Any
 from cloudtracks.benchmark import paper
 from cloudtracks.benchmark.markdown import plain, table
 from cloudtracks.benchmark.prepare import Prepared
-from cloudtracks.benchmark.protocol import CHOSEN_BY, Outcome, Trial
+from cloudtracks.benchmark.protocol import PUBLISHED_BY, Outcome, Trial
 from cloudtracks.benchmark.settings import BenchmarkSettings
 
 _NO_TRACKS = 'always "no tracks"'
@@ -33,7 +33,7 @@ def gather_results(
         "data": prepared.facts(),
         "models": models,
         "no_tracks_count_mae": fmean(len(example.tracks) for example in prepared.dataset.split("test")),
-        "best": {"model": best.run.model.name, "chosen_by": f"validation {CHOSEN_BY}"} | _describe(best),
+        "best": {"model": best.run.model.name, "chosen_by": f"validation {PUBLISHED_BY}"} | _describe(best),
         "paper": {"models": paper.paper_scores(), "no_tracks_count_mae": paper.NO_TRACKS_MAE},
     }
 

@@ -9,7 +9,7 @@ from cloudtracks.atomic import replacing
 from cloudtracks.benchmark.figures import draw_figures
 from cloudtracks.benchmark.local import run_here
 from cloudtracks.benchmark.prepare import prepare_benchmark
-from cloudtracks.benchmark.protocol import RunAll, best_of, follow_protocol
+from cloudtracks.benchmark.protocol import PUBLISHED_BY, RunAll, best_of, follow_protocol
 from cloudtracks.benchmark.publish import publish
 from cloudtracks.benchmark.report import gather_results, to_markdown
 from cloudtracks.benchmark.settings import BenchmarkSettings
@@ -36,7 +36,7 @@ def run_benchmark(
         raise CloudtracksError(next(iter(outcomes.values())).best.result.failure)
     for name, outcome in usable.items():
         publish(outcome.best.run, prepared.check, out / "bundles" / name)
-    best = best_of([outcome.best for outcome in usable.values()])
+    best = best_of([outcome.best for outcome in usable.values()], PUBLISHED_BY)
     publish(best.run, prepared.check, out / "best")
 
     results = gather_results(settings, prepared, outcomes, best)

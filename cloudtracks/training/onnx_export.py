@@ -26,4 +26,5 @@ def write_onnx(network: torch.nn.Module, path: Path, shape: tuple[int, int], sid
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # Stack traces, which name the trainer's folders.
+    del model.graph.metadata_props[:]  # Their order varies, and would change the checksum.
     onnx.save(model, path)

@@ -30,7 +30,8 @@ from cloudtracks.training.metrics import compare, summarise
 from cloudtracks.training.runs import Result
 
 pytest.importorskip("segmentation_models_pytorch")
-pytestmark = pytest.mark.xdist_group("benchmark")
+# One worker runs these, so that the benchmark runs once.
+trained = pytest.mark.xdist_group("benchmark")
 
 MODELS = ["unet-resnet18", "solov2-resnet18", "tracer-scratch"]
 OVERPASS = Overpass(-135, 35, scans=70)
@@ -78,13 +79,14 @@ def unseen(tmp_path_factory):
     return folder, scene
 
 
+@trained
 def test_every_family_learns_and_the_report_says_on_what(out):
     from prefect.artifacts import Artifact
 
     results = json.loads((out / "report.json").read_text())
     for name in MODELS:
         assert results["models"][name]["test"]["paper_iou"]["mean"] > 45, name
-    merits = {name: model["validation"]["paper_iou"]["mean"] for name, model in results["models"].items()}
+    merits = {name: model["validation"]["track_f1"]["mean"] for name, model in results["models"].items()}
     best = Bundle.open(out / "best").manifest
     assert best.name == max(merits, key=merits.get)
     assert (best.recipe, best.trained_on) == (
@@ -96,6 +98,7 @@ def test_every_family_learns_and_the_report_says_on_what(out):
     assert {path.suffix for path in out.glob("bundles/*/*")} == {".json", ".onnx", ".safetensors"}
 
 
+@trained
 def test_the_command_repeats_nothing_that_the_flow_finished(out):
     report = (out / "report.md").read_text()
     done = command("benchmark", "--out", out, "--profile", "quick", "--record", "10042922", without=["torch"])
@@ -104,6 +107,7 @@ def test_the_command_repeats_nothing_that_the_flow_finished(out):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@trained
 def test_a_bundle_finds_what_its_model_was_scored_on(out, name):
     result = Result.model_validate_json(next(out.glob(f"runs/{name}-*/result.json")).read_bytes())
     detector, agreement = load_detector(Bundle.open(out / "bundles" / name)), []
@@ -115,6 +119,7 @@ def test_a_bundle_finds_what_its_model_was_scored_on(out, name):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@trained
 def test_a_bundle_traces_a_larger_image_and_scans_its_granule(out, unseen, tmp_path, name):
     (folder, scene), bundle = unseen, out / "bundles" / name
     done = command("detect", folder / "scene.png", "--out", tmp_path, "--model", bundle, without=["torch"])
