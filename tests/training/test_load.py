@@ -142,3 +142,9 @@ def test_real_labels_keep_their_own_splits(real_data, tmp_path):
     loaded = load(real_data / "contrails", tmp_path)
     assert [len(loaded.dataset.split(name)) for name in ("train", "validation", "test")] == [24, 5, 10]
     assert sum(len(example.tracks) for example in loaded.dataset.examples) + len(loaded.remarks) == 845
+
+
+def test_a_real_half_granule_counts_as_equalised(real_data, data, labelled):
+    image = next((real_data / "ship-tracks/unlabelled").glob("*.jpg"))
+    labelled(data / "a.json", size=(1015, 1354), image=False, imagePath=str(image))
+    assert read(data).stretches() == {(True, True): 1}

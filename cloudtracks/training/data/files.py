@@ -46,7 +46,7 @@ def visible_files(folder: Path, skip: Sequence[Path] = ()) -> Iterator[File]:
 
 
 def gather(source: Path, work: Path, skip: Sequence[Path] = (), depth: int = 0) -> list[File]:
-    """The files of a folder or a zip. A folder's archives are opened unless it holds labelled images itself."""
+    """The files of a folder or a zip. Archives in a folder are opened unless it has labelled images."""
     if not source.exists():
         raise CloudtracksError(f"{source} does not exist. Give a folder or a zip of labelme files.")
     files = list(visible_files(source if source.is_dir() else unpack(source, work / "unpacked"), skip))

@@ -21,8 +21,9 @@ from cloudtracks.training.data.names import whole_of
 from cloudtracks.training.data.splits import Splitting, assign_splits
 from cloudtracks.training.data.tracks import crop, sort_shapes, track_labels
 
-# How far an equalised channel's distribution may lie from flat. Ties in dark sea make a few percent.
-_FLATNESS = 0.08
+# How far an equalised channel's distribution may lie from flat: in a granule, and in a part of one.
+# Real granules measure up to 0.04, and their halves up to 0.19.
+_FLATNESS, _FLATNESS_OF_PART = 0.08, 0.25
 _OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".xz", ".7z", ".rar")
 
 
@@ -130,7 +131,8 @@ def _examine(pair: Pair) -> _Pixels | str:
 
 def _is_flat(histograms: np.ndarray) -> bool:
     shares = histograms.cumsum(axis=1) / max(1, histograms[0].sum())
-    return bool(np.all(abs(shares - np.arange(1, 257) / 256) < _FLATNESS))
+    limit = _FLATNESS if histograms[0].sum() > 1.5 * HALF[0] * HALF[1] else _FLATNESS_OF_PART
+    return bool(np.all(abs(shares - np.arange(1, 257) / 256) < limit))
 
 
 def _describe(source: Path, pairs: list[Pair]) -> str:

@@ -13,13 +13,14 @@ from torch import Tensor
 from cloudtracks.detect import maps
 from cloudtracks.detect.bundle import WEIGHTS, Bundle
 from cloudtracks.detect.linker import Linking, link
+from cloudtracks.detect.perfect import draw_maps
 from cloudtracks.training.data.examples import Example
 from cloudtracks.training.data.tracks import Track, draw_mask
 from cloudtracks.training.families.learner import Learner, Prediction
 from cloudtracks.training.settings import ModelSettings
 from cloudtracks.training.tracer.export import write_tracer
 from cloudtracks.training.tracer.network import TracerNetwork
-from cloudtracks.training.tracer.targets import draw_maps, tracer_loss
+from cloudtracks.training.tracer.targets import tracer_loss
 
 _CROPS_PER_EXAMPLE = 4
 _FAR_FROM_HEAD_PX = 1000.0
