@@ -1,6 +1,6 @@
 """Join lines that carry straight on from each other: across a tile's edge, or through a crossing."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -33,21 +33,16 @@ def join(
     return found
 
 
-def join_tiles(by_tile: Mapping[Box, Sequence[Line]]) -> list[Line]:
-    """Lines in the whole image, from lines in the coordinates of its tiles."""
-    moved = [
-        Line(line.points + np.array((box.left, box.top)), line.score)
-        for box, found in by_tile.items()
-        for line in found
-    ]
-    edges = np.unique([box.left for box in by_tile]), np.unique([box.top for box in by_tile])
+def join_tiles(found: Sequence[Line], tiles: Sequence[Box]) -> list[Line]:
+    """Join the lines that the edges between tiles have cut, and put the best first."""
+    edges = np.unique([box.left for box in tiles]), np.unique([box.top for box in tiles])
 
     def across_a_seam(first: np.ndarray, second: np.ndarray) -> bool:
         return any(
             np.any((a < seams) != (b < seams)) for a, b, seams in zip(first, second, edges, strict=True)
         )
 
-    return join(moved, _SEAM_PX, across_a_seam)
+    return sorted(join(found, _SEAM_PX, across_a_seam), key=lambda line: -line.score)
 
 
 def _tips(line: Line) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.centrelines import trace_mask
+from cloudtracks.detect.joins import join_tiles
 from cloudtracks.detect.runtime import open_network
 from cloudtracks.detect.tiles import cut, pad_to
 from cloudtracks.lines import Line
@@ -31,8 +32,10 @@ class SemanticDetector:
         self._parameters = bundle.manifest.parameters
 
     def detect(self, image: np.ndarray) -> list[Line]:
-        found = probabilities(image, self._run, self._parameters["tile"], self._parameters["size"])
-        return sorted(trace_mask(found > self._parameters["threshold"], found), key=lambda line: -line.score)
+        tile, size, threshold = (self._parameters[name] for name in ("tile", "size", "threshold"))
+        found = probabilities(image, self._run, tile, size)
+        # A network is least sure at a tile's edge, so a contour often breaks there.
+        return join_tiles(trace_mask(found > threshold, found), cut(image.shape, tile))
 
     def _run(self, planes: np.ndarray) -> np.ndarray:
         return self._network.run(None, {"image": planes})[0]

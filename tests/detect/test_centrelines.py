@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,9 +7,9 @@ from hypothesis import strategies as st
 from PIL import Image
 from shapely import LineString
 
+from cloudtracks.detect import semantic
 from cloudtracks.detect.centrelines import centreline, trace_mask
 from cloudtracks.detect.joins import join_tiles
-from cloudtracks.detect.semantic import probabilities
 from cloudtracks.detect.tiles import Box, cut
 from cloudtracks.lines import Line
 from cloudtracks.training.data.tracks import Track, draw_mask
@@ -47,16 +49,9 @@ def test_an_instance_in_fragments_is_one_line_and_specks_are_none():
 
 
 def test_tracks_are_joined_across_a_seam_but_not_inside_a_tile():
-    def piece(*points):
-        return Line(np.array(points, float))
-
-    top, bottom = cut((200, 300), (100, 300))
-    found = join_tiles(
-        {
-            top: [piece((10, 10), (50, 96)), piece((100, 20), (150, 20)), piece((160, 20), (220, 20))],
-            bottom: [piece((95, 90), (54, 4)), piece((75, 4), (115, 90))],
-        }
-    )
+    top = [[(10, 10), (50, 96)], [(100, 20), (150, 20)], [(160, 20), (220, 20)]]
+    bottom = [[(95, 190), (54, 104)], [(75, 104), (115, 190)]]
+    found = join_tiles([Line(np.array(p, float)) for p in top + bottom], cut((200, 300), (100, 300)))
     expected = [
         [(10, 10), (95, 190)],
         [(100, 20), (150, 20)],
@@ -64,6 +59,17 @@ def test_tracks_are_joined_across_a_seam_but_not_inside_a_tile():
         [(75, 104), (115, 190)],
     ]
     assert_same(found, expected, 1)
+
+
+def test_a_semantic_track_survives_a_network_that_is_blind_at_its_edges(monkeypatch):
+    seen = np.pad(np.ones((88, 88), np.float32), 4)
+    network = SimpleNamespace(run=lambda _, given: [given["image"][:, :1] * seen])
+    monkeypatch.setattr(semantic, "open_network", lambda *_: network)
+    parameters = {"tile": [96, 96], "size": 96, "threshold": 0.6}
+    detector = semantic.SemanticDetector(SimpleNamespace(manifest=SimpleNamespace(parameters=parameters)))
+    drawn = [(30, 15), (70, 175)]
+    image = np.dstack([draw_mask([Track(points=drawn)], (192, 96)).view(np.uint8)] * 3)
+    assert_same(detector.detect(image), [drawn], 7)
 
 
 @pytest.mark.parametrize("rows", [2030, 2040])
@@ -75,7 +81,7 @@ def test_a_granule_is_cut_as_in_the_paper(rows):
 def test_stitched_tiles_cover_an_image_of_any_size_in_place(rows, columns):
     ramp = np.add.outer(np.arange(rows), np.arange(columns)) / 3
     image = np.dstack([ramp.round().astype(np.uint8)] * 3)
-    assert abs(probabilities(image, lambda planes: planes, (64, 64), 64) - ramp).max() < 1.5
+    assert abs(semantic.probabilities(image, lambda planes: planes, (64, 64), 64) - ramp).max() < 1.5
 
 
 def test_lines_traced_from_real_masks_give_those_masks_back(real_data):

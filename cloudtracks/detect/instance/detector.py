@@ -23,9 +23,12 @@ class InstanceDetector:
 
     def detect(self, image: np.ndarray) -> list[Line]:
         tile, size, threshold = (self._parameters[name] for name in ("tile", "size", "threshold"))
-        by_tile = {
-            box: to_lines(list(network.find_masks(self._model, image[box.slices], tile, size, threshold)))
-            for box in cut(image.shape, tile)
-        }
-        found = [line for line in join_tiles(by_tile) if lines.length(line.points) >= SHORTEST_PX]
-        return sorted(found, key=lambda line: -line.score)
+        tiles = cut(image.shape, tile)
+        found = [
+            Line(line.points + np.array((box.left, box.top)), line.score)
+            for box in tiles
+            for line in to_lines(
+                list(network.find_masks(self._model, image[box.slices], tile, size, threshold))
+            )
+        ]
+        return [line for line in join_tiles(found, tiles) if lines.length(line.points) >= SHORTEST_PX]
