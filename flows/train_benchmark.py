@@ -24,6 +24,11 @@ def train_run(run: Run) -> None:
 
 
 # A run's folder, not Prefect's cache, knows whether it is finished.
+@task(name="train-here", cache_policy=NO_CACHE)
+def train_here(runs: Sequence[Run]) -> None:
+    run_here(runs)
+
+
 @task(name="send-run", task_run_name="{run.title}", cache_policy=NO_CACHE)
 def send_run(run: Run, deployment: str) -> None:
     sent = run_deployment(deployment, parameters={"run": run.model_dump(mode="json")}, timeout=None)
@@ -65,7 +70,7 @@ def train_benchmark(
             for future in sent:
                 future.result()
         else:
-            task(run_here, name="train-here", cache_policy=NO_CACHE)(runs)
+            train_here(runs)
 
     report = run_benchmark(settings, run_all, get_run_logger().info)
     create_markdown_artifact(report.data, key="benchmark-data")
