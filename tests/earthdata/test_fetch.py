@@ -203,7 +203,7 @@ def test_full_disk_stops_the_scan_and_is_not_retried(archive, add, out, quick, m
         raise OSError(errno.ENOSPC, "No space left on device")
 
     add()
-    monkeypatch.setattr("cloudtracks.earthdata.fetch._save", full)
+    monkeypatch.setattr("cloudtracks.earthdata.resume._save", full)
     with pytest.raises(CloudtracksError, match="No space left") as caught:
         fetch(listed(archive)[0], out, archive.token, quick)
     assert type(caught.value) is CloudtracksError
