@@ -27,7 +27,7 @@ TRACKS = _schema(
     ),
     ("length_km", _NUMBER, "Geodesic length on WGS 84, without any part over land or missing data."),
     ("width_km", _NUMBER, "Median width at half the peak in the green channel. Null if there is no peak."),
-    ("score", _NUMBER, "The detector's confidence, 0 to 1. Not a calibrated probability."),
+    ("score", _NUMBER, "The detector's confidence, 0 to 1. The starter's is calibrated on simulated scenes."),
     ("bearing_deg", _NUMBER, "From head to tail, clockwise from north."),
     (
         "head_known",

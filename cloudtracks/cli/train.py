@@ -24,6 +24,7 @@ def train(
     size: Annotated[
         int | None, Option(metavar="PIXELS", help="The network's input; a multiple of 32.")
     ] = None,
+    zoom: Annotated[int | None, Option(metavar="1-4", help="For the tracer, when tracks lie close.")] = None,
     pretrained: shared.Pretrained = None,
     seed: int = 0,
     split: shared.Split = None,

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
+from scipy.special import expit
 
 from cloudtracks import lines
 from cloudtracks.detect import maps
@@ -17,14 +19,29 @@ _END_CELLS = 7
 
 @dataclass(frozen=True)
 class Linking:
-    """The linker's thresholds. A bundle carries its own."""
+    """The linker's thresholds. A bundle carries its own. Lengths are after the zoom."""
 
     seed_level: float = 0.4
     stop_level: float = 0.15
     gap_px: float = 70.0
     min_length_px: float = 32.0
     min_score: float = 0.45
-    head_margin: float = 0.3
+    head_margin: float = 0.15
+    zoom: float = 1.0
+    score_slope: float = 0.0
+    score_midpoint: float = 0.5
+
+    def enlarge(self, image: np.ndarray) -> np.ndarray:
+        """The network cannot part lines that are under about 10 px apart, so fine scenes are enlarged."""
+        return image if self.zoom == 1 else cv2.resize(image, None, fx=self.zoom, fy=self.zoom)
+
+    def score(self, evidence: float) -> float:
+        """A probability if the bundle has been calibrated, and otherwise the evidence itself."""
+        return (
+            float(expit(self.score_slope * (evidence - self.score_midpoint)))
+            if self.score_slope
+            else evidence
+        )
 
 
 def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
@@ -42,13 +59,15 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         points, strength = points[firm[0] : firm[-1] + 1], strength[firm[0] : firm[-1] + 1]
         length_px = lines.length(points) * maps.STRIDE
         # Cloud often mimics a short stretch of track, and seldom a long one.
-        score = float(strength.mean() * (1 - np.exp(-length_px / 45)))
+        # In the outermost cells only one side is seen, and any edge passes for a line.
+        inner = np.all((points > 1) & (points < np.array(output.shape[:0:-1]) - 2), axis=1)
+        score = linking.score(float(np.mean(strength * inner) * (1 - np.exp(-length_px / 30))))
         if length_px < linking.min_length_px or score < linking.min_score:
             continue
         youth = map_coordinates(output[maps.HEAD], points.T[::-1], order=1, mode="nearest")
         lead = float(youth[: 2 * _END_CELLS].mean() - youth[-2 * _END_CELLS :].mean())
         points = lines.resample(maps.to_pixels(points if lead >= 0 else points[::-1]), maps.STRIDE)
-        found.append(lines.Line(points, score, abs(lead) >= linking.head_margin))
+        found.append(lines.Line((points + 0.5) / linking.zoom - 0.5, score, abs(lead) >= linking.head_margin))
     return sorted(found, key=lambda line: -line.score)
 
 

@@ -25,7 +25,7 @@ class Tracer:
             raise CloudtracksError(f"{bundle.folder / MANIFEST} has a bad parameter: {error}.") from error
 
     def detect(self, image: np.ndarray) -> list[Line]:
-        return link(self.predict(image), self._linking)
+        return link(self.predict(self._linking.enlarge(image)), self._linking)
 
     def predict(self, image: np.ndarray) -> np.ndarray:
         """The probabilities that `maps` describes."""

@@ -92,6 +92,13 @@ def count_matches(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> 
     return int(match[linear_sum_assignment(match, maximize=True)].sum())
 
 
+def lies_on(points: np.ndarray, tracks: Sequence[np.ndarray]) -> bool:
+    """Whether 70% of a line is within 10 px of true tracks, however it is cut up or joined."""
+    if not tracks:
+        return False
+    return bool(np.mean(KDTree(np.concatenate(tracks)).query(points)[0] <= MATCH_PX) >= MATCH_SHARE)
+
+
 def summarise(images: Sequence[Comparison]) -> Scores:
     """Percentages, and `count_mae` in tracks. A score with nothing to measure is None."""
     paper, relaxed, strict = ([getattr(i, form) for i in images] for form in ("paper", "relaxed", "strict"))

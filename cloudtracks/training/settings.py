@@ -40,6 +40,7 @@ class ModelSettings(Settings):
     steps: int | None = Field(None, gt=0, description="Train this many steps, whatever `epochs` says.")
     batch_size: int = Field(2, gt=0)
     size: int = Field(ge=64, le=2048, multiple_of=32, description="Side of the input, or its short side.")
+    zoom: int = Field(1, ge=1, le=4, description="The tracer enlarges images this many times.")
     threshold: float = Field(gt=0, lt=1, description="Contour level, or least score of a track.")
     tune: bool = Field(True, description="Let validation choose the threshold, and a sweep the optimiser.")
 

@@ -1,4 +1,4 @@
-"""Our tracer, trained on crops of labelled images at their own resolution."""
+"""Our tracer, trained on crops of labelled images."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -33,11 +33,9 @@ class TracerLearner(Learner):
 
     def __init__(self, settings: ModelSettings, tile: tuple[int, int]) -> None:
         super().__init__(settings, tile)
-        self.model, self._linking = TracerNetwork(), asdict(Linking())
+        self.model, self._linking = TracerNetwork(), Linking(zoom=settings.zoom)
         if settings.pretrained:
-            starter = Bundle.open()
-            self.model.load_state_dict(load_file(starter.file(WEIGHTS)))
-            self._linking |= starter.manifest.parameters
+            self.model.load_state_dict(load_file(Bundle.open().file(WEIGHTS)))
 
     def batch(self, rng: np.random.Generator, examples: Sequence[Example]) -> list[np.ndarray]:
         crops = [self._crop(rng, example) for example in examples for _ in range(_CROPS_PER_EXAMPLE)]
@@ -46,15 +44,17 @@ class TracerLearner(Learner):
     def _crop(self, rng: np.random.Generator, example: Example) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Half the crops hold a track. Flips keep the scan pattern valid, and a turn would not."""
         side, shape = self.settings.size, example.box.shape
-        room = np.array(shape[::-1]) - side
+        zoom = self.settings.zoom
+        room = np.array(shape[::-1]) * zoom - side
         corner = rng.uniform(np.minimum(room, 0), np.maximum(room, 0))
         if example.tracks and rng.random() < 0.5:
             point = rng.choice(example.tracks[rng.integers(len(example.tracks))].inside(shape))
-            corner = np.clip(point - rng.uniform(0, side, 2), np.minimum(room, 0), np.maximum(room, 0))
+            corner = np.clip(point * zoom - rng.uniform(0, side, 2), np.minimum(room, 0), np.maximum(room, 0))
         sign = rng.choice([-1, 1], 2)
         shift = np.where(sign > 0, -corner.round(), corner.round() + side - 1)
+        sign, shift = sign * zoom, shift + sign * (zoom - 1) / 2
         warp = np.column_stack([np.diag(sign), shift])
-        image = cv2.warpAffine(example.pixels(), warp, (side, side), flags=cv2.INTER_NEAREST)
+        image = cv2.warpAffine(example.pixels(), warp, (side, side))
 
         tracks = [np.array(track.points) * sign + shift for track in example.tracks]
         target = draw_maps(
@@ -76,9 +76,10 @@ class TracerLearner(Learner):
         return min(step / min(100, steps / 10), 1, (steps + 1 - step) / (0.7 * steps))
 
     def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
-        padding = [(0, -side % maps.SIDE_MULTIPLE) for side in piece.shape[:2]]
-        planes = np.pad(piece.transpose(2, 0, 1), [(0, 0), *padding], "symmetric").astype(np.float32)
-        rows, columns = (-(-side // maps.STRIDE) for side in piece.shape[:2])
+        image = self._linking.enlarge(piece)
+        padding = [(0, -side % maps.SIDE_MULTIPLE) for side in image.shape[:2]]
+        planes = np.pad(image.transpose(2, 0, 1), [(0, 0), *padding], "symmetric").astype(np.float32)
+        rows, columns = (-(-side // maps.STRIDE) for side in image.shape[:2])
         output = np.ascontiguousarray(self.forward(planes[None])[0, :, :rows, :columns])
         found = link(output, Linking(**self.parameters(min(thresholds))))
         kept = ([line for line in found if line.score >= threshold] for threshold in thresholds)
@@ -90,4 +91,4 @@ class TracerLearner(Learner):
         return write_tracer(self.model.cpu(), folder)
 
     def parameters(self, threshold: float) -> dict[str, Any]:
-        return self._linking | {"min_score": threshold}
+        return asdict(self._linking) | {"min_score": threshold}

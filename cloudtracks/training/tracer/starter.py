@@ -1,6 +1,7 @@
 """Train the tracer on simulated tracks. This is how the starter weights are made."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from cloudtracks.detect.bundle import Bundle
 from cloudtracks.progress import progress_bar
 from cloudtracks.training.loop import Job, fit
 from cloudtracks.training.tracer.backgrounds import Background, read_tiles
+from cloudtracks.training.tracer.calibration import calibrate
 from cloudtracks.training.tracer.export import export_tracer
 from cloudtracks.training.tracer.network import TracerNetwork
 from cloudtracks.training.tracer.painting import Painter
@@ -20,6 +22,7 @@ from cloudtracks.training.tracer.targets import tracer_loss
 _BATCH = 8
 _PEAK_RATE = 4e-3
 _SKY_ROWS = 500
+_CALIBRATION_SCENES = 30
 
 
 def train_starter(
@@ -33,20 +36,23 @@ def train_starter(
     """Write a bundle to `out`. Checkpoints go to `out`/run, and a rerun resumes from them."""
     tiles = read_tiles(textures) if textures else []
     real = [Background.real(path) for path in backgrounds]
-    simulated = []
-    with progress_bar("Simulating skies", skies) as advance:
-        for sky in range(skies):
-            simulated.append(
-                Background.simulated(np.random.default_rng([seed, 0, sky + 1]), _SKY_ROWS, tiles)
-            )
-            advance(1)
-    painter = Painter(simulated, real)
+
+    @cache
+    def painter() -> Painter:
+        simulated = []
+        with progress_bar("Simulating skies", skies) as advance:
+            for sky in range(skies):
+                simulated.append(
+                    Background.simulated(np.random.default_rng([seed, 0, sky + 1]), _SKY_ROWS, tiles)
+                )
+                advance(1)
+        return Painter(simulated, real)
 
     torch.manual_seed(seed)
     network = TracerNetwork()
 
     def batch(rng: np.random.Generator, step: int) -> list[np.ndarray]:
-        return [np.stack(part) for part in zip(*(painter.sample(rng) for _ in range(_BATCH)), strict=True)]
+        return [np.stack(part) for part in zip(*(painter().sample(rng) for _ in range(_BATCH)), strict=True)]
 
     def loss(images: Tensor, target: Tensor, counted: Tensor) -> Tensor:
         return tracer_loss(network(images.permute(0, 3, 1, 2).float()), target, counted)
@@ -61,4 +67,6 @@ def train_starter(
 
     trained_on = f"Simulated tracks only, painted on {skies} simulated skies"
     trained_on += f" and {len(real)} real composites whose own tracks were ignored" if real else ""
-    return export_tracer(network, out, "tracer-starter", "day-microphysics", trained_on + ".", identity)
+    trained_on += f"; cloud texture from {len(tiles)} real tiles." if tiles else "."
+    bundle = export_tracer(network, out, "tracer-starter", "day-microphysics", trained_on, identity)
+    return calibrate(bundle, min(skies, _CALIBRATION_SCENES))

@@ -1,0 +1,106 @@
+"""The figures of docs/model-card.md.
+
+    uv run python -m benchmarks.tracer_accuracy [--model BUNDLE] [--split validation]
+
+Thresholds are chosen on the validation seeds, and reported on the test seeds. No model trains on either.
+"""
+
+import argparse
+import os
+from itertools import pairwise
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from cloudtracks import lines
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.detector import Detector, load_detector
+from cloudtracks.images import read_image
+from cloudtracks.modis import geometry
+from cloudtracks.simulate import trials
+from cloudtracks.training.data.tracks import Track, draw_mask
+from cloudtracks.training.metrics import compare, count_matches, lies_on, summarise
+
+SEEDS = {"validation": trials.VALIDATION_SEED, "test": trials.TEST_SEED}
+SCENES = 30
+
+
+def report_simulated(detector: Detector, seed: int) -> None:
+    comparisons, planted, heads, offsets, judged = [], [], [], [], []
+    for scene in trials.scenes_with_tracks(seed, SCENES):
+        found, shape = detector.detect(scene.image()), scene.kelvin.shape
+        true, predicted = (
+            [lines.resample(line.points, 1) for line in side] for side in (scene.tracks, found)
+        )
+        masks = (draw_mask(map(Track.of, side), shape) for side in (scene.tracks, found))
+        comparisons.append(compare(*masks, true, predicted))
+        judged += [(line.score, lies_on(line.points, true)) for line in found]
+        for plume, track in zip(scene.plumes, true, strict=True):
+            match = next((n for n, points in enumerate(predicted) if count_matches([track], [points])), None)
+            view = np.degrees(abs(geometry.view_zenith(track[:, 0]))).mean()
+            planted.append((match is not None, plume.strength, view, len(track)))
+            if match is not None:
+                offsets.append(np.median(KDTree(track).query(predicted[match])[0]))
+                if found[match].head_known:
+                    ends = np.linalg.norm(predicted[match][[0, -1]] - track[0], axis=1)
+                    heads.append(ends[0] < ends[1])
+    scores = summarise(comparisons)
+    print(f"{SCENES} simulated half granules, {len(planted)} tracks")
+    print("  " + ", ".join(f"{key} {scores[key]:.2f}" for key in ("track_f1", "paper_iou", "count_mae")))
+    hit, strength, view, length = np.array(planted).T
+    lines_found = sum(image.predicted_lines for image in comparisons)
+    print(f"  {hit.sum():.0f} found, in {lines_found} lines; median offset {np.median(offsets):.1f} px")
+    print(f"  head known for {len(heads)}, right for {sum(heads)}")
+    for name, values, edges in (
+        ("plume strength", strength, (0.3, 0.5, 0.9, 1.6)),
+        ("view zenith", view, (0, 30, 55, 66)),
+        ("length in px", length, (0, 60, 150, 1000)),
+    ):
+        bins = np.digitize(values, edges[1:-1])
+        shares = (
+            f"{edges[n]}-{edges[n + 1]}: {hit[bins == n].mean():.0%} of {(bins == n).sum()}" for n in range(3)
+        )
+        print(f"  recall by {name}: {'; '.join(shares)}")
+    empty = [detector.detect(scene.image()) for scene in trials.granules_without_tracks(seed, SCENES)]
+    false = [len(found) for found in empty]
+    score, real = np.array(judged + [(line.score, False) for found in empty for line in found]).T
+    for low, high in pairwise((0, 0.8, 0.95, 1)):
+        if (chosen := (score > low) & (score <= high)).any():
+            print(
+                f"  {chosen.sum()} lines scored {low}-{high}: mean {score[chosen].mean():.2f}, {real[chosen].mean():.2f} real"
+            )
+    print(f"{SCENES} simulated empty granules: {np.mean(false):.2f} false tracks each, at most {max(false)}")
+
+
+def report_real(detector: Detector, folder: Path) -> None:
+    """The labelled scene that is kept out of training. It survives only at 512 x 512, so it is blurred."""
+    image, mask = (read_image(folder / f"scene1_{part}.png") for part in ("image", "mask"))
+    image = cv2.resize(image, (1354, 2030), interpolation=cv2.INTER_CUBIC)
+    true = cv2.resize(mask[..., 0], (1354, 2030)) > 127
+    predicted = draw_mask(map(Track.of, detector.detect(image)), true.shape)
+    for half, masks in zip(
+        ("top", "bottom"), zip(np.split(true, 2), np.split(predicted, 2), strict=True), strict=True
+    ):
+        scores = summarise([compare(*masks)])
+        shown = {
+            key: scores[key] and round(scores[key], 1)
+            for key in ("paper_iou", "paper_precision", "paper_recall")
+        }
+        print(f"Real held-out scene, {half} half: {shown}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("--split", choices=SEEDS, default="test")
+    arguments = parser.parse_args()
+    detector = load_detector(Bundle.open(arguments.model))
+    report_simulated(detector, SEEDS[arguments.split])
+    if arguments.split == "test" and (data := os.environ.get("CLOUDTRACKS_TEST_DATA")):
+        report_real(detector, Path(data) / "ship-tracks" / "reduced")
+
+
+if __name__ == "__main__":
+    main()

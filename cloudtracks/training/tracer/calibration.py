@@ -1,0 +1,48 @@
+"""Turn the tracer's evidence into a probability, and set its threshold, on simulated validation scenes."""
+
+from dataclasses import asdict, replace
+from itertools import chain
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_expit
+
+from cloudtracks import lines
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.linker import Linking, link
+from cloudtracks.detect.tracer import Tracer
+from cloudtracks.progress import progress_bar
+from cloudtracks.simulate import trials
+from cloudtracks.training.metrics import lies_on
+
+_FALSE_PER_GRANULE = 0.5
+_WEAKEST = 0.25
+
+
+def calibrate(bundle: Bundle, count: int) -> Bundle:
+    """Reseal the bundle, after `count` scenes with tracks and as many granules without."""
+    tracer, linking = Tracer(bundle), Linking(min_score=_WEAKEST)
+    seed, judged, false = trials.VALIDATION_SEED, [], []
+    with progress_bar("Calibrating", 2 * count) as advance:
+        for scene in chain(
+            trials.scenes_with_tracks(seed, count), trials.granules_without_tracks(seed, count)
+        ):
+            found = link(tracer.predict(scene.image()), linking)
+            true = [lines.resample(track.points, 1) for track in scene.tracks]
+            judged += [(line.score, lies_on(line.points, true)) for line in found]
+            false += [] if true else [line.score for line in found]
+            advance(1)
+    evidence, real = np.array(judged).reshape(-1, 2).T
+    if not 0 < real.sum() < len(real):  # Too weak a model, or too few scenes, to learn anything from.
+        return bundle
+
+    def surprise(curve: np.ndarray) -> float:
+        return -log_expit((2 * real - 1) * curve[0] * (evidence - curve[1])).sum()
+
+    slope, midpoint = minimize(surprise, [10, 0.5], bounds=[(1, 50), (0, 1)]).x.round(3).tolist()
+    linking = replace(linking, score_slope=slope, score_midpoint=midpoint)
+    allowed = int(_FALSE_PER_GRANULE * count)
+    least = sorted(false + [_WEAKEST] * (allowed + 1), reverse=True)[allowed]
+    linking = replace(linking, min_score=round(max(0.5, linking.score(least)), 3))
+    manifest = bundle.manifest.model_copy(update={"parameters": asdict(linking)})
+    return Bundle.seal(bundle.folder, manifest, list(manifest.files))
