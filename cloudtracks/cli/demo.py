@@ -14,6 +14,6 @@ def demo(
     summary, planted = run_demo(out)
     print(summary)
     print(f"All of this is SIMULATED. The granules hold {planted} planted tracks.")
-    print(f"Catalogue: {out / 'catalogue'}\nMap:       {out / 'map.png'}\nOverlays:  {out / '*.overlay.jpg'}")
+    print(f"Catalogue: {out / 'catalogue'}\nMap:       {out / 'map.png'}\nOverlays:  {out / '*.overlay.png'}")
     if summary.unfinished:
         raise Exit(1)

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 def detect(
     images: Annotated[list[Path], Argument(help="Composite pictures, or folders of them.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where STEM.json and STEM.overlay.jpg go.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where STEM.json and STEM.overlay.png go.")],
     model: Annotated[Path | None, Option(metavar="BUNDLE", help="Default: the starter model.")] = None,
 ) -> None:
     """Find tracks in composite pictures, and write labelme files and overlays."""

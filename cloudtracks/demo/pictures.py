@@ -29,7 +29,7 @@ def draw_overlays(catalogue: Path, out: Path) -> None:
             Line(shapely.get_coordinates(shapely.from_wkt(t.pixels_wkt)), t.score, t.head_known) for t in own
         ]
         picture = draw_overlay(read_stored(store, granule_id).image, found, f"SIMULATED  {granule_id}")
-        write_image(out / f"{granule_id}.overlay.jpg", picture)
+        write_image(out / f"{granule_id}.overlay.png", picture)
 
 
 def draw_map(catalogue: Path, planted: list[tuple[np.ndarray, np.ndarray]], path: Path) -> None:

@@ -56,12 +56,13 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         strength = ridges.along(points)
         # A ridge fades out just beyond its track's end.
         firm = np.flatnonzero(strength >= 0.5 * np.median(strength))
-        points, strength = points[firm[0] : firm[-1] + 1], strength[firm[0] : firm[-1] + 1]
+        points = points[firm[0] : firm[-1] + 1]
         length_px = lines.length(points) * maps.STRIDE
-        # Cloud often mimics a short stretch of track, and seldom a long one.
         # In the outermost cells only one side is seen, and any edge passes for a line.
         inner = np.all((points > 1) & (points < np.array(output.shape[:0:-1]) - 2), axis=1)
-        score = linking.score(float(np.mean(strength * inner) * (1 - np.exp(-length_px / 30))))
+        likely = inner * map_coordinates(output[maps.TRACK], points.T[::-1], order=1, mode="nearest")
+        # Cloud often mimics a short stretch of track, and seldom a long one.
+        score = linking.score(float(np.sqrt(np.mean(likely**2)) * (1 - np.exp(-length_px / 25))))
         if length_px < linking.min_length_px or score < linking.min_score:
             continue
         youth = map_coordinates(output[maps.HEAD], points.T[::-1], order=1, mode="nearest")

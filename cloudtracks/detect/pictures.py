@@ -16,7 +16,7 @@ from cloudtracks.images import read_image, write_image
 from cloudtracks.lines import Line
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff"}
-_OVERLAY = ".overlay.jpg"
+_OVERLAY = ".overlay.png"
 
 
 def find_tracks(image: np.ndarray, detector: Detector) -> list[Line]:
@@ -31,7 +31,7 @@ def find_tracks(image: np.ndarray, detector: Detector) -> list[Line]:
 def detect_files(
     paths: Sequence[Path], out: Path, bundle: Bundle
 ) -> Iterator[tuple[Path, list[Line] | CloudtracksError]]:
-    """Write STEM.json and STEM.overlay.jpg for each picture, or each one in a folder.
+    """Write STEM.json and STEM.overlay.png for each picture, or each one in a folder.
 
     Yields each picture with its tracks, or with the error that stopped it.
     """

@@ -21,7 +21,7 @@ def test_demo_leaves_a_catalogue_and_pictures_marked_as_simulated(tmp_path):
     assert (result.returncode, result.stderr) == (0, "") and "SIMULATED" in result.stdout
     tracks = table(tmp_path / "catalogue", "tracks")
     assert 18 <= len(tracks) <= 26 and tracks.simulated.all()
-    assert len(list(tmp_path.glob("*.overlay.jpg"))) == 3
+    assert len(list(tmp_path.glob("*.overlay.png"))) == 3
     assert read_image(tmp_path / "map.png").std() > 10
     status = cloudtracks("status", tmp_path / "catalogue").stdout
     assert "SIMULATED" in status and "3 ok, 1 night" in status and f"Tracks:     {len(tracks)}," in status
@@ -34,7 +34,7 @@ def test_detect_traces_the_real_scene(real_data, tmp_path):
     assert oregon.followed([shape["points"] for shape in labels["shapes"]]) >= 7
     assert len(labels["shapes"]) <= 35
     assert (tmp_path / labels["imagePath"]).samefile(real_data / oregon.PICTURE)
-    assert read_image(tmp_path / "mod2002121.1920D_crop_0.overlay.jpg").shape == (1015, 1354, 3)
+    assert read_image(tmp_path / "mod2002121.1920D_crop_0.overlay.png").shape == (1015, 1354, 3)
 
 
 def test_the_real_scene_goes_from_the_archive_to_a_catalogue(real_data, archive, tmp_path):
