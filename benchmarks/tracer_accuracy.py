@@ -66,11 +66,10 @@ def report_simulated(detector: Detector, seed: int) -> None:
     empty = [detector.detect(scene.image()) for scene in trials.granules_without_tracks(seed, SCENES)]
     false = [len(found) for found in empty]
     score, real = np.array(judged + [(line.score, False) for found in empty for line in found]).T
-    for low, high in pairwise((0, 0.8, 0.95, 1)):
+    for low, high in pairwise((0, 0.8, 1)):
         if (chosen := (score > low) & (score <= high)).any():
-            print(
-                f"  {chosen.sum()} lines scored {low}-{high}: mean {score[chosen].mean():.2f}, {real[chosen].mean():.2f} real"
-            )
+            mean, share = score[chosen].mean(), real[chosen].mean()
+            print(f"  {chosen.sum()} lines scored {low}-{high}: mean {mean:.2f}, {share:.2f} real")
     print(f"{SCENES} simulated empty granules: {np.mean(false):.2f} false tracks each, at most {max(false)}")
 
 

@@ -30,7 +30,7 @@ def fractal(
     while scale >= smallest_km:
         size = (int(shape[1] / scale) + 3, int(shape[0] / scale) + 3)
         field = cv2.resize(field, size, interpolation=cv2.INTER_CUBIC)
-        field += weight * rng.standard_normal(field.shape, dtype=np.float32)
+        field = field + weight * rng.standard_normal(field.shape, dtype=np.float32)
         scale, weight, power = scale / 2, weight * fade, power + weight**2
     return cv2.resize(field * float(1.15 / np.sqrt(power)), shape[::-1], interpolation=cv2.INTER_CUBIC)
 

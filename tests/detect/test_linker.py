@@ -65,3 +65,9 @@ def test_a_closed_ring_ends():
     angle = np.linspace(0, 2 * np.pi, 200)
     (line,) = link(draw_maps([200 + 100 * np.column_stack([np.cos(angle), np.sin(angle)])], SHAPE), Linking())
     assert lines.length(line.points) == pytest.approx(628, rel=0.1)
+
+
+def test_zoom_parts_close_lines_and_reports_them_unzoomed():
+    tracks = [np.array([(10.0, y), (90, y)]) for y in (40, 45)]
+    found = link(draw_maps([(track + 0.5) * 4 - 0.5 for track in tracks], SHAPE), Linking(zoom=4))
+    assert sorted(line.points[:, 1].mean() for line in found) == pytest.approx([40, 45], abs=0.2)
