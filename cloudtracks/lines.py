@@ -49,4 +49,5 @@ def tangents(points: np.ndarray) -> np.ndarray:
 
 def runs(flags: np.ndarray) -> np.ndarray:
     """(start, stop) of each run of true values."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+    padded = np.concatenate([[False], flags, [False]])
+    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)

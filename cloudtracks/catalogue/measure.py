@@ -57,7 +57,7 @@ def _measure_track(scene: Scene, sections: Sections, parts: list[lines.Line]) ->
     pieces = shapely.get_parts([split_line(*part) for part in located])
     head, tail = located[0][:, 0].tolist(), located[-1][:, -1].tolist()
 
-    dense = [lines.resample(part.points, 2) for part in parts]
+    dense = [lines.resample(part.points, 3) for part in parts]
     points = np.concatenate(dense)
     ground = swath.locate(*points.T)
     along = lines.distances(ground.T)

@@ -24,7 +24,7 @@ class Sections:
         )
 
     def measure(self, points: np.ndarray, tangents: np.ndarray) -> dict[str, float | None]:
-        """`points` lie about 2 px apart along one track."""
+        """`points` lie about 3 px apart along one track."""
         row, column, usable = self._pixels(points, tangents)
         values = [
             channel.levels[row, column] * channel.scale + channel.offset for channel in self._scene.channels

@@ -16,9 +16,9 @@ from cloudtracks.images import COLOURS
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.names import GranuleName
 
-_CHUNK_ROWS = 1020
-# Rounding to 1/2048 of a degree (54 m) clears the low bits, which would not compress.
-_POSITION_STEPS = 2048
+_CHUNK_ROWS = 2040
+# Adding this to a float32 rounds it to 1/2048 of a degree (54 m). The lower bits would not compress.
+_ROUNDING = 6144
 
 
 def store_scene(store: CompositeStore, scene: Scene) -> None:
@@ -59,7 +59,10 @@ def _write_group(folder: Path, scene: Scene) -> None:
             dimension_names=dimensions,
             attributes=attributes,
             fill_value=np.nan if data.dtype.kind == "f" else 0,
-            compressors=[BloscCodec(cname="lz4", shuffle=shuffle), Crc32cCodec()],
+            compressors=[
+                BloscCodec(cname="lz4", clevel=1 if data.itemsize == 1 else 5, shuffle=shuffle),
+                Crc32cCodec(),
+            ],
             config={"write_empty_chunks": True},
         )
 
@@ -79,7 +82,7 @@ def _write_group(folder: Path, scene: Scene) -> None:
             **located,
         )
     for name, degrees, side in zip(("lon", "lat"), scene.swath.pixels, ("east", "north"), strict=True):
-        put(name, np.rint(degrees * _POSITION_STEPS) / _POSITION_STEPS, pixels, units=f"degrees_{side}")
+        put(name, degrees + _ROUNDING - _ROUNDING, pixels, units=f"degrees_{side}")
     for field in fields(Swath):
         put(f"tie_{field.name}", getattr(scene.swath, field.name), ("tie_y", "tie_x"), units="degrees")
     with warnings.catch_warnings(action="ignore"):  # Zarr notes that this is an extension. xarray expects it.

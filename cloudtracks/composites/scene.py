@@ -29,6 +29,7 @@ LOW_CLOUD_MIN_REFLECTANCE = 20.0
 LOW_CLOUD_MIN_KELVIN = 268.0
 
 _BLOCK_ROWS = 40
+_COS_SUNLIT = float(np.cos(np.radians(MAX_SOLAR_ZENITH)))
 
 
 class Flag(IntFlag):
@@ -90,7 +91,7 @@ def read_scene(granule: L1B, recipe: str) -> Scene:
     composite = _composite(fields, recipe)
     flags = _flags(fields, composite.bad)
     if not (flags & np.uint8(Flag.VALID)).any():
-        if ((flags & np.uint8(Flag.OCEAN) > 0) & (fields.solar_zenith < MAX_SOLAR_ZENITH)).any():
+        if ((flags & np.uint8(Flag.OCEAN) > 0) & (fields.cos_zenith > _COS_SUNLIT)).any():
             raise GranuleError(f"{granule.path.name} has no good data over its sunlit ocean.")
         raise GranuleSkipped(f"{granule.path.name} has no sunlit ocean.")
     channels = [StoredChannel.of(channel) for channel in composite.channels]
@@ -117,9 +118,11 @@ def _flags(fields: Fields, bad: np.ndarray) -> np.ndarray:
     blocks = [slice(row, row + _BLOCK_ROWS) for row in range(0, len(lon), _BLOCK_ROWS)]
     ocean = np.concatenate([is_ocean(lon[block], lat[block]) for block in blocks])
     gap = large_gaps(bad)
-    valid = ocean & ~gap & (fields.solar_zenith < MAX_SOLAR_ZENITH)
+    valid = ocean & ~gap & (fields.cos_zenith > _COS_SUNLIT)
     low_cloud = (
         valid & (fields.visible > LOW_CLOUD_MIN_REFLECTANCE) & (fields.kelvin31 > LOW_CLOUD_MIN_KELVIN)
     )
-    masks = zip(Flag, (bad, gap, ocean, valid, low_cloud), strict=True)
-    return np.bitwise_or.reduce([mask.view(np.uint8) * np.uint8(flag) for flag, mask in masks])
+    flags = np.zeros(bad.shape, np.uint8)
+    for flag, mask in zip(Flag, (bad, gap, ocean, valid, low_cloud), strict=True):
+        flags |= mask.view(np.uint8) * np.uint8(flag)
+    return flags

@@ -7,7 +7,7 @@ format, descriptors give each (tag, reference) element's place, and a table list
 import math
 import struct
 from functools import cached_property
-from typing import BinaryIO
+from mmap import mmap
 
 import deflate
 import numpy as np
@@ -26,7 +26,7 @@ class OtherLayout(Exception):
 
 
 class ChunkReader:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: mmap) -> None:
         self._file = file
         self._whole: dict[int, np.ndarray] = {}
 
@@ -120,7 +120,6 @@ class ChunkReader:
     def _read(self, offset: int, length: int) -> bytes:
         if offset < 0 or not 0 <= length <= _MAX_ELEMENT_BYTES:
             raise OtherLayout
-        self._file.seek(offset)
-        if len(data := self._file.read(length)) < length:
+        if len(data := self._file[offset : offset + length]) < length:
             raise ValueError("it ends too soon")
         return data

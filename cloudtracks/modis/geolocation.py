@@ -22,7 +22,8 @@ _MIDDLE = (ROWS_PER_SCAN - 1) / 2
 def unit_vectors(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     """x, y and z along a new first axis."""
     lon, lat = np.radians(lon, dtype=float), np.radians(lat, dtype=float)
-    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    level = np.cos(lat)
+    return np.stack([level * np.cos(lon), level * np.sin(lon), np.sin(lat)])
 
 
 def lon_lat(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,9 +45,8 @@ def _fill_columns(ties: np.ndarray) -> np.ndarray:
 def _fill_rows(first: np.ndarray, step: np.ndarray) -> np.ndarray:
     """Each scan from its own two tie rows, because neighbouring scans overlap."""
     share = (np.arange(ROWS_PER_SCAN, dtype=np.float32)[:, None] - TIE_START) / TIE_STEP
-    filled = step[:, None] * share
-    filled += first[:, None]
-    return filled.reshape(-1, COLUMNS)
+    weights = np.column_stack([np.ones_like(share), share])
+    return (weights @ np.stack([first, step], axis=1)).reshape(-1, COLUMNS)
 
 
 def fill_pixels(ties: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Read MOD021KM and MYD021KM files (HDF4)."""
 
+import mmap
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -162,8 +163,8 @@ def open_l1b(path: Path) -> Iterator[L1B]:
     except HDF4Error as error:
         raise GranuleError(f"{path.name} is truncated or damaged ({error}). Download it again.") from error
     try:
-        with path.open("rb", buffering=0) as raw:
-            yield L1B(path, file, ChunkReader(raw))
+        with path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+            yield L1B(path, file, ChunkReader(mapped))
     except (HDF4Error, ValueError) as error:
         raise GranuleError(f"{path.name} is damaged inside ({error}). Download it again.") from error
     finally:

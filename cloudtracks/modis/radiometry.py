@@ -1,9 +1,13 @@
 """From radiance to temperature and reflectance, with the constants and conventions that satpy uses."""
 
+import cv2
 import numpy as np
 
 from cloudtracks.modis.names import Platform
 
+COS_DUSK = float(np.cos(np.radians(88)))
+
+_COS_LOWEST = float(np.cos(np.radians(85)))
 _H, _C, _K = 6.6260755e-34, 2.9979246e8, 1.380658e-23
 _C1, _C2 = 2 * _H * _C**2, _H * _C / _K
 
@@ -53,17 +57,26 @@ def band20_emission(platform: Platform, kelvin: np.ndarray) -> np.ndarray:
 
 def band20_sunlight(platform: Platform, cos_zenith: np.ndarray) -> np.ndarray:
     """What a white surface reflects within band 20 (W/m2/sr). The sun is held above 85°."""
-    return np.maximum(cos_zenith, float(np.cos(np.radians(85)))) * (_BAND_20[platform][2] / np.pi)
+    white = _BAND_20[platform][2] / np.pi
+    sunlight = cos_zenith * white
+    sunlight[cos_zenith < _COS_LOWEST] = _COS_LOWEST * white
+    return sunlight
 
 
 def co2_transmission(kelvin31: np.ndarray, kelvin33: np.ndarray) -> np.ndarray:
     """The share of band 20's emission that carbon dioxide lets through (Rosenfeld's formula)."""
-    return np.square(np.square(0.75 + 0.25 * kelvin33 / kelvin31))
+    share = cv2.divide(kelvin33, kelvin31, scale=0.25)
+    share += 0.75
+    share *= share
+    share *= share
+    return share
 
 
-def sun_correction(zenith: np.ndarray, cos_zenith: np.ndarray) -> np.ndarray:
-    """1 / cos(zenith) up to 88°, fading to nothing at 95°."""
-    factor = 1 / cos_zenith
-    if (low := zenith > 88).any():
-        factor[low] = np.maximum(1 - np.log2(1 + (zenith[low] - 88) / 7), 0) / np.cos(np.radians(88))
-    return factor
+def correct_for_sun(reflectance: np.ndarray, cos_zenith: np.ndarray) -> None:
+    """Divide by cos(zenith), in place. Beyond 88° the correction fades, to nothing at 95°."""
+    if not cos_zenith.min() > COS_DUSK:
+        low = cos_zenith <= COS_DUSK
+        beyond = np.degrees(np.arccos(cos_zenith[low].clip(-1))) - 88
+        reflectance[low] *= np.maximum(1 - np.log2(1 + beyond / 7), 0)
+        cos_zenith = np.maximum(cos_zenith, COS_DUSK)
+    reflectance /= cos_zenith

@@ -15,7 +15,6 @@ from cloudtracks.modis.sun import towards_sun
 DEFAULT_RECIPE = "day-microphysics"
 RECIPES = (DEFAULT_RECIPE, "day-microphysics-fixed", "paper")
 
-_DUSK = float(np.cos(np.radians(88)))
 _FIXED_STRETCH = ((2.0, 78.8), (1.8, 22.0), (236.6, 300.8))
 
 
@@ -48,12 +47,8 @@ class Fields:
         self.granule = granule
 
     @cached_property
-    def solar_zenith(self) -> np.ndarray:
-        return fill_pixels(self.granule.swath.solar_zenith)
-
-    @cached_property
     def cos_zenith(self) -> np.ndarray:
-        return np.cos(self.solar_zenith * (np.pi / 180))
+        return fill_pixels(np.cos(np.radians(self.granule.swath.solar_zenith)))
 
     @cached_property
     def visible(self) -> np.ndarray:
@@ -61,7 +56,7 @@ class Fields:
         reflectance = self.granule.band("2").values()
         if (gaps := np.isnan(reflectance)).any():
             np.copyto(reflectance, self.granule.band("1").values(), where=gaps)
-        reflectance *= radiometry.sun_correction(self.solar_zenith, self.cos_zenith)
+        radiometry.correct_for_sun(reflectance, self.cos_zenith)
         return reflectance
 
     @cached_property
@@ -92,8 +87,8 @@ class Fields:
         def share(cos_zenith: np.ndarray) -> np.ndarray:
             available = radiometry.band20_sunlight(platform, cos_zenith)
             available -= emitted
-            available[(available < 0.005) | (cos_zenith < _DUSK)] = np.nan
-            return cv2.divide(reflected, available, scale=100)
+            available[(available < 0.005) | (cos_zenith < radiometry.COS_DUSK)] = np.nan
+            return cv2.divide(reflected, available, available, scale=100)
 
         swath = self.granule.swath
         at_start = np.tensordot(towards_sun(self.granule.name.start), swath.vectors, 1)
@@ -131,7 +126,7 @@ def build_composite(fields: Fields, recipe: str) -> Composite:
 
 def share_gaps(planes: list[np.ndarray]) -> np.ndarray:
     """Make a gap in any plane a gap in all of them, and return where the gaps are."""
-    bad = ~np.isfinite(sum(planes[1:], planes[0]))
+    bad = ~np.logical_and.reduce([np.isfinite(plane) for plane in planes])
     if bad.any():
         for plane in planes:
             plane[bad] = np.nan

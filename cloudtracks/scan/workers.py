@@ -21,6 +21,7 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
     "MALLOC_ARENA_MAX": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     # loky restarts a worker that has grown by 300 MB, which the first granule alone does.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",
 }
