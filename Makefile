@@ -1,5 +1,6 @@
 # Needs git, make and some Python 3. uv supplies Python 3.12 and the packages.
-UV ?= $(or $(shell command -v uv 2>/dev/null),$(CURDIR)/.tools/bin/uv)
+# Asked to run, not just looked for: a version manager's shim can be there without it.
+UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo "$(CURDIR)/.tools/bin/uv")
 # Inexact, so that extras which you have installed stay.
 RUN = "$(UV)" run --inexact
 
