@@ -1,8 +1,8 @@
 """The tracer against a U-Net with contours and SOLOv2, on the same data with the same CPU time.
 
-    uv run --extra mmdet python -m benchmarks.head_to_head simulated
-    uv run --extra mmdet python -m benchmarks.head_to_head contrails --data FOLDER
+    uv run --extra mmdet python -m benchmarks.head_to_head FOLDER
 
+FOLDER has labelme files in train/, val/ and test/. The sizes suit the contrail set's 355 x 235 images.
 The baselines start from ImageNet and the tracer from nothing. Checkpoints and thresholds are chosen on
 validation, and the test split is scored once.
 """
@@ -16,25 +16,16 @@ import torch
 
 from cloudtracks.benchmark.prepare import Prepared, prepare
 from cloudtracks.benchmark.settings import DataSettings
-from cloudtracks.simulate.release import simulate_release
 from cloudtracks.training.execute import execute, make_job
 from cloudtracks.training.families.learner import make_learner
 from cloudtracks.training.loop import Stepper
 from cloudtracks.training.settings import ModelSettings
 
 _ADAM = {"optimiser": "adam", "learning_rate": 1e-3}
-# On simulated scenes each baseline has about its scale in the paper. Contrails lie close, so all look closer.
-MODELS: dict[str, dict[str, dict]] = {
-    "simulated": {
-        "tracer-scratch": {"size": 128},
-        "unet-resnet18": _ADAM | {"size": 256},
-        "solov2-resnet18": _ADAM | {"size": 288, "learning_rate": 5e-4},
-    },
-    "contrails": {
-        "tracer-scratch": {"size": 160, "zoom": 3},
-        "unet-resnet18": _ADAM | {"size": 320},
-        "solov2-resnet18": _ADAM | {"size": 320, "learning_rate": 5e-4},
-    },
+MODELS: dict[str, dict] = {
+    "tracer-scratch": {"size": 160, "zoom": 3},
+    "unet-resnet18": _ADAM | {"size": 320},
+    "solov2-resnet18": _ADAM | {"size": 320, "learning_rate": 5e-4},
 }
 
 
@@ -50,21 +41,16 @@ def steps_within(seconds: float, model: ModelSettings, prepared: Prepared, memo:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenes", choices=MODELS)
-    parser.add_argument("--data", type=Path, help="labelme files in train/, val/ and test/")
-    parser.add_argument("--minutes", type=float, default=6)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--out", type=Path, default=Path("runs/head-to-head"))
     arguments = parser.parse_args()
-    out, data = arguments.out / arguments.scenes, arguments.data
-    if arguments.scenes == "simulated":
-        data = arguments.out / "scenes"
-        for seed, (split, count) in enumerate((("train", 300), ("val", 25), ("test", 60))):
-            simulate_release(data / split, count, (384, 512), seed, most=10)
+    out, data = arguments.out, arguments.data
     prepared = prepare(DataSettings(out=out, recipe="day-microphysics"), data, out.absolute())
     print(prepared.markdown(beside_paper=False))
 
     torch.set_num_threads(1)
-    for name, changes in MODELS[arguments.scenes].items():
+    for name, changes in MODELS.items():
         steps = steps_within(
             60 * arguments.minutes, ModelSettings.named(name, **changes), prepared, out / name
         )

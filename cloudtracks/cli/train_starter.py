@@ -8,7 +8,7 @@ from cloudtracks.errors import needs_extra
 
 def train_starter(
     out: Annotated[Path, Option(metavar="BUNDLE", help="The bundle to write. A rerun resumes.")],
-    steps: Annotated[int, Option(min=1, help="Steps of 8 crops.")] = 12000,
+    steps: Annotated[int, Option(min=1, help="Steps of 8 crops; a second stage adds a quarter.")] = 12000,
     skies: Annotated[int, Option(min=1, help="Simulated backgrounds, 3.4 MB each in memory.")] = 400,
     seed: Annotated[int, Option(min=0)] = 0,
     background: Annotated[

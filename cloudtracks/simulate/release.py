@@ -20,11 +20,11 @@ from cloudtracks.simulate.window import Window
 
 
 def simulate_release(
-    folder: Path, count: int, shape: tuple[int, int] = (2030, COLUMNS), seed: int = 0, most: int = 0
+    folder: Path, count: int, shape: tuple[int, int] = (2030, COLUMNS), seed: int = 0
 ) -> Path:
     """Write images/ and jsons/ for `count` scenes, two a day, of which every fifth has no tracks."""
     window = Window(shape[0], shape[1], first_column=(COLUMNS - shape[1]) // 2)
-    most = most or max(3, shape[0] // 150)
+    most = max(3, shape[0] // 150)
     with progress_bar("Simulating scenes", count) as advance:
         for number in range(count):
             day = date(2010, 1, 1) + timedelta(number // 2)

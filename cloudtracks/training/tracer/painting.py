@@ -22,9 +22,12 @@ _PLAIN, _INVISIBLE = 1.15, 0.55
 
 @dataclass(frozen=True)
 class Painter:
+    """`bold` adds glaring tracks and large gaps, which a network takes for other cloud and for lines."""
+
     simulated: Sequence[Background]
     real: Sequence[Background]
     side: int = 224
+    bold: bool = False
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A uint8 image, its target maps, and the cells that count in the loss."""
@@ -46,9 +49,12 @@ class Painter:
         gain = log_uniform(rng, 0.2, 0.8) * max(1.0, float(np.median(clutter[::8, ::8])) / 0.05)
         gain *= rng.uniform(1.5, 4) if rng.random() < 0.08 else 1
         fills = rng.random() < 0.3
+        if glaring := self.bold and rng.random() < 0.35:
+            gain, fills = gain * rng.uniform(1.5, 5), rng.random() < 0.7
+        gap = _random_gap(rng, self.side) if self.bold and rng.random() < 0.1 else np.zeros(total.shape, bool)
         shows = np.maximum(low_cloud, 0.8 * ramp(image[..., 2], 0.3, 0.5)) if fills else low_cloud
         # Polluted cloud is already near the top of the stretch, and has few large droplets left to shrink.
-        response = gain * shows * (1.06 - image[..., 1]) ** rng.uniform(0.4, 1)
+        response = gain * shows * (1.06 - image[..., 1]) ** rng.uniform(0.4, 1) * ~gap
         grain = np.exp(rng.uniform(0, 0.3) * fractal(rng, total.shape, rng.uniform(2.5, 6), 1.2))
         for plume in plumes:
             aerosol = window.observe(render(rng, plume, window)) * grain
@@ -62,6 +68,10 @@ class Painter:
             cv2.polylines(unsure, pieces, False, 255, 13)
 
         lift = total * response
+        if glaring:  # The stretch saturates, and thicker cloud is colder.
+            ceiling = np.maximum(rng.uniform(0.7, 1.3) - image[..., 1], 0.15)
+            lift = ceiling * np.tanh(lift / ceiling)
+            image[..., 2] *= 1 - lift.clip(0, 1) * rng.uniform(0, 0.6)
         image[..., 1] += lift
         reddening = rng.uniform(-0.05, 0.45) if rng.random() < 0.75 else rng.uniform(0.45, 1.4)
         image[..., 0] += lift * (reddening + (1 - low_cloud) * rng.uniform(0.4, 1.2)) * (1.2 - image[..., 0])
@@ -70,7 +80,7 @@ class Painter:
         target = draw_maps(tracks, total.shape, from_head)
         counted = cv2.resize(unsure, target.shape[:0:-1], interpolation=cv2.INTER_AREA) < 64
         counted |= target[maps.TRACK] > 0.5
-        return _degrade(rng, image), target, counted.astype(np.float32)
+        return _degrade(rng, image) * ~gap[..., None], target, counted.astype(np.float32)
 
     def _crop(self, rng: np.random.Generator) -> tuple[Window, np.ndarray]:
         """Flips keep the scan pattern valid, and a turn would not."""
@@ -99,6 +109,14 @@ def _susceptibility(layers: np.ndarray) -> float:
 
 def _anywhere(rng: np.random.Generator, window: Window) -> np.ndarray:
     return window.origin_km + rng.uniform(0.05, 0.95, 2) * window.ground_shape[::-1]
+
+
+def _random_gap(rng: np.random.Generator, side: int) -> np.ndarray:
+    """Missing data beyond a straight edge, which is often a row or a column."""
+    angle = rng.choice([rng.uniform(0, 2 * np.pi), rng.integers(4) * np.pi / 2])
+    y, x = np.ogrid[-side // 2 : side // 2, -side // 2 : side // 2]
+    distance = x * np.cos(angle) + y * np.sin(angle) - rng.uniform(-20, 90)
+    return (distance > 0) & (distance < rng.choice([10, 30, 400, 400]))
 
 
 def _traffic(rng: np.random.Generator, window: Window) -> list[Plume]:
