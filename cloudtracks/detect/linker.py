@@ -53,14 +53,13 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
     found = []
     for chain in _chain(pieces, _bridges(pieces, ridges, linking)):
         points = lines.smooth(lines.resample(chain, 0.5), 4)
-        strength = ridges.along(points)
-        # A ridge fades out just beyond its track's end.
-        firm = np.flatnonzero(strength >= 0.5 * np.median(strength))
-        points = points[firm[0] : firm[-1] + 1]
+        likely = map_coordinates(output[maps.TRACK], points.T[::-1], order=1, mode="nearest")
+        firm = _firm_stretch(likely)
+        points, likely = points[firm], likely[firm]
         length_px = lines.length(points) * maps.STRIDE
         # In the outermost cells only one side is seen, and any edge passes for a line.
         inner = np.all((points > 1) & (points < np.array(output.shape[:0:-1]) - 2), axis=1)
-        likely = inner * map_coordinates(output[maps.TRACK], points.T[::-1], order=1, mode="nearest")
+        likely *= inner
         # Cloud often mimics a short stretch of track, and seldom a long one.
         score = linking.score(float(np.sqrt(np.mean(likely**2)) * (1 - np.exp(-length_px / 25))))
         if length_px < linking.min_length_px or score < linking.min_score:
@@ -70,6 +69,13 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         points = lines.resample(maps.to_pixels(points if lead >= 0 else points[::-1]), maps.STRIDE)
         found.append(lines.Line((points + 0.5) / linking.zoom - 0.5, score, abs(lead) >= linking.head_margin))
     return sorted(found, key=lambda line: -line.score)
+
+
+def _firm_stretch(likely: np.ndarray) -> slice:
+    """Leave off where a ridge fades out, and doubtful continuations that would sink a good line's score."""
+    gain = np.concatenate([[0], np.cumsum(likely - 0.3 * likely.max())])
+    stop = int(np.argmax(gain - np.minimum.accumulate(gain)))
+    return slice(int(np.argmin(gain[: stop + 1])), max(stop, 1))
 
 
 def _open_forks(pieces: list[np.ndarray]) -> list[np.ndarray]:

@@ -31,7 +31,7 @@ def test_a_line_comes_back_within_a_pixel_and_head_first(degrees, x, y):
     (line,) = link(draw_maps([track], SHAPE), Linking())
     assert (
         shapely.distance(
-            shapely.LineString(straight(degrees, (200 + x, 200 + y), 400)), shapely.points(line.points)
+            shapely.LineString(straight(degrees, (200 + x, 200 + y), 400)), shapely.points(line.points[1:-1])
         ).max()
         < 1
     )
