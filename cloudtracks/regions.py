@@ -83,7 +83,7 @@ def split_polygon(lon: ArrayLike, lat: ArrayLike) -> Area:
 
 def great_circle_polygon(lon: ArrayLike, lat: ArrayLike) -> Area:
     """As `split_polygon`, for a few corners joined by great circles, which is how CMR gives footprints."""
-    lon, lat = np.radians(lon), np.radians(lat)
+    lon, lat = np.radians(np.asarray(lon, float)), np.radians(np.asarray(lat, float))
     corners = np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
     share = np.linspace(0, 1, 16, endpoint=False)[:, None]
     chords = corners[:, None] * (1 - share) + np.roll(corners, -1, axis=0)[:, None] * share

@@ -32,7 +32,7 @@ class ChunkReader:
 
     def read(self, reference: int, shape: list[int], dtype: type, band: int | None = None) -> np.ndarray:
         """The array with this reference, or one band of it. Damage raises ValueError."""
-        stored = np.dtype(dtype).newbyteorder(">")
+        stored: np.dtype = np.dtype(dtype).newbyteorder(">")
         try:
             members = dict(struct.iter_unpack(">HH", self._element(_ARRAY_GROUP, reference)))
             header = self._element(_ARRAY_DATA | _SPECIAL, members[_ARRAY_DATA])

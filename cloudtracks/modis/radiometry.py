@@ -65,7 +65,7 @@ def band20_sunlight(platform: Platform, cos_zenith: np.ndarray) -> np.ndarray:
 
 def co2_transmission(kelvin31: np.ndarray, kelvin33: np.ndarray) -> np.ndarray:
     """The share of band 20's emission that carbon dioxide lets through (Rosenfeld's formula)."""
-    share = cv2.divide(kelvin33, kelvin31, scale=0.25)
+    share: np.ndarray = cv2.divide(kelvin33, kelvin31, scale=0.25)
     share += 0.75
     share *= share
     share *= share

@@ -55,7 +55,7 @@ class Painter:
         shows = np.maximum(low_cloud, 0.8 * ramp(image[..., 2], 0.3, 0.5)) if fills else low_cloud
         # Polluted cloud is already near the top of the stretch, and has few large droplets left to shrink.
         response = gain * shows * (1.06 - image[..., 1]) ** rng.uniform(0.4, 1) * ~gap
-        grain = np.exp(rng.uniform(0, 0.3) * fractal(rng, total.shape, rng.uniform(2.5, 6), 1.2))
+        grain = np.exp(rng.uniform(0, 0.3) * fractal(rng, (self.side, self.side), rng.uniform(2.5, 6), 1.2))
         for plume in plumes:
             aerosol = window.observe(render(rng, plume, window)) * grain
             total = np.hypot(total, aerosol)
@@ -77,7 +77,7 @@ class Painter:
         image[..., 0] += lift * (reddening + (1 - low_cloud) * rng.uniform(0.4, 1.2)) * (1.2 - image[..., 0])
         image[..., 2] -= lift * (rng.uniform(-0.03, 0.08) + (1 - low_cloud) * rng.uniform(0, 0.4))
 
-        target = draw_maps(tracks, total.shape, from_head)
+        target = draw_maps(tracks, (self.side, self.side), from_head)
         counted = cv2.resize(unsure, target.shape[:0:-1], interpolation=cv2.INTER_AREA) < 64
         counted |= target[maps.TRACK] > 0.5
         return _degrade(rng, image) * ~gap[..., None], target, counted.astype(np.float32)
