@@ -16,7 +16,7 @@ test: uv
 	$(RUN) --group test pytest -n 2
 
 test-all: uv
-	$(RUN) --all-extras --group test --group benchmark pytest -n 2 $(TESTS)
+	$(RUN) --all-extras --group test pytest -n 2 $(TESTS)
 
 lint: uv
 	$(RUN) --all-extras --group lint ruff check .
@@ -25,7 +25,7 @@ lint: uv
 	$(RUN) --all-extras --group lint lint-imports
 
 benchmark: uv
-	$(RUN) --extra satpy --extra train --group benchmark python -m benchmarks.scan_speed $(ARGS)
+	$(RUN) --extra satpy --extra train python -m benchmarks.scan_speed $(ARGS)
 
 uv:
 	@"$(UV)" --version >/dev/null 2>&1 || python3 scripts/get_uv.py .tools

@@ -43,8 +43,12 @@ def smooth(points: np.ndarray, passes: int) -> np.ndarray:
 
 def tangents(points: np.ndarray) -> np.ndarray:
     """Unit direction at each point."""
-    steps = np.gradient(points, axis=0)
-    return steps / np.maximum(np.linalg.norm(steps, axis=1, keepdims=True), 1e-12)
+    return unit(np.gradient(points, axis=0))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Each row at length 1. A zero row stays zero."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
 def runs(flags: np.ndarray) -> np.ndarray:

@@ -49,8 +49,7 @@ def _tips(line: Line) -> np.ndarray:
     """The position and outward direction of the start and of the end."""
     points = lines.resample(line.points, 1)
     ends = np.array([points[:_TIP_PX][[0, -1]], points[::-1][:_TIP_PX][[0, -1]]])
-    outward = ends[:, 0] - ends[:, 1]
-    return np.hstack([ends[:, 0], outward / np.maximum(np.linalg.norm(outward, axis=1, keepdims=True), 1e-9)])
+    return np.hstack([ends[:, 0], lines.unit(ends[:, 0] - ends[:, 1])])
 
 
 def _straightest(

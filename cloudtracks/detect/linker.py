@@ -88,7 +88,7 @@ def _open_forks(pieces: list[np.ndarray]) -> list[np.ndarray]:
     tree, kept = KDTree(points), np.ones(len(points), bool)
     for index, piece in enumerate(pieces):
         for tip in (piece[:_END_CELLS], piece[::-1][:_END_CELLS]):
-            outward = _unit(tip[:1] - tip[-1:])[0]
+            outward = lines.unit(tip[:1] - tip[-1:])[0]
             for at in tree.query(tip[0] + 2 * outward, 8, distance_upper_bound=2.5)[1]:
                 if at < len(points) and owner[at] != index and abs(course[at] @ outward) > 0.6:
                     place, length = at - first[owner[at]], len(pieces[owner[at]])
@@ -107,10 +107,10 @@ def _bridges(pieces: list[np.ndarray], ridges: Ridges, linking: Linking) -> dict
         return {}
     tips = [tip[:_END_CELLS] for piece in pieces for tip in (piece, piece[::-1])]
     position = np.array([tip[0] for tip in tips])
-    outward = _unit(np.array([tip[0] - tip[-1] for tip in tips]))
+    outward = lines.unit(np.array([tip[0] - tip[-1] for tip in tips]))
     a, b = KDTree(position).query_pairs(_LONGEST_BRIDGE_CELLS, output_type="ndarray").T
 
-    chord, course = position[b] - position[a], _unit(outward[a] - outward[b])
+    chord, course = position[b] - position[a], lines.unit(outward[a] - outward[b])
     span = np.linalg.norm(chord, axis=1)
     ahead = np.sum(chord * course, axis=1)
     aside = chord[:, 0] * course[:, 1] - chord[:, 1] * course[:, 0]
@@ -153,7 +153,3 @@ def _chain(pieces: list[np.ndarray], joined: dict[int, int]) -> list[np.ndarray]
             end = joined.get(end ^ 1)
         chains.append(np.concatenate(parts))
     return chains
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)

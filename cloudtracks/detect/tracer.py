@@ -1,5 +1,7 @@
 """The tracer: a small network that maps tracks and their orientations, and a linker that follows them."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -12,6 +14,15 @@ from cloudtracks.lines import Line
 
 # A granule is one tile. Larger images go in tiles that overlap by more than the network can see.
 _TILE, _HALO = 2048, 256
+
+
+def predict_maps(image: np.ndarray, network: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Pad an image to the sides that the network takes, run it, and cut the padding off its maps."""
+    rows, columns = image.shape[:2]
+    below, right = (-side % maps.SIDE_MULTIPLE for side in (rows, columns))
+    padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REFLECT)
+    planes = np.stack(cv2.split(padded), dtype=np.float32)
+    return network(planes[None])[0, :, : -(-rows // maps.STRIDE), : -(-columns // maps.STRIDE)]
 
 
 class Tracer:
@@ -32,12 +43,7 @@ class Tracer:
         for axis in (0, 1):
             if image.shape[axis] > _TILE + 2 * _HALO:
                 return self._predict_in_strips(image, axis)
-        rows, columns = image.shape[:2]
-        below, right = (-side % maps.SIDE_MULTIPLE for side in (rows, columns))
-        padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REFLECT)
-        planes = np.stack(cv2.split(padded), dtype=np.float32)
-        (output,) = self._network.run(None, {"image": planes[None]})
-        return output[0, :, : -(-rows // maps.STRIDE), : -(-columns // maps.STRIDE)]
+        return predict_maps(image, lambda planes: self._network.run(None, {"image": planes})[0])
 
     def _predict_in_strips(self, image: np.ndarray, axis: int) -> np.ndarray:
         strips = []

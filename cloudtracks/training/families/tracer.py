@@ -14,6 +14,7 @@ from cloudtracks.detect import maps
 from cloudtracks.detect.bundle import WEIGHTS, Bundle
 from cloudtracks.detect.linker import Linking, link
 from cloudtracks.detect.perfect import draw_maps
+from cloudtracks.detect.tracer import predict_maps
 from cloudtracks.training.data.examples import Example
 from cloudtracks.training.data.tracks import Track, draw_mask
 from cloudtracks.training.families.learner import Learner, Prediction
@@ -76,11 +77,7 @@ class TracerLearner(Learner):
         return min(step / min(100, steps / 10), 1, (steps + 1 - step) / (0.7 * steps))
 
     def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
-        image = self._linking.enlarge(piece)
-        padding = [(0, -side % maps.SIDE_MULTIPLE) for side in image.shape[:2]]
-        planes = np.pad(image.transpose(2, 0, 1), [(0, 0), *padding], "symmetric").astype(np.float32)
-        rows, columns = (-(-side // maps.STRIDE) for side in image.shape[:2])
-        output = np.ascontiguousarray(self.forward(planes[None])[0, :, :rows, :columns])
+        output = np.ascontiguousarray(predict_maps(self._linking.enlarge(piece), self.forward))
         found = link(output, Linking(**self.parameters(min(thresholds))))
         kept = ([line for line in found if line.score >= threshold] for threshold in thresholds)
         return [
