@@ -13,7 +13,7 @@ demo: uv
 	$(RUN) cloudtracks demo --out demo
 
 test: uv
-	$(RUN) --group test pytest -n 2
+	$(RUN) --group test pytest -n 2 -m "not slow"
 
 test-all: uv
 	$(RUN) --all-extras --group test pytest -n 2 $(TESTS)

@@ -1,8 +1,8 @@
 """The tracer against a U-Net with contours and SOLOv2, on the same data with the same CPU time.
 
-    uv run --extra mmdet python -m benchmarks.head_to_head FOLDER
+    uv run --extra mmdet python -m benchmarks.head_to_head FOLDER --sizes contrails
 
-FOLDER has labelme files in train/, val/ and test/. The sizes suit the contrail set's 355 x 235 images.
+FOLDER has labelme files in train/, val/ and test/. --sizes names the set that the input sizes suit.
 The baselines start from ImageNet and the tracer from nothing. Checkpoints and thresholds are chosen on
 validation, and the test split is scored once.
 """
@@ -19,13 +19,19 @@ from cloudtracks.benchmark.settings import DataSettings
 from cloudtracks.training.execute import execute, make_job
 from cloudtracks.training.families.learner import make_learner
 from cloudtracks.training.loop import Stepper
+from cloudtracks.training.runs import Run
 from cloudtracks.training.settings import ModelSettings
 
-_ADAM = {"optimiser": "adam", "learning_rate": 1e-3}
+_ADAM = {"optimiser": "adam", "learning_rate": 1e-3, "anneal": True}
 MODELS: dict[str, dict] = {
-    "tracer-scratch": {"size": 160, "zoom": 3},
-    "unet-resnet18": _ADAM | {"size": 320},
-    "solov2-resnet18": _ADAM | {"size": 320, "learning_rate": 5e-4},
+    "tracer-scratch": {},
+    "unet-resnet18": _ADAM,
+    "solov2-resnet18": _ADAM | {"learning_rate": 5e-4},
+}
+SIZES: dict[str, list[dict]] = {
+    "contrails": [{"size": 160, "zoom": 3}, {"size": 320}, {"size": 256}],
+    # The baselines shrink ship tracks as much as the paper's do.
+    "simulated": [{"size": 160}, {"size": 192}, {"size": 256}],
 }
 
 
@@ -42,30 +48,37 @@ def steps_within(seconds: float, model: ModelSettings, prepared: Prepared, memo:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--sizes", choices=SIZES, required=True)
+    parser.add_argument("--minutes", type=float, default=8)
+    parser.add_argument("--only", choices=MODELS, action="append")
     parser.add_argument("--out", type=Path, default=Path("runs/head-to-head"))
     arguments = parser.parse_args()
-    out, data = arguments.out, arguments.data
-    prepared = prepare(DataSettings(out=out, recipe="day-microphysics"), data, out.absolute())
+    out = arguments.out / arguments.sizes
+    prepared = prepare(DataSettings(out=out, recipe="day-microphysics"), arguments.data, out.absolute())
     print(prepared.markdown(beside_paper=False))
 
     torch.set_num_threads(1)
-    for name, changes in MODELS.items():
-        steps = steps_within(
-            60 * arguments.minutes, ModelSettings.named(name, **changes), prepared, out / name
-        )
-        run = prepared.run(ModelSettings.named(name, steps=steps, **changes), 0)
-        execute(run)
-        result = run.result()
-        assert result and not result.failure
-        curve = [json.loads(line) for line in (run.folder / "curve.jsonl").read_text().splitlines()]
-        scores = ", ".join(f"{key} {result.test[key]:.2f}" for key in ("track_f1", "count_mae", "paper_iou"))
-        print(f"{name}: {steps} steps, threshold {result.threshold}; test {scores}")
-        print(
-            "  validation paper_iou:",
-            *(round(p["validation"]) for p in curve if "validation" in p),
-            flush=True,
-        )
+    for (name, changes), size in zip(MODELS.items(), SIZES[arguments.sizes], strict=True):
+        if name in (arguments.only or MODELS):
+            model = ModelSettings.named(name, **changes, **size)
+            steps = steps_within(60 * arguments.minutes, model, prepared, out / name)
+            run = prepared.run(model.model_copy(update={"steps": steps}), 0)
+            execute(run)
+            report(run, prepared)
+
+
+def report(run: Run, prepared: Prepared) -> None:
+    result = run.result()
+    assert result and not result.failure
+    scores = ", ".join(f"{key} {result.test[key]:.2f}" for key in ("track_f1", "count_mae", "paper_iou"))
+    print(f"{run.model.name}: {run.model.steps} steps, threshold {result.threshold}; test {scores}")
+    # Contours merge at crossings, and our centre-line tracing parts them again.
+    errors = [abs(len(result.found[e.name].tracks) - len(e.tracks)) for e in prepared.dataset.split("test")]
+    print(f"  count_mae of its traced lines: {sum(errors) / len(errors):.2f}")
+    curve = [json.loads(line) for line in (run.folder / "curve.jsonl").read_text().splitlines()]
+    print(
+        "  validation paper_iou:", *(round(p["validation"]) for p in curve if "validation" in p), flush=True
+    )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Labelled scenes: a simulated sky with ship plumes, as MODIS would see it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,17 @@ class SimulatedScene:
 
     def image(self) -> np.ndarray:
         return np.dstack([equalise(channel) for channel in (self.visible, self.shortwave, self.kelvin)])
+
+
+def paths_within(rng: np.random.Generator, window: Window, count: int) -> Iterator[np.ndarray]:
+    """Random paths that lie wholly in the window."""
+    left, right = across_km(window.column_numbers[[0, -1]])
+    low, high = np.array([(left, window.first_row), (right, window.first_row + window.rows)])
+    while count:
+        path = random_path(rng, rng.uniform(low, high, 2))
+        if np.all((path > low) & (path < high)):
+            count -= 1
+            yield path
 
 
 def scatter_plumes(rng: np.random.Generator, window: Window, count: int) -> list[Plume]:

@@ -5,11 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from cloudtracks.simulate.clouds import Weather
-from cloudtracks.simulate.plumes import Plume, random_path, random_plume
-from cloudtracks.simulate.scenes import SimulatedScene, simulate_scene
+from cloudtracks.simulate.plumes import random_plume
+from cloudtracks.simulate.scenes import SimulatedScene, paths_within, simulate_scene
 from cloudtracks.simulate.window import Window
 
 VALIDATION_SEED, TEST_SEED = 101, 202
+
+
+def mostly_low_cloud(rng: np.random.Generator) -> Weather:
+    return Weather(rng.uniform(0.85, 1), rng.uniform(0, 0.05), streaks=rng.uniform(0.1, 0.7))
 
 
 def scenes_with_tracks(seed: int, count: int) -> Iterator[SimulatedScene]:
@@ -17,13 +21,8 @@ def scenes_with_tracks(seed: int, count: int) -> Iterator[SimulatedScene]:
     window = Window(1015)
     for index in range(count):
         rng = np.random.default_rng([seed, 1, index])
-        plumes: list[Plume] = []
-        while len(plumes) < 1 + index % 15:
-            path = random_path(rng, rng.uniform((-1160, 0), (1160, window.rows), 2))
-            if np.all((path > (-1160, 0)) & (path < (1160, window.rows))):
-                plumes.append(random_plume(rng, path))
-        weather = Weather(rng.uniform(0.85, 1), rng.uniform(0, 0.05), streaks=rng.uniform(0.1, 0.7))
-        yield simulate_scene(rng, window, plumes, weather)
+        plumes = [random_plume(rng, path) for path in paths_within(rng, window, 1 + index % 15)]
+        yield simulate_scene(rng, window, plumes, mostly_low_cloud(rng))
 
 
 def granules_without_tracks(seed: int, count: int) -> Iterator[SimulatedScene]:

@@ -15,13 +15,13 @@ from cloudtracks.training.data.examples import Dataset, Example
 from cloudtracks.training.data.tracks import Track
 from cloudtracks.training.device import choose_device
 from cloudtracks.training.families.learner import Learner, make_learner
-from cloudtracks.training.loop import CHECKPOINT, Diverged, Job, fit
+from cloudtracks.training.loop import CHECKPOINT, Diverged, Job, annealed, fit
 from cloudtracks.training.metrics import Scores, compare, summarise
 from cloudtracks.training.runs import Found, Result, Run
 
 _WEIGHT_DECAY = 1e-4
 _LEAST_STEPS = 200
-_MOST_VALIDATIONS = 36
+_LEAST_VALIDATIONS, _MOST_VALIDATIONS = 8, 36
 _LEAST_IOU_SHARE = 0.8
 
 
@@ -64,19 +64,20 @@ def make_job(learner: Learner, dataset: Dataset, run: Run) -> Job:
     def validate() -> float:
         return _score_masks(learner, validation, [settings.threshold])[0]["paper_iou"] or 0.0
 
+    rate_share = annealed if settings.anneal else learner.rate_share
     return Job(
         learner.model,
         _optimiser(learner),
         batch,
         learner.loss,
-        lambda step: settings.learning_rate * learner.rate_share(step, steps),
+        lambda step: settings.learning_rate * rate_share(step, steps),
         steps,
         run.seed,
         {"run": run.folder.name},
         learner.clip_norm,
         learner.half_type,
         validate if any(example.tracks for example in validation) else None,
-        max(100, ceil(len(examples) / settings.batch_size), steps // _MOST_VALIDATIONS),
+        max(ceil(min(100, steps / _LEAST_VALIDATIONS)), steps // _MOST_VALIDATIONS),
         run.title,
     )
 

@@ -62,6 +62,11 @@ class _Progress:
     best_weights: dict[str, Tensor] | None = None
 
 
+def annealed(step: int, steps: int) -> float:
+    """A share of the peak learning rate: a short warm-up, a plateau, and a straight fall to nothing."""
+    return min(step / min(100, steps / 10), 1, (steps + 1 - step) / (0.7 * steps))
+
+
 class Stepper:
     """Takes a job's steps on the best device, in mixed precision where that is a GPU."""
 

@@ -35,6 +35,9 @@ class ModelSettings(Settings):
     pretrained: bool = Field(True, description="Start from ImageNet, or the tracer from the starter model.")
     optimiser: Literal["adam", "sgd", "soap"]
     learning_rate: float = Field(gt=0, le=1)
+    anneal: bool = Field(
+        False, description="Let the rate fall to nothing, and not follow the paper's schedule."
+    )
     loss: Literal["jaccard", "bce", "jaccard+bce"] = Field("jaccard+bce", description="Semantic models only.")
     epochs: int = Field(gt=0)
     steps: int | None = Field(None, gt=0, description="Train this many steps, whatever `epochs` says.")
@@ -59,6 +62,7 @@ class ModelSettings(Settings):
         if model == "tracer":
             defaults = {
                 "optimiser": "soap",
+                "anneal": True,
                 "learning_rate": 1e-3,
                 "epochs": 30,
                 "size": 256,

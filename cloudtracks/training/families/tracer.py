@@ -73,9 +73,6 @@ class TracerLearner(Learner):
         images, target, counted = batch
         return tracer_loss(self.model(images.permute(0, 3, 1, 2).float()), target, counted)
 
-    def rate_share(self, step: int, steps: int) -> float:
-        return min(step / min(100, steps / 10), 1, (steps + 1 - step) / (0.7 * steps))
-
     def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
         output = np.ascontiguousarray(predict_maps(self._linking.enlarge(piece), self.forward))
         found = link(output, Linking(**self.parameters(min(thresholds))))
