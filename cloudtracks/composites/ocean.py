@@ -4,6 +4,9 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import shapely
+
+from cloudtracks.lines import runs
 
 MASK_FILE = Path(__file__).with_name("ocean.npz")
 BAND_ROWS = 1200
@@ -29,6 +32,21 @@ def is_ocean(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
         _load(band)
     byte = _bits.ravel().take(row * (_COLUMNS // 8) + (column >> 3))
     return ((byte >> (column & 7).astype(np.uint8)) & 1).view(bool)
+
+
+@cache
+def coarse_ocean(south: float = -90, north: float = 90) -> shapely.Geometry:
+    """The whole-degree cells with any ocean in them, between at least these latitudes."""
+    degrees = BAND_ROWS // _PER_DEGREE
+    boxes = []
+    for band in range(int(90 - north) // degrees, min(int(90 - south), 179) // degrees + 1):
+        _load(band)
+        rows = _bits[band * BAND_ROWS : (band + 1) * BAND_ROWS].reshape(degrees, _PER_DEGREE, -1).max(axis=1)
+        for top, cells in enumerate(rows.reshape(degrees, 360, -1).any(axis=2), band * degrees):
+            boxes += [shapely.box(west - 180, 89 - top, east - 180, 90 - top) for west, east in runs(cells)]
+    ocean = shapely.union_all(boxes)
+    shapely.prepare(ocean)
+    return ocean
 
 
 @cache

@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from cloudtracks.atomic import replacing
-from cloudtracks.earthdata import transport
+from cloudtracks.earthdata.link import Link
 from cloudtracks.earthdata.records import RemoteGranule
-from cloudtracks.earthdata.resume import resume
-from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy, Transient, with_retries
+from cloudtracks.earthdata.resume import resume_through
+from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy, Transient
 from cloudtracks.errors import CloudtracksError, GranuleError, GranuleMissing
 
 MAX_BYTES = 1 << 30
 
-_HDF4_MAGIC = b"\x0e\x03\x13\x01"
+_MAGIC = (b"\x0e\x03\x13\x01", b"\x89HDF")
 _HASHES = {"md5", "sha1", "sha256", "sha384", "sha512"}
 
 
@@ -26,14 +26,16 @@ def fetch(
     stop: threading.Event | None = None,
 ) -> Path:
     """Download into `folder` and return the file. A failure, or setting `stop`, leaves nothing there."""
-    path = folder / granule.name.filename  # rebuilt from its parts, so a listing cannot choose the path
-    if not granule.url:
-        raise GranuleMissing(f"{path.name} is listed without a download link.")
+    return fetch_whole(Link(granule, token, policy, stop), folder)
+
+
+def fetch_whole(link: Link, folder: Path) -> Path:
+    path = folder / link.granule.name.filename  # rebuilt from its parts, so a listing cannot choose the path
     try:
         with replacing(path) as part:
-            with_retries(partial(_attempt, granule, part, token, policy, stop), policy, stop)
+            link.retrying(partial(_attempt, link, part))
     except RequestFailed as error:
-        if isinstance(error, transport.BadStatus) and error.status in (404, 410):
+        if error.status in (404, 410):
             raise GranuleMissing(f"{path.name} is listed but not in the archive: {error}.") from None
         raise GranuleError(f"{path.name} was not downloaded: {error}.") from None
     except OSError as error:
@@ -44,11 +46,9 @@ def fetch(
     return path
 
 
-def _attempt(
-    granule: RemoteGranule, part: Path, token: str, policy: RetryPolicy, stop: threading.Event | None
-) -> None:
-    resume(granule.url or "", part, token, MAX_BYTES, policy.timeout_s, stop)
-    if flaw := _flaw(granule, part):
+def _attempt(link: Link, part: Path) -> None:
+    resume_through(link.get, part, MAX_BYTES)
+    if flaw := _flaw(link.granule, part):
         part.unlink()
         raise Transient(flaw)
 
@@ -58,8 +58,8 @@ def _flaw(granule: RemoteGranule, part: Path) -> str | None:
     if granule.size is not None and size != granule.size:
         return f"its size is {size:,} bytes, not the listed {granule.size:,}"
     with part.open("rb") as file:
-        if file.read(len(_HDF4_MAGIC)) != _HDF4_MAGIC:
-            return "it is not an HDF4 file"
+        if file.read(4) not in _MAGIC:
+            return "it is not an HDF4 or netCDF-4 file"
         algorithm, expected = granule.checksum or ("", "")
         if (name := algorithm.lower().replace("-", "")) in _HASHES:
             file.seek(0)

@@ -11,6 +11,9 @@ import shapely
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import Area, great_circle_polygon
 
+# A swath bulges past the great circles between its listed corners.
+MARGIN_DEGREES = 1.0
+
 
 @dataclass(frozen=True)
 class RemoteGranule:
@@ -23,6 +26,7 @@ class RemoteGranule:
     checksum: tuple[str, str] | None = None
     night: bool = False
     footprint: Area | None = None
+    s3_url: str | None = None
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -37,11 +41,7 @@ def read_record(item: Any, product: str) -> RemoteGranule | None:
     umm = dig(item, "umm")
     data = dig(umm, "DataGranule")
     files = _dicts(dig(data, "ArchiveAndDistributionInformation"))
-    links = [
-        str(link.get("URL")) for link in _dicts(dig(umm, "RelatedUrls")) if link.get("Type") == "GET DATA"
-    ]
-    links = [link for link in links if link.lower().startswith(("https://", "http://"))]
-    url = min(links, key=lambda link: not _basename(link).endswith(".hdf"), default=None)
+    url = _link(umm, "GET DATA", "https://", "http://")
 
     labels = [entry.get("Identifier") for entry in _dicts(dig(data, "Identifiers"))]
     labels += [url, *(file.get("Name") for file in files), dig(umm, "GranuleUR")]
@@ -64,7 +64,14 @@ def read_record(item: Any, product: str) -> RemoteGranule | None:
         checksum=(str(algorithm), str(value)) if algorithm and value else None,
         night=str(dig(data, "DayNightFlag")).lower() == "night",
         footprint=_footprint(dig(umm, "SpatialExtent", "HorizontalSpatialDomain", "Geometry")),
+        s3_url=_link(umm, "GET DATA VIA DIRECT ACCESS", "s3://"),
     )
+
+
+def _link(umm: Any, kind: str, *schemes: str) -> str | None:
+    links = [str(link.get("URL")) for link in _dicts(dig(umm, "RelatedUrls")) if link.get("Type") == kind]
+    links = [link for link in links if link.lower().startswith(schemes)]
+    return min(links, key=lambda link: not _basename(link).endswith((".hdf", ".nc")), default=None)
 
 
 def _dicts(value: Any) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """Carry a download on from the bytes that an earlier try left."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -16,12 +16,18 @@ def resume(
     url: str, part: Path, token: str, max_bytes: int, timeout_s: float, stop: threading.Event | None = None
 ) -> None:
     """One try at making `part` the whole file. The caller checks the result."""
+    resume_through(partial(transport.get, url, token, timeout_s=timeout_s, stop=stop), part, max_bytes)
+
+
+def resume_through(
+    get: Callable[[dict[str, str], transport.Consumer[None]], None], part: Path, max_bytes: int
+) -> None:
     with part.open("ab") as file:
         offset = file.tell()
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})
         try:
-            transport.get(url, token, headers, partial(_save, file, max_bytes), timeout_s, stop)
-        except transport.BadStatus as error:
+            get(headers, partial(_save, file, max_bytes))
+        except RequestFailed as error:
             if error.status != 416:
                 raise
             file.truncate(0)

@@ -26,12 +26,16 @@ DEFAULT_POLICY = RetryPolicy()
 class RequestFailed(Exception):
     """A request failed. The message is a cause that is safe to show: no token and no signature."""
 
+    def __init__(self, cause: str, status: int | None = None) -> None:
+        super().__init__(cause)
+        self.status = status
+
 
 class Transient(RequestFailed):
     """Another try may work, no sooner than `wait_s` from now."""
 
-    def __init__(self, cause: str, wait_s: float = 0.0) -> None:
-        super().__init__(cause)
+    def __init__(self, cause: str, wait_s: float = 0.0, status: int | None = None) -> None:
+        super().__init__(cause, status)
         self.wait_s = wait_s
 
 

@@ -1,4 +1,4 @@
-"""Ask CMR which L1B granules cover a region, and make sure that the answer is complete."""
+"""Ask CMR which MODIS granules cover a region, and make sure that the answer is complete."""
 
 import json
 import logging
@@ -12,23 +12,18 @@ import requests
 
 from cloudtracks.earthdata import transport
 from cloudtracks.earthdata.credentials import cmr_override
-from cloudtracks.earthdata.records import RemoteGranule, dig, read_record
+from cloudtracks.earthdata.records import MARGIN_DEGREES, RemoteGranule, dig, read_record
 from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy, Transient, with_retries
 from cloudtracks.errors import CloudtracksError, SearchError
-from cloudtracks.modis.names import PRODUCTS, Platform
+from cloudtracks.modis.names import COLLECTIONS, PRODUCTS, Collection, Platform
 from cloudtracks.regions import Box, Region
 
 __all__ = ["RemoteGranule", "search"]
 
-VERSION = "6.1"
-
-_COLLECTION = "061"  # how file names spell VERSION
 _PAGE_SIZE = 1000
 _MAX_PAGE_BYTES = 1 << 27
 # A retry repeats one window, not the whole search.
 _WINDOW_DAYS = 31
-# A swath bulges past the great circles between its corners.
-_MARGIN_DEGREES = 1.0
 
 _log = logging.getLogger(__name__)
 
@@ -41,15 +36,20 @@ def search(
     token: str,
     policy: RetryPolicy = DEFAULT_POLICY,
     stop: threading.Event | None = None,
+    product: str = "021KM",
+    collection: Collection = "6.1",
 ) -> list[RemoteGranule]:
-    """The newest production of each granule over `region` that starts on these days (UTC), in time order."""
+    """The newest production of each granule over `region` that starts on these days (UTC), in time order.
+
+    `product` is a short name less its MOD or MYD, such as 06_L2.
+    """
     if start > end:
         raise CloudtracksError(f"The start day {start} is after the end day {end}: swap them.")
-    product = PRODUCTS[platform]
+    product = PRODUCTS[platform][:3] + product
     newest: dict[str, RemoteGranule] = {}
     for first, last in _windows(start, end):
         for box in region.boxes:
-            attempt = partial(_items, _url(product, first, last, box), token, policy, stop)
+            attempt = partial(_items, _url(product, collection, first, last, box), token, policy, stop)
             try:
                 items = with_retries(attempt, policy, stop)
             except RequestFailed as error:
@@ -57,7 +57,7 @@ def search(
                     f"The search for {product} over {region.name} from {first} to {last} failed: {error}. "
                     "Check the network, or try again later."
                 ) from None
-            for granule in _granules(items, product):
+            for granule in _granules(items, product, collection):
                 if start <= granule.name.start.date() <= end and _may_cover(granule, region):
                     key = granule.name.granule_id
                     newest[key] = max(newest.get(key, granule), granule, key=_preference)
@@ -70,12 +70,12 @@ def _windows(start: date, end: date) -> Iterator[tuple[date, date]]:
         yield start + timedelta(offset), start + timedelta(min(offset + _WINDOW_DAYS - 1, days))
 
 
-def _url(product: str, first: date, last: date, box: Box) -> str:
+def _url(product: str, collection: Collection, first: date, last: date, box: Box) -> str:
     """earthaccess builds the query. We send it, as its own client has no timeout and misses partial pages."""
     import earthaccess
 
     query = earthaccess.DataGranulesQuery().mode(cmr_override() or earthaccess.PROD.cmr_base_url)
-    query.short_name(product).version(VERSION).temporal(first, last).bounding_box(*box)
+    query.short_name(product).version(collection).temporal(first, last).bounding_box(*box)
     return f"{query._build_url()}&page_size={_PAGE_SIZE}"
 
 
@@ -119,7 +119,7 @@ def _read_page(response: requests.Response, body: Iterator[bytes]) -> tuple[list
     return items, hits, response.headers.get("CMR-Search-After")
 
 
-def _granules(items: list[Any], product: str) -> Iterator[RemoteGranule]:
+def _granules(items: list[Any], product: str, collection: Collection) -> Iterator[RemoteGranule]:
     """Read the items, and repeat the product filters in case the server ignored them."""
     for item in items:
         if not (granule := read_record(item, product)):
@@ -129,13 +129,13 @@ def _granules(items: list[Any], product: str) -> Iterator[RemoteGranule]:
         name = granule.name
         # Another product filed under ours is kept, so that the scan reports it.
         misfiled = not name.is_l1b and dig(item, "umm", "CollectionReference", "ShortName") == product
-        standard = name.collection in ("", _COLLECTION) and ".NRT." not in granule.filename
+        standard = name.collection in ("", COLLECTIONS[collection]) and ".NRT." not in granule.filename
         if standard and (name.product == product or misfiled):
             yield granule
 
 
 def _may_cover(granule: RemoteGranule, region: Region) -> bool:
-    return granule.footprint is None or region.geometry.dwithin(granule.footprint, _MARGIN_DEGREES)
+    return granule.footprint is None or region.geometry.dwithin(granule.footprint, MARGIN_DEGREES)
 
 
 def _preference(granule: RemoteGranule) -> tuple[str, bool]:

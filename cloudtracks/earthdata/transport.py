@@ -25,14 +25,6 @@ _REFUSED = f"Earthdata refused the token, which may have expired: {NEW_TOKEN}."
 type Consumer[T] = Callable[[requests.Response, Iterator[bytes]], T]
 
 
-class BadStatus(RequestFailed):
-    """A status that the same request would get again."""
-
-    def __init__(self, cause: str, status: int) -> None:
-        super().__init__(cause)
-        self.status = status
-
-
 def get[T](
     url: str,
     token: str,
@@ -140,8 +132,8 @@ def _refusal(response: requests.Response, text: bytes) -> Exception:
         cause += "; the token is sent only to Earthdata over HTTPS, and to loopback"
     # 403 is also what a signed link gives once it has expired.
     if status in (403, 408, 429) or status >= 500:
-        return Transient(cause, retry_after_s(response.headers.get("Retry-After")))
-    return BadStatus(cause, status)
+        return Transient(cause, retry_after_s(response.headers.get("Retry-After")), status)
+    return RequestFailed(cause, status)
 
 
 def _explain(error: Exception, url: str, timeout_s: float) -> RequestFailed:

@@ -5,11 +5,25 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, Self
 
+from cloudtracks.errors import CloudtracksError
+
 Platform = Literal["terra", "aqua"]
+Collection = Literal["6.1", "7"]
 
 PRODUCTS: dict[Platform, str] = {"terra": "MOD021KM", "aqua": "MYD021KM"}
+# How file names spell each collection.
+COLLECTIONS: dict[Collection, str] = {"6.1": "061", "7": "007"}
 
 _NAME = re.compile(r"(M[OY]D\w+)\.A(\d{7}\.\d{4})(?:\.(\d{3})(?:\.(\d{13}))?)?(?!\d)", re.IGNORECASE)
+
+
+def parse_collection(value: object) -> Collection:
+    """As the search, a file name or a paper spells it: 6.1, 061, C6.1, 7, 007."""
+    digits = str(value).strip().lower().lstrip("cv").replace(".", "").replace(",", "").strip("0")
+    for collection, spelt in COLLECTIONS.items():
+        if digits == spelt.lstrip("0"):
+            return collection
+    raise CloudtracksError(f"Collection '{value}' cannot be read: use 6.1 or 7.")
 
 
 @dataclass(frozen=True)
@@ -44,8 +58,8 @@ class GranuleName:
 
     @property
     def version(self) -> tuple[str, str]:
-        """Higher for a later processing of the same granule."""
-        return self.collection, self.production
+        """Higher for a later processing of the same granule. Collection 007 is later than 061."""
+        return self.collection.lstrip("0").ljust(2, "0"), self.production
 
     @property
     def granule_id(self) -> str:
@@ -53,4 +67,5 @@ class GranuleName:
 
     @property
     def filename(self) -> str:
-        return ".".join(part for part in (self.granule_id, self.collection, self.production, "hdf") if part)
+        suffix = "nc" if self.collection == COLLECTIONS["7"] else "hdf"
+        return ".".join(part for part in (self.granule_id, self.collection, self.production, suffix) if part)

@@ -155,7 +155,7 @@ def test_endless_trickle(serve, out):
     [
         (Reply(200, HDF), {"size": 261}, GranuleError, "260 bytes, not the listed 261"),
         (Reply(200, HDF), {"checksum": ("SHA-256", "00")}, GranuleError, "SHA-256 checksum"),
-        (Reply(200), {}, GranuleError, "not an HDF4 file"),
+        (Reply(200), {}, GranuleError, "not an HDF4 or netCDF-4 file"),
         (Reply(200, HDF * 9), {}, GranuleError, "size limit"),
         (Reply(403), {}, GranuleError, "HTTP 403"),
         (Reply(403, b"Token expired"), {}, CredentialsError, "EARTHDATA_TOKEN"),
