@@ -2,10 +2,18 @@
 
 from pathlib import Path
 
-from cloudtracks.catalogue.schemas import EXPOSURE, GRANULES, TRACKS
+from cloudtracks.catalogue import schemas
 
 PAGE = Path(__file__).parents[1] / "docs" / "columns.md"
 _TYPES = {"double": "float64", "float": "float32", "binary": "WKB"}
+_TABLES = (
+    ("tracks", schemas.TRACKS, "A row per track per overpass."),
+    ("granules", schemas.GRANULES, "A row per granule looked for."),
+    ("segments", schemas.SEGMENTS, "A row per 10 km of track: the profiles from head to tail."),
+    ("clouds", schemas.CLOUDS, "Four rows per segment. Left and right are as seen from its piece's head."),
+    ("sums", schemas.SUMS, "What `stats` reads. Each `area` is a table of its own: never add two together."),
+    ("exposure", schemas.EXPOSURE, "One granule's looks, as `read_exposure` gives them."),
+)
 
 
 def page() -> str:
@@ -14,13 +22,14 @@ def page() -> str:
         "",
         "Generated from `cloudtracks/catalogue/schemas.py` by `scripts/write_columns.py`.",
     ]
-    for title, schema in (("tracks", TRACKS), ("granules", GRANULES), ("exposure", EXPOSURE)):
-        text += ["", f"## {title}", "", "| Column | Type | Meaning |", "|---|---|---|"]
+    for title, schema, about in _TABLES:
+        text += ["", f"## {title}", "", about, "", "| Column | Type | Unit | Meaning |", "|---|---|---|---|"]
         for field in schema:
             kind = str(field.type).split("[")[0].split("<")[0]
-            text.append(
-                f"| `{field.name}` | {_TYPES.get(kind, kind)} | {field.metadata[b'description'].decode()} |"
-            )
+            units, meaning = (field.metadata[key].decode() for key in (b"units", b"description"))
+            text.append(f"| `{field.name}` | {_TYPES.get(kind, kind)} | {units} | {meaning} |")
+    text += ["", "## Stops", "", "| `head_stop`, `tail_stop` | The line ends at |", "|---|---|"]
+    text += [f"| `{name}` | {meaning} |" for name, meaning in schemas.STOPS.items()]
     return "\n".join(text) + "\n"
 
 

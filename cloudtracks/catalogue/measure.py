@@ -1,45 +1,42 @@
-"""From lines in a scene to a granule's record."""
+"""From lines in a scene to a granule's record. All its tracks are measured together, as arrays."""
 
 from dataclasses import replace
-from datetime import timedelta
 
 import numpy as np
-import pyproj
 import shapely
 
 from cloudtracks import lines
+from cloudtracks.catalogue.coast import coast_km
 from cloudtracks.catalogue.exposure import measure_exposure
-from cloudtracks.catalogue.records import Record, Row, geometry_columns
-from cloudtracks.catalogue.sections import Sections
+from cloudtracks.catalogue.records import Record, Row
+from cloudtracks.catalogue.sections import POINTS_PER_SEGMENT, SEGMENT_KM, measure_sections
+from cloudtracks.catalogue.shapes import EARTH, as_line, middle_columns, shape_columns
+from cloudtracks.catalogue.stops import why_stopped
 from cloudtracks.composites.scene import Scene
 from cloudtracks.modis.geolocation import Swath, lon_lat
-from cloudtracks.modis.geometry import ROWS_PER_SCAN, SCAN_SECONDS, TIE_START, TIE_STEP
-from cloudtracks.regions import split_line, split_polygon
+from cloudtracks.modis.geometry import ROWS_PER_SCAN, TIE_START, TIE_STEP
+from cloudtracks.regions import split_polygon
 
-_EARTH = pyproj.Geod(ellps="WGS84")
+_CENTRES = slice(POINTS_PER_SEGMENT // 2, None, POINTS_PER_SEGMENT)
 
 
 def footprint(swath: Swath) -> shapely.Geometry:
     return split_polygon(*swath.outline())
 
 
-def measure_scene(scene: Scene, tracks: list[list[lines.Line]], model_id: str) -> Record:
-    """Each track is a list of its parts."""
-    sections = Sections(scene, [part.points for parts in tracks for part in parts])
+def measure_scene(
+    scene: Scene, tracks: list[list[lines.Line]], model_id: str, outline: shapely.Geometry | None = None
+) -> Record:
+    """Each track is a list of its parts. `outline` is the footprint, if the caller has it."""
     shared = {"model_id": model_id, "simulated": scene.simulated}
     # Numbered from the top of the image, which rounding on another processor is least likely to change.
     tracks = sorted(tracks, key=lambda parts: parts[0].points.mean(axis=0)[::-1].tolist())
-    rows = [
-        {"track_id": f"{scene.name.granule_id}.{number:03d}"}
-        | _measure_track(scene, sections, parts)
-        | shared
-        for number, parts in enumerate(tracks, 1)
-    ]
+    rows = [row | shared for row in _measure_tracks(scene, tracks)] if tracks else []
     exposure = measure_exposure(scene)
     record = Record.of(
         scene.name,
         "ok",
-        footprint(scene.swath),
+        outline or footprint(scene.swath),
         n_tracks=len(rows),
         track_km=sum(row["length_km"] for row in rows),
         n_scans=scene.swath.rows // ROWS_PER_SCAN,
@@ -51,41 +48,90 @@ def measure_scene(scene: Scene, tracks: list[list[lines.Line]], model_id: str) -
     return replace(record, tracks=rows, exposure=exposure)
 
 
-def _measure_track(scene: Scene, sections: Sections, parts: list[lines.Line]) -> Row:
-    swath = scene.swath
-    located = [np.round(lon_lat(swath.locate(*part.points.T)), 4) for part in parts]
-    pieces = shapely.get_parts([split_line(*part) for part in located])
-    head, tail = located[0][:, 0].tolist(), located[-1][:, -1].tolist()
+def _measure_tracks(scene: Scene, tracks: list[list[lines.Line]]) -> list[Row]:
+    swath, name = scene.swath, scene.name
+    parts = [part.points for track in tracks for part in track]
+    first_parts = np.cumsum([0, *map(len, tracks)])
+    located = np.round(np.column_stack(lon_lat(swath.locate(*np.concatenate(parts).T))), 4)
+    grounds = np.split(located, np.cumsum([len(part) for part in parts])[:-1])
+    sampled = [_sample(part, ground) for part, ground in zip(parts, grounds, strict=True)]
+    points, tangents, lengths = (np.concatenate(column) for column in zip(*sampled, strict=True))
+    counts = np.add.reduceat([len(part[2]) for part in sampled], first_parts[:-1])
+    firsts = np.cumsum([0, *counts])
+    first_points = firsts * POINTS_PER_SEGMENT
 
-    dense = [lines.resample(part.points, 3) for part in parts]
-    points = np.concatenate(dense)
-    ground = swath.locate(*points.T)
-    along = lines.distances(ground.T)
-    middle = int(np.searchsorted(along, along[-1] / 2))
-    middle_lon, middle_lat = lon_lat(ground[:, middle])
-    return {
-        "granule_id": scene.name.granule_id,
-        "platform": scene.name.platform,
-        "time": scene.name.start + timedelta(seconds=round(points[middle, 1] / ROWS_PER_SCAN * SCAN_SECONDS)),
-        "length_km": sum(_EARTH.line_length(*part) for part in located) / 1000,
-        "score": parts[0].score,
-        "bearing_deg": _EARTH.inv(*head, *tail)[0] % 360,
-        "head_known": bool(parts[0].head_known),
-        **dict(zip(("head_lon", "head_lat", "tail_lon", "tail_lat"), head + tail, strict=True)),
-        "middle_lon": float(middle_lon),
-        "middle_lat": float(middle_lat),
-        **_angles(swath, points, middle),
-        **sections.measure(points, np.concatenate([lines.tangents(part) for part in dense])),
-        "pixels_wkt": shapely.to_wkt(_joined([shapely.LineString(part.points) for part in parts]), 1),
-        **geometry_columns(_joined(list(pieces))),
+    lon, lat = lon_lat(swath.locate(*points.T))
+    along = np.cumsum(np.repeat(lengths / POINTS_PER_SEGMENT, POINTS_PER_SEGMENT))
+    ends_km = np.append(0, np.cumsum(lengths))[firsts]
+    middles = np.searchsorted(along, (ends_km[:-1] + ends_km[1:]) / 2)
+    angles = _angles(swath, points)
+    columns, profile = measure_sections(scene, points, tangents, counts, parts)
+    for angle, degrees in angles.items():
+        seen = np.isfinite(degrees)
+        total, count = (
+            np.add.reduceat(part, first_points[:-1]) for part in (np.nan_to_num(degrees), seen * 1)
+        )
+        columns[angle] = degrees[middles] if "azimuth" in angle else total / np.where(count, count, np.nan)
+    columns["length_km"] = np.diff(ends_km)
+    columns["coast_km"] = np.minimum.reduceat(coast_km(lon, lat), first_points[:-1])
+    columns["n_crossings"], profile["crossing"] = _crossings(tracks, points[_CENTRES], firsts)
+    profile |= {
+        "from_head_km": np.cumsum(lengths) - lengths / 2 - np.repeat(ends_km[:-1], counts),
+        "length_km": lengths,
+        "lon": lon[_CENTRES],
+        "lat": lat[_CENTRES],
+        "pixel_x": points[_CENTRES, 0],
+        "pixel_y": points[_CENTRES, 1],
+        "view_zenith_deg": angles["view_zenith_deg"][_CENTRES],
     }
 
+    known = np.array([track[0].head_known for track in tracks], bool)
+    heads, tails = (np.array([track[end].points[end] for track in tracks]) for end in (0, -1))
+    columns["head_known"] = known
+    columns["head_stop"] = np.array(why_stopped(scene, heads, -tangents[first_points[:-1]], known))
+    columns["tail_stop"] = np.array(why_stopped(scene, tails, tangents[first_points[1:] - 1], known & False))
 
-def _joined(pieces: list[shapely.LineString]) -> shapely.Geometry:
-    return pieces[0] if len(pieces) == 1 else shapely.MultiLineString(pieces)
+    rows, segments = _rows(columns), _rows(profile)
+    for index, (row, track, middle) in enumerate(zip(rows, tracks, middles, strict=True)):
+        track_id, own = f"{name.granule_id}.{index + 1:03d}", slice(*first_parts[index : index + 2])
+        row |= {"track_id": track_id, "piece_ids": track_id, "score": track[0].score}
+        row |= {"granule_id": name.granule_id, "platform": name.platform}
+        row |= shape_columns(grounds[own], parts[own])
+        row |= middle_columns(name.start, float(lon[middle]), float(lat[middle]), points[middle, 1])
+        row["profile"] = [
+            segment | {"segment_id": f"{track_id}.{number:03d}", "granule_id": name.granule_id}
+            for number, segment in enumerate(segments[firsts[index] : firsts[index + 1]], 1)
+        ]
+    return rows
 
 
-def _angles(swath: Swath, points: np.ndarray, middle: int) -> Row:
+def _sample(pixels: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut a part into segments of equal length: its sample points, their tangents, and the lengths."""
+    along = np.append(0, np.cumsum(EARTH.line_lengths(*ground.T))) / 1000
+    count = max(1, round(along[-1] / SEGMENT_KM))
+    wanted = (np.arange(count * POINTS_PER_SEGMENT) + 0.5) * along[-1] / (count * POINTS_PER_SEGMENT)
+    points = np.column_stack([np.interp(wanted, along, axis) for axis in pixels.T])
+    return points, lines.tangents(points), np.full(count, along[-1] / count)
+
+
+def _crossings(
+    tracks: list[list[lines.Line]], centres: np.ndarray, firsts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How often each track is crossed, and whether each segment is."""
+    shapes = np.array([as_line([shapely.linestrings(part.points) for part in track]) for track in tracks])
+    counts, crossed = np.zeros(len(tracks), int), np.zeros(len(centres), bool)
+    for own, other in shapely.STRtree(shapes).query(shapes, "intersects").T:
+        if own != other:
+            places = shapely.centroid(shapely.get_parts(shapes[own].intersection(shapes[other])))
+            offsets = centres[firsts[own] : firsts[own + 1], None] - shapely.get_coordinates(places)
+            # Two lines can weave where they meet, which is still one crossing.
+            nearest = np.unique(np.linalg.norm(offsets, axis=2).argmin(axis=0))
+            counts[own] += 1 + (np.diff(nearest) > 1).sum()
+            crossed[firsts[own] + nearest] = True
+    return counts, crossed
+
+
+def _angles(swath: Swath, points: np.ndarray) -> dict[str, np.ndarray]:
     last_tie = np.array(swath.lon.shape[::-1]) - 1
     column, row = np.rint((points - TIE_START) / TIE_STEP).astype(int).clip(0, last_tie).T
     fields = (swath.sensor_zenith, swath.sensor_azimuth, swath.solar_zenith, swath.solar_azimuth)
@@ -95,9 +141,13 @@ def _angles(swath: Swath, points: np.ndarray, middle: int) -> Row:
         "view_zenith_deg": view,
         "solar_zenith_deg": sun,
         "glint_angle_deg": np.arccos(cos_glint.clip(-1, 1)),
-        "view_azimuth_deg": view_azimuth[middle, None] % (2 * np.pi),
-        "solar_azimuth_deg": sun_azimuth[middle, None] % (2 * np.pi),
+        "view_azimuth_deg": view_azimuth % (2 * np.pi),
+        "solar_azimuth_deg": sun_azimuth % (2 * np.pi),
     }
-    return {
-        name: None if np.isnan(a).all() else float(np.degrees(np.nanmean(a))) for name, a in angles.items()
-    }
+    return {name: np.degrees(radians) for name, radians in angles.items()}
+
+
+def _rows(columns: dict[str, np.ndarray]) -> list[Row]:
+    """NaN becomes None, which is stored as null."""
+    lists = ([None if value != value else value for value in column.tolist()] for column in columns.values())
+    return [dict(zip(columns, values, strict=True)) for values in zip(*lists, strict=True)]

@@ -6,91 +6,182 @@ from cloudtracks.images import COLOURS
 
 STATUSES = ("ok", "night", "skipped", "missing", "failed")
 UNFINISHED = ("missing", "failed")
+VIEW_CLASS_EDGES = (30, 45, 55)
+SCORE_LEVELS = 3
+STOPS = {
+    "ship": "the head, where the ship is",
+    "faded": "no obstacle: it fades under low cloud",
+    "seam": "the granule's first or last scan, with no continuation found or scanned",
+    "swath_side": "the side of the swath",
+    "land": "the coast",
+    "bad_data": "a gap in the data",
+    "low_sun": "where the sun is under 10° high",
+    "high_cloud": "cloud colder than 268 K",
+    "clear_sky": "the edge of the low cloud",
+}
+# What is sampled from MOD06: its unit, and its meaning.
+CLOUD_PROPERTIES = {
+    "re_um": ("µm", "droplet effective radius at 2.1 µm"),
+    "re37_um": ("µm", "droplet effective radius at 3.7 µm"),
+    "tau": ("", "optical thickness"),
+    "nd_cm3": ("cm-3", "droplet number concentration"),
+    "lwp_gm2": ("g m-2", "adiabatic liquid water path"),
+    "top_km": ("km", "cloud-top height"),
+    "top_k": ("K", "cloud-top temperature"),
+}
+CLOUD_PLACES = ("core", "left", "right")
 
 _TEXT, _NUMBER, _TIME = pa.string(), pa.float64(), pa.timestamp("us", "UTC")
+_SHORT, _FLAG = pa.float32(), pa.bool_()
 _BOX = pa.struct([(edge, pa.float64()) for edge in ("xmin", "ymin", "xmax", "ymax")])
 
 
-def _schema(*columns: tuple[str, pa.DataType, str]) -> pa.Schema:
-    return pa.schema([pa.field(name, kind, metadata={"description": text}) for name, kind, text in columns])
+def _schema(*columns: tuple[str, pa.DataType, str, str]) -> pa.Schema:
+    return pa.schema(
+        pa.field(name, kind, metadata={"description": text, "units": units})
+        for name, kind, units, text in columns
+    )
 
 
 TRACKS = _schema(
-    ("track_id", _TEXT, "The granule id and a number. The same on a rerun."),
-    ("granule_id", _TEXT, "The granule that shows the track."),
-    ("platform", _TEXT, "terra or aqua."),
-    ("time", _TIME, "When the track's middle was scanned (UTC)."),
-    (
-        "region",
-        _TEXT,
-        "The smallest scanned region that holds the middle; else a default region; else other.",
-    ),
-    ("length_km", _NUMBER, "Geodesic length on WGS 84, without any part over land or missing data."),
-    ("width_km", _NUMBER, "Median width at half the peak in the green channel. Null if there is no peak."),
-    ("score", _NUMBER, "The detector's confidence, 0 to 1. The starter's is calibrated on simulated scenes."),
-    ("bearing_deg", _NUMBER, "From head to tail, clockwise from north."),
-    (
-        "head_known",
-        pa.bool_(),
-        "Whether the image shows which end is the ship's. If not, the order is a guess.",
-    ),
-    ("head_lon", _NUMBER, "The first end (degrees)."),
-    ("head_lat", _NUMBER, "The first end (degrees)."),
-    ("tail_lon", _NUMBER, "The last end (degrees)."),
-    ("tail_lat", _NUMBER, "The last end (degrees)."),
-    ("middle_lon", _NUMBER, "Halfway along (degrees)."),
-    ("middle_lat", _NUMBER, "Halfway along (degrees)."),
-    ("view_zenith_deg", _NUMBER, "The satellite's angle from the vertical, averaged along the track."),
-    ("view_azimuth_deg", _NUMBER, "Towards the satellite at the middle, clockwise from north."),
-    ("solar_zenith_deg", _NUMBER, "The sun's angle from the vertical, averaged along the track."),
-    ("solar_azimuth_deg", _NUMBER, "Towards the sun at the middle, clockwise from north."),
-    ("glint_angle_deg", _NUMBER, "Between the view and the sun's mirror image, averaged along the track."),
+    ("track_id", _TEXT, "", "The granule id and a number. The same on a rerun."),
+    ("granule_id", _TEXT, "", "The granule that shows the track; the earliest, if it crosses a seam."),
+    ("piece_ids", _TEXT, "", "Its piece in each granule, from head to tail, with spaces between."),
+    ("platform", _TEXT, "", "terra or aqua."),
+    ("time", _TIME, "UTC", "When the track's middle was scanned."),
+    ("local_solar_hour", _NUMBER, "h", "Mean solar time at the middle."),
+    ("region", _TEXT, "", "The smallest scanned region that holds the middle; else a default; else other."),
+    ("length_km", _NUMBER, "km", "Geodesic length on WGS 84, without any part over land or missing data."),
+    ("width_km", _NUMBER, "km", "Median width at half the peak in the green channel. Null with no peak."),
+    ("score", _NUMBER, "", "The detector's confidence, 0 to 1, calibrated on its own validation data."),
+    ("bearing_deg", _NUMBER, "°", "From head to tail, clockwise from north."),
+    ("sinuosity", _NUMBER, "", "The length, with any gaps, over the distance from head to tail."),
+    ("n_crossings", pa.int64(), "", "Places where it crosses another track of the same overpass."),
+    ("coast_km", _NUMBER, "km", "From its nearest point to land, islands included."),
+    ("head_known", _FLAG, "", "Whether the image shows which end is the ship's. If not, it is a guess."),
+    ("head_stop", _TEXT, "", "Why the first end stops: one of the stops."),
+    ("tail_stop", _TEXT, "", "Why the last end stops: one of the stops."),
     *(
-        (f"{colour}_{place}", _NUMBER, f"Mean physical value of the {colour} channel {where}.")
+        (f"{place}_{axis}", _NUMBER, units, text)
+        for place, text in (("head", "The first end."), ("tail", "The last end."), ("middle", "Halfway."))
+        for axis, units in (("lon", "°E"), ("lat", "°N"))
+    ),
+    ("view_zenith_deg", _NUMBER, "°", "The satellite's angle from the vertical, averaged along the track."),
+    ("view_azimuth_deg", _NUMBER, "°", "Towards the satellite at the middle, clockwise from north."),
+    ("solar_zenith_deg", _NUMBER, "°", "The sun's angle from the vertical, averaged along the track."),
+    ("solar_azimuth_deg", _NUMBER, "°", "Towards the sun at the middle, clockwise from north."),
+    ("glint_angle_deg", _NUMBER, "°", "Between the view and the sun's mirror image, averaged."),
+    *(
+        (f"{colour}_{place}", _NUMBER, "% or K", f"Mean physical value of the {colour} channel {where}.")
         for colour in COLOURS
         for place, where in (
             ("track", "within the track's width"),
             ("beside", "on both sides, off other tracks"),
         )
     ),
-    ("pixels_wkt", _TEXT, "The line in the composite, as WKT of column and row."),
-    ("model_id", _TEXT, "The model that found the track."),
-    ("simulated", pa.bool_(), "Whether the granule came from the simulator."),
-    ("geometry", pa.binary(), "Lon/lat line from head to tail, in parts at 180° and at short gaps."),
-    ("bbox", _BOX, "The geometry's bounds, for bbox= queries."),
+    ("pixels_wkt", _TEXT, "px", "WKT of column and row in the composite. Rows count on across a seam."),
+    ("model_id", _TEXT, "", "The model that found the track."),
+    ("simulated", _FLAG, "", "Whether the granule came from the simulator."),
+    ("geometry", pa.binary(), "°", "Lon/lat line from head to tail, in parts at 180° and at short gaps."),
+    ("bbox", _BOX, "°", "The geometry's bounds, for bbox= queries."),
 )
 
+# A stretch of a track, as its granule's record keeps it.
+PROFILE = _schema(
+    ("segment_id", _TEXT, "", "The piece's id and a number. A join across a seam leaves it as it is."),
+    ("granule_id", _TEXT, "", "The granule that shows the segment."),
+    ("from_head_km", _SHORT, "km", "Along the track, from its first end to the segment's centre."),
+    ("length_km", _SHORT, "km", "About 10. A track's segments add up to its length."),
+    ("lon", _SHORT, "°E", "The centre."),
+    ("lat", _SHORT, "°N", "The centre."),
+    ("pixel_x", _SHORT, "px", "The centre's column in the granule's composite."),
+    ("pixel_y", _SHORT, "px", "The centre's row."),
+    ("view_zenith_deg", _SHORT, "°", "The satellite's angle from the vertical."),
+    ("width_km", _SHORT, "km", "At half the peak, over the 50 km around. Null with no peak."),
+    ("green_track", _SHORT, "% or K", "Mean physical value of the green channel within the track's width."),
+    ("green_beside", _SHORT, "% or K", "The same on both sides, off other tracks."),
+    ("crossing", _FLAG, "", "Whether another track crosses here."),
+)
+SEGMENTS = pa.schema([*(TRACKS.field(name) for name in ("track_id", "time", "head_known")), *PROFILE])
+# A track in memory, or its piece in a record.
+PROFILED = pa.schema([*TRACKS, ("profile", pa.list_(pa.struct(PROFILE)))])
+
 GRANULES = _schema(
-    (
-        "granule_id",
-        _TEXT,
-        "Like MYD021KM.A2016178.2130. A failed search is like MYD021KM.A2016178.search.REGION.",
-    ),
-    ("platform", _TEXT, "terra or aqua."),
-    ("time", _TIME, "The granule's start (UTC)."),
-    ("status", _TEXT, "ok, night, skipped, missing or failed."),
-    ("reason", _TEXT, "Why the status is not ok, or why a newer production could not replace this one."),
-    ("n_tracks", pa.int64(), "Rows in tracks. Null unless ok."),
-    ("track_km", _NUMBER, "Their total length. Null unless ok."),
-    ("ocean_km2", _NUMBER, "Sunlit ocean with good data: where tracks were looked for. Null unless ok."),
-    ("low_cloud_km2", _NUMBER, "The part of that under low cloud. Null unless ok."),
-    ("n_scans", pa.int64(), "Scans of 10 rows. Null unless ok."),
-    ("source", _TEXT, "The file's name, with its production time; or the path of an unknown file."),
-    ("model_id", _TEXT, "The model that scanned it. Null unless ok."),
-    ("simulated", pa.bool_(), "Whether the granule came from the simulator. Null unless ok."),
-    ("geometry", pa.binary(), "The footprint, split at 180°. Null if unknown."),
-    ("bbox", _BOX, "The geometry's bounds, for bbox= queries."),
+    ("granule_id", _TEXT, "", "Like MYD021KM.A2016178.2130; a failed search ends in .search.REGION."),
+    ("platform", _TEXT, "", "terra or aqua."),
+    ("time", _TIME, "UTC", "The granule's start."),
+    ("status", _TEXT, "", "ok, night, skipped, missing or failed."),
+    ("reason", _TEXT, "", "Why the status is not ok, or why a newer production could not replace this one."),
+    ("n_tracks", pa.int64(), "", "Rows in tracks with this granule_id. Null unless ok."),
+    ("track_km", _NUMBER, "km", "Their total length. Null unless ok."),
+    ("ocean_km2", _NUMBER, "km²", "Sunlit ocean with good data, where tracks were sought. Null unless ok."),
+    ("low_cloud_km2", _NUMBER, "km²", "The part of that under low cloud. Null unless ok."),
+    ("n_scans", pa.int64(), "", "Scans of 10 rows. Null unless ok."),
+    ("source", _TEXT, "", "The file's name, with its production time; or the path of an unknown file."),
+    ("model_id", _TEXT, "", "The model that scanned it. Null unless ok."),
+    ("simulated", _FLAG, "", "Whether the granule came from the simulator. Null unless ok."),
+    ("geometry", pa.binary(), "°", "The footprint, split at 180°. Null if unknown."),
+    ("bbox", _BOX, "°", "The geometry's bounds, for bbox= queries."),
+)
+
+_VIEW_CLASS = ("view_class", pa.int8(), "", "View zenith: 0 is under 30°, 1 under 45°, 2 under 55°, 3 more.")
+_AREAS = (
+    ("ocean_km2", _SHORT, "km²", "Valid ocean seen, summed over looks."),
+    ("low_cloud_km2", _SHORT, "km²", "The part of that under low cloud."),
 )
 
 EXPOSURE = _schema(
-    ("lon", pa.float32(), "The centre of a 0.25° cell."),
-    ("lat", pa.float32(), "The centre of a 0.25° cell."),
-    ("view_class", pa.int8(), "View zenith: 0 is under 30°, 1 under 45°, 2 under 55°, 3 the rest."),
-    ("ocean_km2", pa.float32(), "Valid ocean seen in this cell and class."),
-    ("low_cloud_km2", pa.float32(), "The part of that under low cloud."),
+    ("lon", _SHORT, "°E", "The centre of a 0.25° cell."),
+    ("lat", _SHORT, "°N", "The centre of a 0.25° cell."),
+    _VIEW_CLASS,
+    *_AREAS,
+)
+
+# What can be added up. Each count and length stands at the three score thresholds.
+AMOUNTS = _schema(
+    *_AREAS,
+    *(
+        (f"{name}_{level}", _SHORT, units, f"{text}, at score threshold {level}.")
+        for name, units, text in (
+            ("track_km", "km", "Length of track that lies here"),
+            ("tracks", "", "Tracks whose middle lies here"),
+        )
+        for level in range(SCORE_LEVELS)
+    ),
+)
+
+_CELL = _schema(
+    ("area", _TEXT, "", "all or a region's name, in 5° cells; or cells or map, in 1° cells."),
+    ("week", pa.int8(), "", "0 to 3: the quarter of the file's month. -1 in map, which sums them."),
+    ("west", pa.int16(), "°E", "The cell's edge."),
+    ("south", pa.int16(), "°N", "The cell's edge."),
+    ("view_class", pa.int8(), "", "As in exposure. -1 in map, which sums the classes."),
+)
+SUMS = pa.schema([*_CELL, *AMOUNTS])
+
+CLOUDS = _schema(
+    ("segment_id", _TEXT, "", "The row of segments that was sampled."),
+    ("granule_id", _TEXT, "", "The Level 1B granule."),
+    ("l1b_source", _TEXT, "", "The ledger's source when the track was sampled."),
+    ("source", _TEXT, "", "The MOD06 or MYD06 file."),
+    ("line", _TEXT, "", "track; or shifted, the null control: the same line moved sideways."),
+    ("filter", _TEXT, "", "strict or loose."),
+    *(
+        column
+        for place in CLOUD_PLACES
+        for column in (
+            (f"{place}_pixels", pa.int16(), "", f"Pixels in the {place} band, off other tracks."),
+            (f"{place}_liquid", pa.int16(), "", "Those with liquid cloud."),
+            (f"{place}_valid", pa.int16(), "", "Those that pass the filter."),
+            *(
+                (f"{place}_{name}", _SHORT, units, f"Mean {text} of the valid pixels.")
+                for name, (units, text) in CLOUD_PROPERTIES.items()
+            ),
+        )
+    ),
 )
 
 # One row: a granule's whole result. A track's region is filled in when it is published.
 RECORD = pa.schema(
-    [*GRANULES, ("tracks", pa.list_(pa.struct(TRACKS))), ("exposure", pa.list_(pa.struct(EXPOSURE)))]
+    [*GRANULES, ("tracks", pa.list_(pa.struct(PROFILED))), ("exposure", pa.list_(pa.struct(EXPOSURE)))]
 )

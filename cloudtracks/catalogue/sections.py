@@ -1,87 +1,115 @@
-"""Cross-sections of a track, in kilometres on the ground: its width, and the values in and beside it."""
+"""Cross-sections of tracks, in kilometres on the ground: their widths, and the values in and beside them."""
 
 import cv2
 import numpy as np
 
-from cloudtracks import lines
 from cloudtracks.composites.scene import Flag, Scene
 from cloudtracks.images import COLOURS
 
-_OFFSETS_KM = np.arange(-36, 36.1, 0.75)
-_STRETCH_SAMPLES = 16
-_UNMEASURED_WIDTH_KM = 5.0
-_BESIDE_KM = 10.0
+SEGMENT_KM = 10.0
+POINTS_PER_SEGMENT = 3
+UNMEASURED_WIDTH_KM = 5.0
+BESIDE_KM = 10.0
+
+_OFFSETS_KM = np.arange(-36, 36.1, 0.75, dtype=np.float32)
+_SEGMENTS_PER_STRETCH = 5
 # Pixels this close to another track's line are no control.
 _KEEP_OFF_PX = 13
 
 
-class Sections:
-    def __init__(self, scene: Scene, all_lines: list[np.ndarray]) -> None:
-        self._scene = scene
-        self._crowding = np.zeros(scene.flags.shape, np.uint8)
-        cv2.polylines(
-            self._crowding, [np.rint(line).astype(np.int32) for line in all_lines], False, 1, _KEEP_OFF_PX
-        )
-
-    def measure(self, points: np.ndarray, tangents: np.ndarray) -> dict[str, float | None]:
-        """`points` lie about 3 px apart along one track."""
-        row, column, usable = self._pixels(points, tangents)
-        values = [
-            channel.levels[row, column] * channel.scale + channel.offset for channel in self._scene.channels
-        ]
-        width = _width_km(values[1], usable)
-        half = (width or _UNMEASURED_WIDTH_KM) / 2
-        # The control starts where even a Gaussian plume has faded.
-        start = min(max(3 * half, 6), _OFFSETS_KM[-1] - _BESIDE_KM)
-        inside = usable & (abs(_OFFSETS_KM) <= half)
-        beside = usable & (abs(abs(_OFFSETS_KM) - start - _BESIDE_KM / 2) <= _BESIDE_KM / 2)
-        beside &= self._crowding[row, column] == 0
-        measured = {"width_km": width}
-        for colour, sampled in zip(COLOURS, values, strict=True):
-            for place, chosen in (("track", inside), ("beside", beside)):
-                measured[f"{colour}_{place}"] = float(sampled[chosen].mean()) if chosen.any() else None
-        return measured
-
-    def _pixels(self, points: np.ndarray, tangents: np.ndarray) -> tuple[np.ndarray, ...]:
-        """A right angle on the ground is not one in the image, where pixels are up to five times too wide."""
-        swath, flags = self._scene.swath, self._scene.flags
-        steps = np.stack(swath.steps_km(*points.T), axis=-1).transpose(1, 0, 2)
-        metric = steps.transpose(0, 2, 1) @ steps
-        normal = np.einsum("nij,nj->ni", metric, tangents)[:, ::-1] * (-1, 1)
-        normal /= np.sqrt(np.einsum("ni,nij,nj->n", normal, metric, normal))[:, None] + 1e-12
-        x, y = (points[:, axis, None] + normal[:, axis, None] * _OFFSETS_KM for axis in (0, 1))
-        row, column = np.rint(swath.row_seeing(x, y)).astype(int), np.rint(x).astype(int)
-        inside = (row >= 0) & (row < flags.shape[0]) & (column >= 0) & (column < flags.shape[1])
-        row, column = row * inside, column * inside
-        return row, column, inside & (flags[row, column] & np.uint8(Flag.VALID | Flag.BAD) == Flag.VALID)
+def control_start_km(width_km: np.ndarray) -> np.ndarray:
+    """The control starts where even a Gaussian plume has faded."""
+    return np.clip(1.5 * width_km, 6, _OFFSETS_KM[-1] - BESIDE_KM)
 
 
-def _width_km(values: np.ndarray, usable: np.ndarray) -> float | None:
-    """The median over stretches of the track, each averaged into one profile."""
-    starts = np.linspace(0, len(values), max(1, len(values) // _STRETCH_SAMPLES), endpoint=False).astype(int)
-    totals, counts = np.add.reduceat(values * usable, starts), np.add.reduceat(usable.astype(int), starts)
-    widths = []
-    for total, count in zip(totals, counts, strict=True):
-        seen = count > 0
-        if width := _half_peak_width(_OFFSETS_KM[seen], total[seen] / count[seen]):
-            widths.append(width)
-    return float(np.median(widths)) if widths else None
+def measure_sections(
+    scene: Scene, points: np.ndarray, tangents: np.ndarray, counts: np.ndarray, all_lines: list[np.ndarray]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Columns for each track and for each segment, with NaN for what cannot be measured.
+
+    `points` are those of every segment of every track, and `counts` each track's number of segments.
+    """
+    pixels, usable = _pixels(scene, points, tangents)
+    usable = usable.reshape(-1, POINTS_PER_SEGMENT, len(_OFFSETS_KM))
+    pixels = pixels.reshape(usable.shape)
+    levels = [channel.levels.take(pixels).astype(np.float32) for channel in scene.channels]
+    firsts = np.cumsum(counts) - counts
+
+    stretches = np.maximum(counts // _SEGMENTS_PER_STRETCH, 1)
+    starts = np.concatenate(
+        [first + np.arange(n) * count // n for first, count, n in zip(firsts, counts, stretches, strict=True)]
+    )
+    total, seen = (np.add.reduceat(part.sum(axis=1), starts) for part in (levels[1] * usable, usable))
+    widths = _half_peak_widths(_ratio(total, seen))
+    owner = np.repeat(np.arange(len(counts)), stretches)
+    by_track = np.full((len(counts), stretches.max()), np.nan)
+    by_track[owner, np.arange(len(owner)) - (np.cumsum(stretches) - stretches)[owner]] = widths
+    tracks = {"width_km": _medians(by_track)}
+    segments = {"width_km": np.repeat(widths, np.diff(starts, append=len(usable)))}
+
+    crowding = np.zeros(scene.flags.shape, np.uint8)
+    cv2.polylines(crowding, [np.rint(line).astype(np.int32) for line in all_lines], False, 1, _KEEP_OFF_PX)
+    width = np.repeat(np.nan_to_num(tracks["width_km"], nan=UNMEASURED_WIDTH_KM), counts)[:, None, None]
+    in_control = abs(abs(_OFFSETS_KM) - control_start_km(width) - BESIDE_KM / 2) <= BESIDE_KM / 2
+    places = {
+        "track": usable & (abs(_OFFSETS_KM) <= width / 2),
+        "beside": usable & in_control & (crowding.take(pixels) == 0),
+    }
+    for place, chosen in places.items():
+        count = chosen.sum(axis=(1, 2))
+        for colour, channel, sampled in zip(COLOURS, scene.channels, levels, strict=True):
+            total = (sampled * chosen).sum(axis=(1, 2)).astype(float) * channel.scale + count * channel.offset
+            tracks[f"{colour}_{place}"] = _ratio(*(np.add.reduceat(part, firsts) for part in (total, count)))
+            if colour == "green":
+                segments[f"{colour}_{place}"] = _ratio(total, count)
+    return tracks, segments
 
 
-def _half_peak_width(offsets: np.ndarray, profile: np.ndarray) -> float | None:
-    left, right, core = offsets < -8, offsets > 8, abs(offsets) <= 5
-    if not (core.any() and (left.any() or right.any())):
-        return None
-    sides = [side for side in (left, right) if side.any()]
-    ground = np.interp(offsets, [offsets[s].mean() for s in sides], [np.median(profile[s]) for s in sides])
-    excess = profile - ground
-    peak = int(np.argmax(np.where(core, excess, -np.inf)))
-    if excess[peak] <= 0:
-        return None
-    half = excess[peak] / 2
-    start, stop = next(run for run in lines.runs(excess > half) if run[0] <= peak < run[1])
-    if start == 0 or stop == len(excess):
-        return None
-    rise = np.interp(half, excess[[start - 1, start]], offsets[[start - 1, start]])
-    fall = np.interp(half, excess[[stop, stop - 1]], offsets[[stop, stop - 1]])
-    return float(fall - rise)
+def _pixels(scene: Scene, points: np.ndarray, tangents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A right angle on the ground is not one in the image, where pixels are up to five times too wide."""
+    swath, (rows, columns) = scene.swath, scene.flags.shape
+    steps = np.stack(swath.steps_km(*points.T), axis=-1).transpose(1, 0, 2)
+    metric = steps.transpose(0, 2, 1) @ steps
+    normal = np.einsum("nij,nj->ni", metric, tangents)[:, ::-1] * (-1, 1)
+    normal /= np.sqrt(np.einsum("ni,nij,nj->n", normal, metric, normal))[:, None] + 1e-12
+    x, y = (points[:, axis, None] + normal[:, axis, None] * _OFFSETS_KM for axis in (0, 1))
+    row, column = np.rint(swath.row_seeing(x, y)).astype(int), np.rint(x).astype(int)
+    inside = (row >= 0) & (row < rows) & (column >= 0) & (column < columns)
+    pixels = (row * columns + column) * inside
+    return pixels, inside & (scene.flags.take(pixels) & np.uint8(Flag.VALID | Flag.BAD) == Flag.VALID)
+
+
+def _half_peak_widths(profiles: np.ndarray) -> np.ndarray:
+    """Each row's width, above a straight line between its two sides. Rows are NaN where nothing was seen."""
+    sides = []
+    for side in (_OFFSETS_KM < -8, _OFFSETS_KM > 8):
+        seen = np.isfinite(profiles[:, side])
+        sides.append((_ratio(seen @ _OFFSETS_KM[side], seen.sum(axis=1)), _medians(profiles[:, side])))
+    (left_km, left), (right_km, right) = sides
+    share = ((_OFFSETS_KM - left_km[:, None]) / (right_km - left_km)[:, None]).clip(0, 1)
+    ground = left[:, None] + (right - left)[:, None] * share
+    excess = profiles - np.where(np.isnan(ground), np.fmax(left, right)[:, None], ground)
+
+    row, index = np.arange(len(excess)), np.arange(len(_OFFSETS_KM))
+    peak = np.where((abs(_OFFSETS_KM) <= 5) & np.isfinite(excess), excess, -np.inf).argmax(axis=1)
+    half = np.where((abs(_OFFSETS_KM[peak]) <= 5) & (excess[row, peak] > 0), excess[row, peak] / 2, np.nan)
+    edges = []
+    for away in (index - peak[:, None], peak[:, None] - index):
+        below = np.where((away > 0) & (excess <= half[:, None]), away, len(index))
+        outer = below.argmin(axis=1)
+        inner = np.where((away < below.min(axis=1)[:, None]) & np.isfinite(excess), away, -1).argmax(axis=1)
+        share = _ratio(excess[row, inner] - half, excess[row, inner] - excess[row, outer])
+        edge = _OFFSETS_KM[inner] + (_OFFSETS_KM[outer] - _OFFSETS_KM[inner]) * share
+        edges.append(np.where(below.min(axis=1) < len(index), edge, np.nan))
+    return edges[0] - edges[1]
+
+
+def _medians(values: np.ndarray) -> np.ndarray:
+    """Of each row's numbers. np.nanmedian is slow on short rows, and warns about empty ones."""
+    ordered, count = np.sort(values, axis=1), np.isfinite(values).sum(axis=1)
+    row = np.arange(len(values))
+    return (ordered[row, np.maximum(count - 1, 0) // 2] + ordered[row, count // 2]) / 2
+
+
+def _ratio(total: np.ndarray, count: np.ndarray) -> np.ndarray:
+    return total / np.where(count == 0, np.nan, count)

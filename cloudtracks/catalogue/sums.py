@@ -1,0 +1,140 @@
+"""sums/: a month's exposure and tracks, added up so that twenty years can be read in seconds.
+
+One file holds the numerators and the denominators, so a reader never sees one ahead of the other.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import shapely
+from pyarrow import parquet
+
+from cloudtracks import storage
+from cloudtracks.catalogue.description import Description
+from cloudtracks.catalogue.schemas import SCORE_LEVELS, SUMS, VIEW_CLASS_EDGES
+from cloudtracks.regions import DEFAULT_REGIONS, Area
+
+# View class, latitude and longitude, in 1° cells from 90°S and 180°W.
+GRID = (len(VIEW_CLASS_EDGES) + 1, 180, 360)
+WEEKS = 4
+PLACE_DEGREES = 5
+ALL, CELLS, MAP = "all", "cells", "map"
+
+_TILE_DEGREES = 30
+_KEYS = ("week", "view_class", "south", "west")
+
+
+def score_thresholds(description: Description) -> list[float]:
+    """The least score that the scan kept, and a third and two thirds of the way from there to 1."""
+    least = float(description.model.parameters.get("min_score", 0))
+    return [round(least + (1 - least) * level / SCORE_LEVELS, 3) for level in range(SCORE_LEVELS)]
+
+
+def named_areas(description: Description) -> dict[str, Area]:
+    """The regions that have sums of their own. Any other is added up from the cells."""
+    areas = {name: shapely.box(*box) for name, box in DEFAULT_REGIONS.items()}
+    areas |= {name: shapely.from_wkt(wkt) for name, wkt in description.regions.items()}
+    return {name: area for name, area in areas.items() if name not in (ALL, CELLS, MAP)}
+
+
+def cell_shares(area: Area) -> np.ndarray:
+    """How much of each 1° cell lies in the area, by latitude and longitude."""
+    shares = np.zeros(GRID[1:], np.float32)
+    west, south, east, north = area.bounds
+    y, x = np.mgrid[int(np.floor(south)) : int(np.ceil(north)), int(np.floor(west)) : int(np.ceil(east))]
+    cells = shapely.box(x, y, x + 1, y + 1)
+    shapely.prepare(area)
+    part = shapely.covers(area, cells).astype(float)
+    edge = (part == 0) & shapely.intersects(area, cells)
+    part[edge] = shapely.area(shapely.intersection(cells[edge], area))
+    shares[y + 90, x + 180] = part
+    return shares
+
+
+def add_up(keys: np.ndarray, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys in order, and the total of each row of `amounts` for each."""
+    distinct, index = np.unique(keys, return_inverse=True)
+    return distinct, np.array([np.bincount(index, row, len(distinct)) for row in amounts], np.float32)
+
+
+def write_sums(path: Path, keys: np.ndarray, amounts: np.ndarray, shares: dict[str, np.ndarray]) -> None:
+    """`keys` index (week, *GRID), `amounts` has a row for each of AMOUNTS, and `shares` are the regions'."""
+    content, groups = pa.BufferOutputStream(), []
+    floats = [field.name for field in SUMS if pa.types.is_floating(field.type)]
+    options = {"use_dictionary": ["area", *_KEYS], "use_byte_stream_split": floats, "write_statistics": False}
+    with parquet.ParquetWriter(content, SUMS, compression="zstd", **options) as file:
+        for area, corner, table in _groups(*add_up(keys, amounts), shares):
+            file.write_table(table, row_group_size=len(table))
+            groups.append([area, *corner])
+        file.add_key_value_metadata({"groups": json.dumps(groups), "areas": json.dumps([ALL, *shares])})
+    storage.write_bytes(path, content.getvalue().to_pybytes())
+
+
+def read_sums(
+    path: Path, name: str | None, shares: np.ndarray | None, amounts: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """Columns of the rows with this `area`. If the file has no such area, they are added up by `shares`."""
+    with path.open("rb") if storage.is_remote(path) else pa.OSFile(str(path)) as source:
+        file = parquet.ParquetFile(source)
+        groups, areas = (json.loads(file.metadata.metadata[key]) for key in (b"groups", b"areas"))
+        if shares is None or name in areas:
+            shares, wanted = None, [index for index, group in enumerate(groups) if group[0] == name]
+        else:
+            wanted = [
+                index
+                for index, (area, row, column) in enumerate(groups)
+                if area == CELLS and shares[row : row + _TILE_DEGREES, column : column + _TILE_DEGREES].any()
+            ]
+        table = file.read_row_groups(wanted, [*_KEYS, *amounts], use_threads=False)
+    columns = {column: table[column].to_numpy() for column in table.column_names}
+    if shares is None:
+        return columns
+    cells = columns["week"], columns["view_class"], columns["south"] + 90, columns["west"] + 180
+    keys, totals = _by_place(cells, np.array([columns[amount] for amount in amounts]), shares)
+    return _key_columns(keys) | dict(zip(amounts, totals, strict=True))
+
+
+def _groups(
+    keys: np.ndarray, amounts: np.ndarray, shares: dict[str, np.ndarray]
+) -> Iterator[tuple[str, tuple[int, int], pa.Table]]:
+    """Each row group's area, the corner of its tile, and its rows."""
+    cells = np.unravel_index(keys, (WEEKS, *GRID))
+    for name, share in ({ALL: np.ones(GRID[1:], np.float32)} | shares).items():
+        places, totals = _by_place(cells, amounts, share)
+        if len(places):
+            yield name, (0, 0), _table(name, _key_columns(places), totals)
+    places, totals = add_up(keys % (GRID[1] * GRID[2]), amounts)
+    summed = dict.fromkeys(("week", "view_class"), np.full(len(places), -1))
+    yield MAP, (0, 0), _table(MAP, _key_columns(places) | summed, totals)
+    tiles = (cells[2] - cells[2] % _TILE_DEGREES) * GRID[2] + cells[3] - cells[3] % _TILE_DEGREES
+    order = np.argsort(tiles, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1):
+        yield (
+            CELLS,
+            divmod(int(tiles[own[0]]), GRID[2]),
+            _table(CELLS, _key_columns(keys[own]), amounts[:, own]),
+        )
+
+
+def _by_place(
+    cells: Sequence[np.ndarray], amounts: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    share = shares[cells[2], cells[3]]
+    inside = np.flatnonzero(share)
+    week, view, row, column = (index[inside] for index in cells)
+    place = week, view, row - row % PLACE_DEGREES, column - column % PLACE_DEGREES
+    return add_up(np.ravel_multi_index(place, (WEEKS, *GRID)), amounts[:, inside] * share[inside])
+
+
+def _key_columns(keys: np.ndarray) -> dict[str, np.ndarray]:
+    week, view, row, column = np.unravel_index(keys, (WEEKS, *GRID))
+    return dict(zip(_KEYS, (week, view, row - 90, column - 180), strict=True))
+
+
+def _table(area: str, keys: dict[str, np.ndarray], amounts: np.ndarray) -> pa.Table:
+    columns = {"area": pa.repeat(area, amounts.shape[1]), **keys}
+    columns |= dict(zip(SUMS.names[len(columns) :], amounts, strict=True))
+    return pa.table([columns[name] for name in SUMS.names], SUMS.names).cast(SUMS)
