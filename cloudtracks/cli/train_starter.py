@@ -8,8 +8,8 @@ from cloudtracks.errors import needs_extra
 
 def train_starter(
     out: Annotated[Path, Option(metavar="BUNDLE", help="The bundle to write. A rerun resumes.")],
-    steps: Annotated[int, Option(min=1, help="Steps of 8 crops; a second stage adds a quarter.")] = 12000,
-    skies: Annotated[int, Option(min=1, help="Simulated backgrounds, 3.4 MB each in memory.")] = 400,
+    steps: Annotated[int, Option(min=1, help="Steps of 8 crops, in four rounds.")] = 12000,
+    skies: Annotated[int, Option(min=1, help="New skies in each round, 6 MB each in memory.")] = 400,
     seed: Annotated[int, Option(min=0)] = 0,
     background: Annotated[
         list[Path] | None,
@@ -20,10 +20,11 @@ def train_starter(
     textures: Annotated[
         Path | None, Option(metavar="DIR", help="Pictures of stratocumulus, 1° square.")
     ] = None,
+    start_from: Annotated[Path | None, Option(metavar="BUNDLE", help="A tracer to train further.")] = None,
 ) -> None:
     """Train the tracer on simulated tracks, as the starter model was."""
     with needs_extra("train"):
         from cloudtracks.training.tracer import starter
 
-    bundle = starter.train_starter(out, steps, skies, seed, background or (), textures)
+    bundle = starter.train_starter(out, steps, skies, seed, background or (), textures, start_from)
     print(f"Wrote {bundle.model_id} to {out}")

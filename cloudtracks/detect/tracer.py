@@ -21,8 +21,7 @@ def predict_maps(image: np.ndarray, network: Callable[[np.ndarray], np.ndarray])
     rows, columns = image.shape[:2]
     below, right = (-side % maps.SIDE_MULTIPLE for side in (rows, columns))
     padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REFLECT)
-    planes = np.stack(cv2.split(padded), dtype=np.float32)
-    return network(planes[None])[0, :, : -(-rows // maps.STRIDE), : -(-columns // maps.STRIDE)]
+    return network(padded[None])[0, :, : -(-rows // maps.STRIDE), : -(-columns // maps.STRIDE)]
 
 
 class Tracer:
@@ -43,7 +42,7 @@ class Tracer:
         for axis in (0, 1):
             if image.shape[axis] > _TILE + 2 * _HALO:
                 return self._predict_in_strips(image, axis)
-        return predict_maps(image, lambda planes: self._network.run(None, {"image": planes})[0])
+        return predict_maps(image, lambda pixels: self._network.run(None, {"image": pixels})[0])
 
     def _predict_in_strips(self, image: np.ndarray, axis: int) -> np.ndarray:
         strips = []

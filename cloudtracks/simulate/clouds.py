@@ -101,7 +101,7 @@ def sky(
     aerosol: np.ndarray | float = 0.0,
     tiles: Sequence[np.ndarray] = (),
 ) -> tuple[np.ndarray, ...]:
-    """0.86 um and 3.7 um reflectance (%), 11 um temperature (K), and how plainly low cloud shows (0-1).
+    """0.86 um and 3.7 um reflectance (%), 11 um temperature (K), how plainly low cloud shows, and land.
 
     Aerosol makes droplets smaller, which brightens 3.7 um most, and thickens the cloud a little.
     """
@@ -117,6 +117,13 @@ def sky(
     top = rng.uniform(5, 10) + 1.5 * weather.contrast * fractal(rng, shape, 400, 10, 0.5)
     kelvin = kelvin - shows * top - rng.uniform(1, 4) * visible
 
+    if weather.land:  # Fair-weather cumulus, in rows along the wind and the ridges.
+        rows = flow.streaks(rng.uniform(8, 40), rng.uniform(2, 12)) + 1.2 * fractal(rng, shape, 300, 30)
+        puffs = land * ramp(0.7 * rows + 0.7 * fractal(rng, shape, 6, 1.4, 0.8), 1.3, 2.3)
+        visible = visible + puffs * (0.55 - visible)
+        shortwave = shortwave + puffs * (0.2 - shortwave)
+        kelvin = kelvin - puffs * rng.uniform(10, 30)
+
     if weather.high_cloud:
         # Mid-level water cloud is bright at 3.7 um, and ice is dark.
         for share, own_shortwave, own_kelvin in ((0.6, rng.uniform(0.1, 0.28), 262), (1.0, 0.03, 232)):
@@ -129,4 +136,4 @@ def sky(
             shortwave = shortwave + (1 - clear) * (own_shortwave * np.exp(-0.15 * form) - shortwave)
             kelvin = kelvin + (1 - clear) * (own_kelvin - 4 * form - kelvin)
             shows *= clear
-    return tuple(field.astype(np.float32) for field in (100 * visible, 100 * shortwave, kelvin, shows))
+    return tuple(field.astype(np.float32) for field in (100 * visible, 100 * shortwave, kelvin, shows, land))

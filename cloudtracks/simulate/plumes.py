@@ -49,6 +49,21 @@ def random_plume(rng: np.random.Generator, path_km: np.ndarray) -> Plume:
     return Plume(path_km, rng.uniform(1, 3), tail_width, strength, rng.uniform(0.15, 0.9), roughness)
 
 
+def traffic(rng: np.random.Generator, window: Window, count: int) -> list[Plume]:
+    """Plumes that pass through the window. Ships share a lane and a wind, so some run side by side."""
+    paths: list[np.ndarray] = []
+    for _ in range(count):
+        if paths and rng.random() < 0.25:
+            turn = rng.normal(0, 0.15)
+            pivot = paths[-1][rng.integers(len(paths[-1]))]
+            rotation = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
+            paths.append((paths[-1] - pivot) @ rotation + pivot + rng.normal(0, 30, 2))
+        else:
+            place = window.origin_km + rng.uniform(0.05, 0.95, 2) * window.ground_shape[::-1]
+            paths.append(random_path(rng, place))
+    return [random_plume(rng, path) for path in paths]
+
+
 def render(rng: np.random.Generator, plume: Plume, window: Window) -> np.ndarray:
     """The plume's aerosol on the window's ground grid, about `strength` along its centre."""
     shape = window.ground_shape

@@ -16,12 +16,13 @@ from cloudtracks.simulate.window import Window
 
 @dataclass(frozen=True, eq=False)
 class SimulatedScene:
-    """The channels of day-microphysics (%, %, K), how plainly low cloud shows, and the true tracks."""
+    """The channels of day-microphysics (%, %, K), how plainly low cloud shows, land, and the true tracks."""
 
     visible: np.ndarray
     shortwave: np.ndarray
     kelvin: np.ndarray
     low_cloud: np.ndarray
+    land: np.ndarray
     plumes: Sequence[Plume]
     tracks: list[lines.Line]
 
@@ -58,12 +59,14 @@ def simulate_scene(
     plumes: Sequence[Plume] = (),
     weather: Weather | None = None,
     tiles: Sequence[np.ndarray] = (),
+    ships: np.random.Generator | None = None,
 ) -> SimulatedScene:
+    """With a generator of their own for the `ships`, a seed gives the same sky with them and without."""
     aerosol = np.zeros(window.ground_shape, np.float32)
     for plume in plumes:
-        np.maximum(aerosol, render(rng, plume, window), out=aerosol)
+        np.maximum(aerosol, render(ships or rng, plume, window), out=aerosol)
     ground = sky(rng, window.ground_shape, weather or Weather(), aerosol, tiles)
-    visible, shortwave, kelvin, low_cloud = (window.observe(field) for field in ground)
+    visible, shortwave, kelvin, low_cloud, land = (window.observe(field) for field in ground)
 
     detector = (np.arange(window.rows)[:, None] + window.first_row) % ROWS_PER_SCAN
     for channel, spread in ((visible, 0.15), (shortwave, 0.08), (kelvin, 0.04)):
@@ -71,4 +74,4 @@ def simulate_scene(
         grain = rng.standard_normal(channel.shape, dtype=np.float32)
         channel += stripes[detector] + spread * log_uniform(rng, 0.4, 2.5) * grain
     tracks = [lines.Line(window.to_pixels(lines.resample(p.path_km, 4)), head_known=True) for p in plumes]
-    return SimulatedScene(visible, shortwave, kelvin, low_cloud, plumes, tracks)
+    return SimulatedScene(visible, shortwave, kelvin, low_cloud, land, plumes, tracks)

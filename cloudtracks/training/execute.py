@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from filelock import FileLock
-from pytorch_optimizer import SOAP
 
 from cloudtracks.detect.bundle import UNKNOWN_RECIPE, Bundle, Manifest
 from cloudtracks.errors import CloudtracksError
@@ -15,7 +14,7 @@ from cloudtracks.training.data.examples import Dataset, Example
 from cloudtracks.training.data.tracks import Track
 from cloudtracks.training.device import choose_device
 from cloudtracks.training.families.learner import Learner, make_learner
-from cloudtracks.training.loop import CHECKPOINT, Diverged, Job, annealed, fit
+from cloudtracks.training.loop import CHECKPOINT, Diverged, Job, annealed, fit, soap
 from cloudtracks.training.metrics import Scores, compare, summarise
 from cloudtracks.training.runs import Found, Result, Run
 
@@ -92,7 +91,7 @@ def _optimiser(learner: Learner) -> torch.optim.Optimizer:
         case "sgd":
             return torch.optim.SGD(weights, momentum=0.9, weight_decay=_WEIGHT_DECAY)
         case "soap":
-            return SOAP(weights, weight_decay=0.03, precondition_frequency=20)
+            return soap(weights)
 
 
 def _conclude(learner: Learner, dataset: Dataset, run: Run, steps: int) -> Result:

@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pytorch_optimizer import SOAP
 from torch import Tensor, nn
 
 from cloudtracks.atomic import replacing
@@ -60,6 +61,10 @@ class _Progress:
     losses: list[Tensor] = field(default_factory=list)
     best_score: float = -math.inf
     best_weights: dict[str, Tensor] | None = None
+
+
+def soap(weights: Iterable[Tensor]) -> torch.optim.Optimizer:
+    return SOAP(weights, weight_decay=0.03, precondition_frequency=20)
 
 
 def annealed(step: int, steps: int) -> float:

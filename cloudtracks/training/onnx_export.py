@@ -9,16 +9,16 @@ import onnx
 import torch
 
 
-def write_onnx(network: torch.nn.Module, path: Path, shape: tuple[int, int], sides: Any = None) -> None:
-    """The input is one image of `shape`, or of any size that `sides` allows."""
+def write_onnx(network: torch.nn.Module, path: Path, example: torch.Tensor, sides: dict[int, Any]) -> None:
+    """The input is a batch of any number of images like `example`, whose axes in `sides` may vary too."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             torch.nn.Sequential(network, torch.nn.Sigmoid()).eval(),
-            (torch.zeros(1, 3, *shape),),
+            (torch.stack([example, example]),),
             input_names=["image"],
             output_names=["maps"],
-            dynamic_shapes=(sides,) if sides else None,
+            dynamic_shapes=({0: torch.export.Dim("batch", min=1)} | sides,),
             opset_version=18,
             verbose=False,
         )

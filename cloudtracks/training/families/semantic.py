@@ -65,7 +65,7 @@ class SemanticLearner(Learner):
 
     def export(self, folder: Path) -> list[str]:
         network = self.model.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-        write_onnx(network, folder / NETWORK, (self.settings.size, self.settings.size))
+        write_onnx(network, folder / NETWORK, torch.zeros(3, self.settings.size, self.settings.size), {})
         return [NETWORK]
 
 

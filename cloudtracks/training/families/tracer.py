@@ -71,7 +71,7 @@ class TracerLearner(Learner):
 
     def loss(self, *batch: Any) -> Tensor:
         images, target, counted = batch
-        return tracer_loss(self.model(images.permute(0, 3, 1, 2).float()), target, counted)
+        return tracer_loss(self.model(images), target, counted)
 
     def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
         output = np.ascontiguousarray(predict_maps(self._linking.enlarge(piece), self.forward))

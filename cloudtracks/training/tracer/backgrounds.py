@@ -1,44 +1,96 @@
-"""Track-free composites for simulated tracks to be painted on."""
+"""The composites that training crops are cut from."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import cv2
 import numpy as np
 
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import read_image
-from cloudtracks.modis.geometry import COLUMNS
+from cloudtracks.modis.geometry import COLUMNS, view_zenith
 from cloudtracks.simulate.clouds import Weather
-from cloudtracks.simulate.noise import ramp
-from cloudtracks.simulate.scenes import simulate_scene
+from cloudtracks.simulate.noise import log_uniform, ramp
+from cloudtracks.simulate.plumes import traffic
+from cloudtracks.simulate.scenes import SimulatedScene, simulate_scene
 from cloudtracks.simulate.window import Window
+from cloudtracks.training.tracer.visibility import Stretch, clutter_of, contrast_of, plain_stretches
+
+LOW_CLOUD, LAND, UNSURE = 3, 4, 5
 
 _TILE_KM = 111
+_ROWS = 500
+_SHIPS = 45
+_OBLIQUE = np.radians(42)
 
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    """`layers` is uint8: red, green, blue, how plainly low cloud shows, and where real tracks lie."""
+    """`layers` is uint8: red, green, blue, how plainly low cloud shows, land, and what is not to be taught.
+
+    `corner` is its (row, column) in a granule, or None if resizing has lost the scan pattern.
+    """
 
     layers: np.ndarray
+    corner: tuple[int, int] | None = (0, 0)
+    tracks: Sequence[Stretch] = ()
 
     @classmethod
-    def simulated(cls, rng: np.random.Generator, rows: int, tiles: list[np.ndarray]) -> "Background":
-        scene = simulate_scene(rng, Window(rows), weather=Weather.random(rng), tiles=tiles)
-        low_cloud = (255 * scene.low_cloud).astype(np.uint8)
-        return cls(np.dstack([scene.image(), low_cloud, np.zeros_like(low_cloud)]))
+    def clean(cls, rng: np.random.Generator, tiles: list[np.ndarray]) -> Self:
+        return cls(_layers(simulate_scene(rng, Window(_ROWS), weather=Weather.random(rng), tiles=tiles)))
 
     @classmethod
-    def real(cls, path: Path) -> "Background":
+    def twins(cls, rng: np.random.Generator, tiles: list[np.ndarray]) -> tuple[Self, Self]:
+        """One sky without ships and with them. The difference says where their tracks show."""
+        window, weather = Window(_ROWS), Weather.random(rng)
+        gain = log_uniform(rng, 0.4, 1.6)
+        plumes = [replace(p, strength=gain * p.strength) for p in traffic(rng, window, _SHIPS)]
+        before = simulate_scene(deepcopy(rng), window, (), weather, tiles)
+        after = simulate_scene(rng, window, plumes, weather, tiles, *rng.spawn(1))
+        clean, polluted = _layers(before), _layers(after)
+        # Both through one stretch, or the ships would darken the rest of the picture.
+        levels = np.sort(after.shortwave[::7, ::7], axis=None)
+        green = (np.searchsorted(levels, before.shortwave) / len(levels)).astype(np.float32)
+        lift = (polluted[..., 1] / np.float32(255) - green) * (1 - after.land)
+        contrast, unsure = contrast_of(lift, clutter_of(green)), np.zeros(green.shape, np.uint8)
+        tracks = [part for track in after.tracks for part in plain_stretches(track.points, contrast, unsure)]
+        polluted[..., UNSURE] = unsure
+        return cls(clean), cls(polluted, tracks=tracks)
+
+    @classmethod
+    def real(cls, path: Path) -> Self:
         """Read NAME_image.png and the mask of its own tracks, NAME_mask.png."""
         if "_image" not in path.name:
             raise CloudtracksError(f"{path}: name a background NAME_image.png, beside its NAME_mask.png.")
         image, mask = read_image(path), read_image(path.with_name(path.name.replace("_image", "_mask")))
         red, green, blue = np.moveaxis(image.astype(np.float32), 2, 0)
-        low_cloud = 255 * ramp(red, 15, 50) * ramp(green, 25, 70) * ramp(blue, 20, 60)
-        tracks = cv2.dilate(mask[..., 0], np.ones((1 + 20 * image.shape[1] // COLUMNS,) * 2, np.uint8))
-        return cls(np.dstack([image, low_cloud.astype(np.uint8), tracks]))
+        low_cloud = (255 * ramp(red, 15, 50) * ramp(green, 25, 70) * ramp(blue, 20, 60)).astype(np.uint8)
+        unsure = cv2.dilate(mask[..., 0], np.ones((1 + 20 * image.shape[1] // COLUMNS,) * 2, np.uint8))
+        if whole := image.shape[1] == COLUMNS:
+            # Labellers pass over saw-toothed tracks, so thin bright lines in warm cloud there are left out.
+            thin = cv2.morphologyEx(green, cv2.MORPH_TOPHAT, np.ones((1, 7), np.uint8))
+            warm = cv2.blur(np.minimum(blue, 3 * low_cloud.astype(np.float32)), (15, 15)) > 120
+            lined = (cv2.blur(thin, (3, 11)) > 25) & warm & (abs(view_zenith(np.arange(COLUMNS))) > _OBLIQUE)
+            unsure |= cv2.dilate(255 * lined.view(np.uint8), np.ones((15, 9), np.uint8))
+        return cls(np.dstack([image, low_cloud, 0 * unsure, unsure]), (0, 0) if whole else None)
+
+    def cut(self, row: int, column: int, side: int) -> Self:
+        """A square, moved as far as it must be to fit. It shares no memory with the whole."""
+        row, column = np.clip((row, column), 0, np.array(self.layers.shape[:2]) - side).tolist()
+        moved = (Stretch(track.points - (column, row), track.from_head_px) for track in self.tracks)
+        return type(self)(
+            self.layers[row : row + side, column : column + side].copy(),
+            self.corner and (self.corner[0] + row, self.corner[1] + column),
+            [track for track in moved if (abs(track.points - side / 2).max(axis=1) < side / 2 + 8).any()],
+        )
+
+
+def _layers(scene: SimulatedScene) -> np.ndarray:
+    shares = [(255 * share.clip(0, 1)).astype(np.uint8) for share in (scene.low_cloud, scene.land)]
+    return np.dstack([scene.image(), *shares, np.zeros_like(shares[0])])
 
 
 def read_tiles(folder: Path) -> list[np.ndarray]:

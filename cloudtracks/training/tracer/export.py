@@ -21,8 +21,8 @@ def write_tracer(network: TracerNetwork, out: Path) -> list[str]:
     (out / WEIGHTS).write_bytes(
         save({key: value.contiguous() for key, value in network.state_dict().items()})
     )
-    sides = {axis: SIDE_MULTIPLE * torch.export.Dim(name, min=1) for axis, name in ((2, "h"), (3, "w"))}
-    write_onnx(network, out / NETWORK, (128, 160), sides)
+    sides = {axis: SIDE_MULTIPLE * torch.export.Dim(name, min=1) for axis, name in ((1, "h"), (2, "w"))}
+    write_onnx(network, out / NETWORK, torch.zeros(128, 160, 3, dtype=torch.uint8), sides)
     return [NETWORK, WEIGHTS]
 
 

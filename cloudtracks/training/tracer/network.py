@@ -41,7 +41,7 @@ class _Up(nn.Module):
 
 
 class TracerNetwork(nn.Module):
-    """(batch, 3, rows, columns) grey levels to the logits of `detect.maps`. Sides are multiples of 32."""
+    """(batch, rows, columns, 3) uint8 pixels to the logits of `detect.maps`. Sides are multiples of 32."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,7 +59,7 @@ class TracerNetwork(nn.Module):
             self.get_parameter("out.bias").fill_(-1.5)[maps.TRACK] = -4.0
 
     def forward(self, image: Tensor) -> Tensor:
-        at4 = self.at4(image * (1 / 128) - 1)
+        at4 = self.at4(image.permute(0, 3, 1, 2).float() * (1 / 128) - 1)
         at8 = self.at8(at4)
         at16 = self.at16(at8)
         return self.out(self.up4(self.up8(self.up16(self.at32(at16), at16), at8), at4))

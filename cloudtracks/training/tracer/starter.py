@@ -1,28 +1,32 @@
 """Train the tracer on simulated tracks. This is how the starter weights are made."""
 
+import threading
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from pytorch_optimizer import SOAP
-from torch import Tensor
+from safetensors.torch import load_file
 
-from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.bundle import WEIGHTS, Bundle
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
-from cloudtracks.training.loop import Job, fit
+from cloudtracks.training.loop import Job, annealed, fit, soap
 from cloudtracks.training.tracer.backgrounds import Background, read_tiles
 from cloudtracks.training.tracer.calibration import calibrate
+from cloudtracks.training.tracer.crops import Crops
 from cloudtracks.training.tracer.export import export_tracer
+from cloudtracks.training.tracer.mining import misleading_pieces
 from cloudtracks.training.tracer.network import TracerNetwork
-from cloudtracks.training.tracer.painting import Painter
 from cloudtracks.training.tracer.targets import tracer_loss
 
 _BATCH = 8
-_PEAK_RATE = 4e-3
-_SKY_ROWS = 500
-_CALIBRATION_SCENES = 30
+_PEAK_RATE = 3e-3
+_ROUNDS = 4
+_CALIBRATION_SCENES = 60
 
 
 def train_starter(
@@ -32,51 +36,75 @@ def train_starter(
     seed: int = 0,
     backgrounds: Sequence[Path] = (),
     textures: Path | None = None,
+    start_from: Path | None = None,
 ) -> Bundle:
     """Write a bundle to `out`. Checkpoints go to `out`/run, and a rerun resumes from them.
 
-    Faint tracks are the hard part, and get `steps`. A quarter as many again add the bold cases.
+    Training runs in rounds. Each has new skies, and dwells on what misled the network in them.
     """
     tiles = read_tiles(textures) if textures else []
     real = [Background.real(path) for path in backgrounds]
-
-    @cache
-    def simulated_skies() -> list[Background]:
-        simulated = []
-        with progress_bar("Simulating skies", skies) as advance:
-            for sky in range(skies):
-                simulated.append(
-                    Background.simulated(np.random.default_rng([seed, 0, sky + 1]), _SKY_ROWS, tiles)
-                )
-                advance(1)
-        return simulated
-
+    identity: dict[str, Any] = {"steps": steps, "skies": skies, "seed": seed, "texture_tiles": len(tiles)}
+    identity["backgrounds"] = [path.name for path in backgrounds]
     torch.manual_seed(seed)
     network = TracerNetwork()
+    if start_from:
+        earlier = Bundle.open(start_from)
+        if earlier.manifest.kind != "tracer":
+            raise CloudtracksError(f"{start_from} holds a {earlier.manifest.kind} model, not a tracer.")
+        network.load_state_dict(load_file(earlier.file(WEIGHTS)))
+        identity["started_from"] = earlier.model_id
 
-    def loss(images: Tensor, target: Tensor, counted: Tensor) -> Tensor:
-        return tracer_loss(network(images.permute(0, 3, 1, 2).float()), target, counted)
+    length = -(-steps // _ROUNDS)
 
-    def run_stage(folder: str, length: int, peak_rate: float, bold: bool) -> None:
+    def run_round(number: int) -> None:
+        before, lock = deepcopy(network).eval(), threading.Lock()
+        crops = cache(lambda: _new_crops([seed, number], skies, tiles, real, before))
+
         def batch(rng: np.random.Generator, step: int) -> list[np.ndarray]:
-            painter = Painter(simulated_skies(), real, bold=bold)
-            return [
-                np.stack(part) for part in zip(*(painter.sample(rng) for _ in range(_BATCH)), strict=True)
-            ]
+            with lock:  # Made on first use, so that a rerun passes quickly over finished rounds.
+                source = crops()
+            return [np.stack(part) for part in zip(*(source.sample(rng) for _ in range(_BATCH)), strict=True)]
 
         def learning_rate(step: int) -> float:
-            return peak_rate * min(step / 100, 1, (length + 1 - step) / (0.7 * length))
+            return _PEAK_RATE * annealed(number * length + step, _ROUNDS * length) * min(1, step / 50)
 
-        optimiser = SOAP(network.parameters(), weight_decay=0.03, precondition_frequency=20)
-        fit(Job(network, optimiser, batch, loss, learning_rate, length, seed + bold, identity), out / folder)
+        job = Job(
+            network,
+            soap(network.parameters()),
+            batch,
+            lambda images, *truth: tracer_loss(network(images), *truth),
+            learning_rate,
+            length,
+            seed * _ROUNDS + number,
+            identity,
+            title=f"Round {number + 1} of {_ROUNDS}",
+        )
+        fit(job, out / "run" / f"round-{number + 1}")
 
-    settings = {"steps": steps, "skies": skies, "seed": seed, "texture_tiles": len(tiles)}
-    identity = settings | {"backgrounds": [path.name for path in backgrounds]}
-    run_stage("run", steps, _PEAK_RATE, bold=False)
-    run_stage("run/bold", max(1, steps // 4), _PEAK_RATE / 2, bold=True)
+    for number in range(_ROUNDS):
+        run_round(number)
 
-    trained_on = f"Simulated tracks only, painted on {skies} simulated skies"
-    trained_on += f" and {len(real)} real composites whose own tracks were ignored" if real else ""
+    trained_on = "Simulated tracks only, in simulated skies"
+    trained_on += f" and painted on {len(real)} real composites whose own tracks were ignored" if real else ""
     trained_on += f"; cloud texture from {len(tiles)} real tiles." if tiles else "."
     bundle = export_tracer(network, out, "tracer-starter", "day-microphysics", trained_on, identity)
     return calibrate(bundle, min(skies, _CALIBRATION_SCENES))
+
+
+def _new_crops(
+    seed: list[int], skies: int, tiles: list[np.ndarray], real: list[Background], network: TracerNetwork
+) -> Crops:
+    clean, polluted, misleading = [], [], []
+    with progress_bar("Simulating skies", skies) as advance:
+        for number in range(skies):
+            rng = np.random.default_rng([*seed, 7, number + 1])
+            if number % 3:
+                sky = Background.clean(rng, tiles)
+            else:
+                sky, twin = Background.twins(rng, tiles)
+                polluted.append(twin)
+            clean.append(sky)
+            misleading += misleading_pieces(network, sky)
+            advance(1)
+    return Crops(clean, polluted, real, misleading)
