@@ -11,7 +11,7 @@ import numpy as np
 
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import read_image
-from cloudtracks.modis.geometry import COLUMNS, view_zenith
+from cloudtracks.modis.geometry import COLUMNS
 from cloudtracks.simulate.clouds import Weather
 from cloudtracks.simulate.noise import log_uniform, ramp
 from cloudtracks.simulate.plumes import traffic
@@ -24,7 +24,6 @@ LOW_CLOUD, LAND, UNSURE = 3, 4, 5
 _TILE_KM = 111
 _ROWS = 500
 _SHIPS = 45
-_OBLIQUE = np.radians(42)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +68,9 @@ class Background:
         red, green, blue = np.moveaxis(image.astype(np.float32), 2, 0)
         low_cloud = (255 * ramp(red, 15, 50) * ramp(green, 25, 70) * ramp(blue, 20, 60)).astype(np.uint8)
         unsure = cv2.dilate(mask[..., 0], np.ones((1 + 20 * image.shape[1] // COLUMNS,) * 2, np.uint8))
-        if whole := image.shape[1] == COLUMNS:
-            # Labellers pass over saw-toothed tracks, so thin bright lines in warm cloud there are left out.
-            thin = cv2.morphologyEx(green, cv2.MORPH_TOPHAT, np.ones((1, 7), np.uint8))
-            warm = cv2.blur(np.minimum(blue, 3 * low_cloud.astype(np.float32)), (15, 15)) > 120
-            lined = (cv2.blur(thin, (3, 11)) > 25) & warm & (abs(view_zenith(np.arange(COLUMNS))) > _OBLIQUE)
-            unsure |= cv2.dilate(255 * lined.view(np.uint8), np.ones((15, 9), np.uint8))
-        return cls(np.dstack([image, low_cloud, 0 * unsure, unsure]), (0, 0) if whole else None)
+        return cls(
+            np.dstack([image, low_cloud, 0 * unsure, unsure]), (0, 0) if image.shape[1] == COLUMNS else None
+        )
 
     def cut(self, row: int, column: int, side: int) -> Self:
         """A square, moved as far as it must be to fit. It shares no memory with the whole."""
