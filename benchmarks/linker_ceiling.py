@@ -17,7 +17,8 @@ from cloudtracks.simulate.plumes import random_path
 from cloudtracks.simulate.window import Window
 from cloudtracks.training.metrics import count_matches
 
-Case = tuple[list[np.ndarray], list[np.ndarray], tuple[int, int]]
+# The tracks, their visible stretches, how far each of those starts from its head, and the image's shape.
+Case = tuple[list[np.ndarray], list[np.ndarray], list[float], tuple[int, int]]
 
 
 def dense_scenes(seed: int, count: int) -> Iterator[Case]:
@@ -25,7 +26,7 @@ def dense_scenes(seed: int, count: int) -> Iterator[Case]:
     rng, window = np.random.default_rng(seed), Window(1015)
     shape = window.rows, window.columns
     for _ in range(count):
-        tracks, visible = [], []
+        tracks, visible, from_head = [], [], []
         while len(tracks) < 40:
             track = lines.resample(
                 window.to_pixels(random_path(rng, rng.uniform((-1000, 0), (1000, 1015)))), 1
@@ -34,21 +35,25 @@ def dense_scenes(seed: int, count: int) -> Iterator[Case]:
                 continue
             tracks.append(track)
             start = rng.integers(30, len(track) - 70) if len(track) > 100 and rng.random() < 0.25 else 0
-            visible += [track[:start], track[start + rng.integers(10, 40) :]] if start else [track]
-        yield tracks, visible, shape
+            stop = start and start + rng.integers(10, 40)
+            visible += [track[:start], track[stop:]] if start else [track]
+            from_head += [0, stop] if start else [0]
+        yield tracks, visible, from_head, shape
 
 
 def labelled_scenes(folder: Path) -> Iterator[Case]:
     for labels in map(read_labelme, sorted(folder.rglob("*.json"))):
         tracks = [lines.resample(shape.points, 1) for shape in labels.shapes]
         assert labels.size
-        yield tracks, tracks, labels.size
+        yield tracks, tracks, [np.inf] * len(tracks), labels.size  # The labels mark no heads.
 
 
 def report(title: str, cases: Iterable[Case], zoom: int = 1) -> None:
     matches = true = found = 0
-    for tracks, visible, (rows, columns) in cases:
-        perfect = draw_maps([(track + 0.5) * zoom - 0.5 for track in visible], (rows * zoom, columns * zoom))
+    for tracks, visible, from_head, (rows, columns) in cases:
+        perfect = draw_maps(
+            [(track + 0.5) * zoom - 0.5 for track in visible], (rows * zoom, columns * zoom), from_head
+        )
         traced = [lines.resample(line.points, 1) for line in link(perfect, Linking(zoom=zoom))]
         matches, true, found = (
             matches + count_matches(tracks, traced),
@@ -61,6 +66,6 @@ def report(title: str, cases: Iterable[Case], zoom: int = 1) -> None:
 
 
 if __name__ == "__main__":
-    report("Simulated", dense_scenes(seed=202, count=20))
+    report("Simulated", dense_scenes(seed=202, count=50))
     for zoom in (1, 2, 3, 4) if sys.argv[1:] else ():
         report("Real contrail lines", labelled_scenes(Path(sys.argv[1])), zoom)

@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.ndimage import map_coordinates
-from scipy.spatial import KDTree
 from scipy.special import expit
 
 from cloudtracks import lines
 from cloudtracks.detect import maps
+from cloudtracks.detect.bridges import join
 from cloudtracks.detect.ridges import Ridges
 
-_LONGEST_BRIDGE_CELLS = 40
-_END_CELLS = 7
+_END_POINTS = 14
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,8 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
     if output[maps.TRACK].max() <= linking.seed_level:
         return []
     ridges = Ridges(output)
-    pieces = _open_forks(ridges.trace(linking.seed_level, linking.stop_level))
     found = []
-    for chain in _chain(pieces, _bridges(pieces, ridges, linking)):
+    for chain in join(ridges.trace(linking.seed_level, linking.stop_level), ridges, linking.gap_px):
         points = lines.smooth(lines.resample(chain, 0.5), 4)
         likely = map_coordinates(output[maps.TRACK], points.T[::-1], order=1, mode="nearest")
         firm = _firm_stretch(likely)
@@ -64,8 +61,8 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         score = linking.score(float(np.sqrt(np.mean(likely**2)) * (1 - np.exp(-length_px / 25))))
         if length_px < linking.min_length_px or score < linking.min_score:
             continue
-        youth = map_coordinates(output[maps.HEAD], points.T[::-1], order=1, mode="nearest")
-        lead = float(youth[: 2 * _END_CELLS].mean() - youth[-2 * _END_CELLS :].mean())
+        youth = ridges.youth(points)
+        lead = float(youth[:_END_POINTS].mean() - youth[-_END_POINTS:].mean())
         points = lines.resample(maps.to_pixels(points if lead >= 0 else points[::-1]), maps.STRIDE)
         found.append(lines.Line((points + 0.5) / linking.zoom - 0.5, score, abs(lead) >= linking.head_margin))
     return sorted(found, key=lambda line: -line.score)
@@ -76,80 +73,3 @@ def _firm_stretch(likely: np.ndarray) -> slice:
     gain = np.concatenate([[0], np.cumsum(likely - 0.3 * likely.max())])
     stop = int(np.argmax(gain - np.minimum.accumulate(gain)))
     return slice(int(np.argmin(gain[: stop + 1])), max(stop, 1))
-
-
-def _open_forks(pieces: list[np.ndarray]) -> list[np.ndarray]:
-    """Cut a piece where another runs into it. Whichever was traced first took the way on, rightly or not."""
-    if len(pieces) < 2:
-        return pieces
-    owner = np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces])
-    points, course = np.concatenate(pieces), np.concatenate([lines.tangents(piece) for piece in pieces])
-    first = np.flatnonzero(np.diff(owner, prepend=-1))
-    tree, kept = KDTree(points), np.ones(len(points), bool)
-    for index, piece in enumerate(pieces):
-        for tip in (piece[:_END_CELLS], piece[::-1][:_END_CELLS]):
-            outward = lines.unit(tip[:1] - tip[-1:])[0]
-            for at in tree.query(tip[0] + 2 * outward, 8, distance_upper_bound=2.5)[1]:
-                if at < len(points) and owner[at] != index and abs(course[at] @ outward) > 0.6:
-                    place, length = at - first[owner[at]], len(pieces[owner[at]])
-                    if _END_CELLS < place < length - _END_CELLS:
-                        kept[at - 3 : at + 4] = False
-                    break
-    cut = []
-    for piece, start in zip(pieces, first, strict=True):
-        cut += [piece[a:b] for a, b in lines.runs(kept[start : start + len(piece)]) if b - a > 2]
-    return cut
-
-
-def _bridges(pieces: list[np.ndarray], ridges: Ridges, linking: Linking) -> dict[int, int]:
-    """Pair up ends, cheapest first. Piece n starts at end 2n and stops at end 2n + 1."""
-    if len(pieces) < 2:
-        return {}
-    tips = [tip[:_END_CELLS] for piece in pieces for tip in (piece, piece[::-1])]
-    position = np.array([tip[0] for tip in tips])
-    outward = lines.unit(np.array([tip[0] - tip[-1] for tip in tips]))
-    a, b = KDTree(position).query_pairs(_LONGEST_BRIDGE_CELLS, output_type="ndarray").T
-
-    chord, course = position[b] - position[a], lines.unit(outward[a] - outward[b])
-    span = np.linalg.norm(chord, axis=1)
-    ahead = np.sum(chord * course, axis=1)
-    aside = chord[:, 0] * course[:, 1] - chord[:, 1] * course[:, 0]
-    turn = np.arccos(np.clip(-np.sum(outward[a] * outward[b], axis=1), -1, 1))
-    # A sharp turn is believed only where the ends touch, as they do at a kink.
-    cost = (turn / 1.3) ** 2 * (1 + span / 2.5) + (aside / (1.6 + 0.15 * span)) ** 2
-    possible = (cost < 2) & (ahead > -3)
-    a, b, chord, span, cost = (values[possible] for values in (a, b, chord, span, cost))
-
-    # Where two tracks cross at a shallow angle, the first one traced has taken the ridge that they share.
-    between = position[a, None] + np.linspace(0, 1, 12)[:, None] * chord[:, None]
-    angle = np.broadcast_to(np.arctan2(chord[:, 1:], chord[:, :1]), between.shape[:2])
-    support = np.minimum(ridges.strength(between[..., 0], between[..., 1], angle) / 0.5, 1).mean(axis=1)
-    cost += 2 * span * (1 - 0.85 * support) * maps.STRIDE / linking.gap_px
-
-    joined: dict[int, int] = {}
-    groups = DisjointSet(range(len(pieces)))
-    for index in np.argsort(cost, kind="stable"):
-        first, second = int(a[index]), int(b[index])
-        free = first not in joined and second not in joined
-        if cost[index] < 2 and free and groups.merge(first // 2, second // 2):
-            joined[first], joined[second] = second, first
-    return joined
-
-
-def _chain(pieces: list[np.ndarray], joined: dict[int, int]) -> list[np.ndarray]:
-    chains, finished = [], set()
-    for start in range(2 * len(pieces)):
-        if start in joined or start in finished:
-            continue
-        parts: list[np.ndarray] = []
-        end: int | None = start
-        while end is not None:
-            part = pieces[end // 2][:: -1 if end % 2 else 1]
-            if parts:  # Drop any overlap, or the line would double back.
-                beyond = (part[:4] - parts[-1][-1]) @ (part[-1 if len(part) < 4 else 3] - part[0]) > 0
-                part = part[np.argmax(beyond) if beyond.any() else min(3, len(part) - 1) :]
-            parts.append(part)
-            finished.add(end ^ 1)
-            end = joined.get(end ^ 1)
-        chains.append(np.concatenate(parts))
-    return chains

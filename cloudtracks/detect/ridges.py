@@ -23,6 +23,7 @@ class Ridges:
 
     def __init__(self, output: np.ndarray) -> None:
         self._track = output[maps.TRACK]
+        self._youth = output[maps.HEAD]
         oriented = output[maps.FIRST_ORIENTATION :]
         self._oriented = np.concatenate([oriented, oriented[:1]])
         self._oriented *= self._track
@@ -31,8 +32,8 @@ class Ridges:
     def strength(self, x: np.ndarray, y: np.ndarray, angle: np.ndarray) -> np.ndarray:
         return map_coordinates(self._oriented, [angle % np.pi / _BIN, y, x], order=1, mode="nearest")
 
-    def along(self, points: np.ndarray) -> np.ndarray:
-        return self.strength(points[:, 0], points[:, 1], _angles(points))
+    def youth(self, points: np.ndarray) -> np.ndarray:
+        return map_coordinates(self._youth, points.T[::-1], order=1, mode="nearest")
 
     def trace(self, seed_level: float, stop_level: float) -> list[np.ndarray]:
         """Every stretch of ridge, once, starting from the strongest."""

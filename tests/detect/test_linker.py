@@ -18,8 +18,11 @@ def straight(degrees, centre=(200, 200), length=300):
     return np.array([centre - step, centre + step])
 
 
-def assert_found(tracks, drawn=None, within=6):
-    found = [shapely.LineString(line.points) for line in link(draw_maps(drawn or tracks, SHAPE), Linking())]
+def assert_found(tracks, drawn=None, within=6, from_head=()):
+    found = [
+        shapely.LineString(line.points)
+        for line in link(draw_maps(drawn or tracks, SHAPE, from_head), Linking())
+    ]
     assert len(found) == len(tracks)
     for track in tracks:
         assert shapely.hausdorff_distance(shapely.LineString(track), found).min() < within
@@ -57,8 +60,15 @@ def test_a_kink_does_not_cut_a_track(turn):
 
 def test_a_short_gap_is_bridged_and_a_long_one_is_not():
     left, near, far = (np.array([(a, 200.0), (b, 200.0)]) for a, b in ((20, 150), (190, 380), (260, 380)))
-    assert_found([np.array([left[0], near[1]])], [left, near])
-    assert_found([left, far])
+    assert_found([np.array([left[0], near[1]])], [left, near], from_head=[0, 170])
+    assert_found([left, far], from_head=[0, 240])
+
+
+def test_tracks_in_a_row_are_told_apart_by_their_heads():
+    left, right = (np.array([(a, 200.0), (b, 200.0)]) for a, b in ((20, 170), (220, 380)))
+    assert_found([np.array([left[0], right[1]])], [left, right], from_head=[0, 200])
+    assert_found([left, right])
+    assert_found([left, right[::-1]])
 
 
 def test_a_closed_ring_ends():

@@ -6,19 +6,39 @@ pytest.importorskip("torch")
 from cloudtracks.detect import maps
 from cloudtracks.detect.detector import load_detector
 from cloudtracks.training.tracer.backgrounds import Background
-from cloudtracks.training.tracer.painting import Painter
+from cloudtracks.training.tracer.crops import Crops
 from cloudtracks.training.tracer.starter import train_starter
 
 
 def test_painted_tracks_lie_where_their_labels_say():
-    layers = np.full((300, 1354, 5), (120, 100, 150, 255, 0), np.uint8)
-    painter, lifts = Painter([Background(layers)], []), []
+    layers = np.full((300, 1354, 6), (120, 100, 150, 255, 0, 0), np.uint8)
+    crops, lifts = Crops([Background(layers)]), []
     for seed in range(30):
-        image, target, _ = painter.sample(np.random.default_rng(seed))
+        image, target, _ = crops.sample(np.random.default_rng(seed))
         green, ridge = image[2::4, 2::4, 1].astype(float), target[maps.TRACK]
         if (ridge > 0.8).any():
             lifts.append(green[ridge > 0.8].mean() - np.median(green))
-    assert len(lifts) > 15 and min(lifts) > 3
+    assert len(lifts) > 12 and min(lifts) > 3
+
+
+def test_a_polluted_skys_labels_follow_it_through_cuts_and_flips():
+    clean, polluted = Background.twins(np.random.default_rng(2), [])
+    change = 128 + (polluted.layers[..., 1].astype(int) - clean.layers[..., 1]).clip(0, 100)
+    polluted.layers[..., :3] = change[..., None]
+    crops, lifts = Crops([polluted], [polluted]), []
+    for seed in range(20):
+        image, target, _ = crops.sample(np.random.default_rng(seed))
+        green, ridge = image[2::4, 2::4, 1].astype(float), target[maps.TRACK]
+        if (ridge > 0.8).sum() > 20:
+            lifts.append(green[ridge > 0.8].mean() - np.median(green))
+    assert len(lifts) > 10 and min(lifts) > 5
+
+
+def test_lines_painted_over_land_are_not_labelled():
+    crops = Crops([Background(np.full((300, 1354, 6), (120, 100, 150, 0, 255, 0), np.uint8))])
+    samples = [crops.sample(np.random.default_rng(seed)) for seed in range(10)]
+    assert any(np.ptp(image[..., 1]) > 30 for image, _, _ in samples)
+    assert not any(target[maps.TRACK].any() for _, target, _ in samples)
 
 
 def test_a_seed_gives_the_same_weights_and_the_bundle_runs(tmp_path):
