@@ -10,7 +10,7 @@ from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.detect.gaps import large_gaps
 from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
 from cloudtracks.modis.geolocation import Swath
-from cloudtracks.modis.l1b import L1B, open_l1b
+from cloudtracks.modis.l1b import L1B, MAX_SOLAR_ZENITH, open_l1b
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.modis.recipes import (
     DEFAULT_RECIPE,
@@ -24,7 +24,6 @@ from cloudtracks.modis.recipes import (
 from cloudtracks.modis.satpy_recipes import build_with_satpy, check_recipe
 from cloudtracks.modis.stretch import quantise
 
-MAX_SOLAR_ZENITH = 80.0
 LOW_CLOUD_MIN_REFLECTANCE = 20.0
 LOW_CLOUD_MIN_KELVIN = 268.0
 
@@ -85,7 +84,7 @@ def read_composite(path: Path | str, recipe: str = DEFAULT_RECIPE) -> np.ndarray
 
 def read_scene(granule: L1B, recipe: str) -> Scene:
     """Raises a GranuleError if the file is bad, or has nothing in which a track could be seen."""
-    if granule.in_night_mode or (granule.swath.solar_zenith >= MAX_SOLAR_ZENITH).all():
+    if granule.is_dark:
         raise _night(granule)
     fields = Fields(granule)
     composite = _composite(fields, recipe)

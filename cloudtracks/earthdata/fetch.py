@@ -2,6 +2,8 @@
 
 import hashlib
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -32,18 +34,24 @@ def fetch(
 def fetch_whole(link: Link, folder: Path) -> Path:
     path = folder / link.granule.name.filename  # rebuilt from its parts, so a listing cannot choose the path
     try:
-        with replacing(path) as part:
+        with writing_to(folder, path.name), replacing(path) as part:
             link.retrying(partial(_attempt, link, part))
     except RequestFailed as error:
         if error.status in (404, 410):
             raise GranuleMissing(f"{path.name} is listed but not in the archive: {error}.") from None
         raise GranuleError(f"{path.name} was not downloaded: {error}.") from None
+    return path
+
+
+@contextmanager
+def writing_to(folder: Path, filename: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise CloudtracksError(
-            f"Cannot write {path.name} to {folder} ({error.strerror or error}): "
+            f"Cannot write {filename} to {folder} ({error.strerror or error}): "
             "free some space there, or use another folder."
         ) from error
-    return path
 
 
 def _attempt(link: Link, part: Path) -> None:

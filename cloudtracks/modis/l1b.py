@@ -1,34 +1,39 @@
-"""Read MOD021KM and MYD021KM files (HDF4)."""
+"""Read MOD021KM and MYD021KM granules, of collection 6.1 (HDF4) or 7 (netCDF-4)."""
 
-import mmap
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
-from pyhdf.error import HDF4Error
-from pyhdf.SD import SD, SDC
 
 from cloudtracks.errors import GranuleError
-from cloudtracks.modis.chunks import ChunkReader, OtherLayout
+from cloudtracks.modis.formats import elements, extract
+from cloudtracks.modis.formats.source import Array, Source
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.geometry import COLUMNS, ROWS_PER_SCAN, TIE_COLUMNS
 from cloudtracks.modis.names import PRODUCTS, GranuleName
 
+MAX_SOLAR_ZENITH = 80.0
 MAX_COUNT = 32767
 MAX_SCANS = 1000
 REFLECTIVE, EMISSIVE = "EV_250_Aggr1km_RefSB", "EV_1KM_Emissive"
 ANGLES = ("SensorZenith", "SensorAzimuth", "SolarZenith", "SolarAzimuth")
 
 SIMULATED = "Simulated"
+HDF5_MAGIC = b"\x89HDF"
 
-_MAGIC = b"\x0e\x03\x13\x01"
+_UNCERTAINTY = "_Uncert_Indexes"
 _UNUSABLE = 15
-_TYPES = {SDC.UINT16: np.uint16, SDC.UINT8: np.uint8, SDC.INT16: np.int16, SDC.FLOAT32: np.float32}
+_DAY_SCANS, _METADATA = "Number of Day mode scans", "CoreMetadata.0"
+
+# All that is ever read from a granule.
+TIE_ARRAYS = ("Longitude", "Latitude", *ANGLES)
+ARRAYS = (REFLECTIVE, EMISSIVE, *TIE_ARRAYS, REFLECTIVE + _UNCERTAINTY, EMISSIVE + _UNCERTAINTY)
+ATTRIBUTES = (_METADATA, "SHORTNAME", "LOCALGRANULEID", _DAY_SCANS, SIMULATED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +56,16 @@ class Band:
 class L1B:
     """An open file. It cannot pass between processes or threads."""
 
-    def __init__(self, path: Path, file: SD, chunks: ChunkReader) -> None:
-        self.path, self._file, self._chunks = path, file, chunks
+    def __init__(self, path: Path, source: Source) -> None:
+        self.path, self._source = path, source
         self._bands: dict[str, Band] = {}
-        self._metadata = str(self._attribute("CoreMetadata.0") or "")
         product = self._declared("SHORTNAME")
         if product and product not in PRODUCTS.values():
             raise self._error(f"is {product}, not a 1 km Level 1B granule (MOD021KM or MYD021KM)")
-        self._require(REFLECTIVE, EMISSIVE, "Longitude", "Latitude", *ANGLES)
-        shape = file.select(EMISSIVE).info()[2]
-        self.scans = shape[1] // ROWS_PER_SCAN if np.size(shape) == 3 else 0
+        for name in (REFLECTIVE, *TIE_ARRAYS):
+            self._array(name)
+        shape = self._array(EMISSIVE).shape
+        self.scans = shape[1] // ROWS_PER_SCAN if len(shape) == 3 else 0
         if self.scans > MAX_SCANS:
             raise self._error(f"has {self.scans} scans, over the limit of {MAX_SCANS}")
         if not self.scans or shape[1:] != [self.scans * ROWS_PER_SCAN, COLUMNS]:
@@ -76,23 +81,38 @@ class L1B:
 
     @property
     def simulated(self) -> bool:
-        return self._attribute(SIMULATED) is not None
+        return self._source.attribute(SIMULATED) is not None
 
     @property
-    def in_night_mode(self) -> bool:
-        return self._attribute("Number of Day mode scans") == 0
+    def is_dark(self) -> bool:
+        """Taken in night mode, or with the sun too low everywhere."""
+        night_mode = self._source.attribute(_DAY_SCANS) == 0
+        return night_mode or bool((self.swath.solar_zenith >= MAX_SOLAR_ZENITH).all())
 
     @cached_property
     def swath(self) -> Swath:
-        shape = [2 * self.scans, len(TIE_COLUMNS)]
         fields = []
-        for name, limit in (("Longitude", 180), ("Latitude", 90), *((angle, 180) for angle in ANGLES)):
-            scale = self._file.select(name).attributes().get("scale_factor", 0.01 if name in ANGLES else 1)
-            degrees = self._read(name, shape).astype(np.float32) * np.float32(scale)
+        for name in TIE_ARRAYS:
+            self._check_shape(name, [2 * self.scans, len(TIE_COLUMNS)])
+            scale = self._number(name, "scale_factor", 0, default=0.01 if name in ANGLES else 1)
+            with np.errstate(all="ignore"):
+                degrees = self._source.read(name, None).astype(np.float32) * np.float32(scale)
+            limit = 90 if name == "Latitude" else 180
             fields.append(np.where(abs(degrees) <= limit, degrees, np.float32(np.nan)))
         if not np.isfinite(fields[0] + fields[1]).reshape(self.scans, -1).all(axis=1).any():
             raise self._error("has no geolocation")
         return Swath(*fields)
+
+    def planes_of(self, band: str) -> list[tuple[str, int]]:
+        """The array and index of a band's counts and, if the file has them, of its uncertainties."""
+        name = REFLECTIVE if int(band) <= 2 else EMISSIVE
+        names = [part.strip(" \0") for part in str(self._array(name).attributes.get("band_names")).split(",")]
+        if band not in names:
+            raise self._error(f"has no calibrated band {band}")
+        arrays = [name, name + _UNCERTAINTY] if self._source.describe(name + _UNCERTAINTY) else [name]
+        for array in arrays:
+            self._check_shape(array, [len(names), self.scans * ROWS_PER_SCAN, COLUMNS])
+        return [(array, names.index(band)) for array in arrays]
 
     def band(self, band: str) -> Band:
         if band not in self._bands:
@@ -100,46 +120,35 @@ class L1B:
         return self._bands[band]
 
     def _read_band(self, band: str) -> Band:
-        name, kind, unit = (REFLECTIVE, "reflectance", 100) if int(band) <= 2 else (EMISSIVE, "radiance", 1)
-        data = self._file.select(name)
-        attributes = data.attributes()
-        names = [part.strip(" \0") for part in attributes.get("band_names", "").split(",")]
-        if band not in names or not {f"{kind}_scales", f"{kind}_offsets"} <= attributes.keys():
-            raise self._error(f"has no calibrated band {band}")
-        index, shape = names.index(band), [self.scans * ROWS_PER_SCAN, COLUMNS]
-        counts = self._read(name, shape, index).astype(np.uint16, copy=False)
-        if f"{name}_Uncert_Indexes" in self._datasets:
-            uncertainty = self._read(f"{name}_Uncert_Indexes", shape, index)
-            if uncertainty.max() >= _UNUSABLE:
+        (name, index), *uncertainties = self.planes_of(band)
+        kind, unit = ("reflectance", 100) if name == REFLECTIVE else ("radiance", 1)
+        scale, offset = (self._number(name, f"{kind}_{part}", index) for part in ("scales", "offsets"))
+        counts = self._source.read(name, index).astype(np.uint16, copy=False)
+        for plane in uncertainties:
+            if (uncertainty := self._source.read(*plane)).max() >= _UNUSABLE:
                 counts[uncertainty >= _UNUSABLE] = 65535
-        scale, offset = (np.atleast_1d(attributes[f"{kind}_{part}"])[index] for part in ("scales", "offsets"))
-        return Band(counts, unit * float(scale), float(offset))
+        return Band(counts, unit * scale, offset)
 
-    def _read(self, name: str, shape: list[int], index: int | None = None) -> np.ndarray:
-        """A two-dimensional array, or band `index` of a stack of them."""
-        data = self._file.select(name)
-        _, rank, sides, kind, _ = data.info()
-        if rank != (2 if index is None else 3) or sides[-2:] != shape or (index or 0) >= sides[0]:
-            raise self._error(f"has {name} of shape {sides}, which does not fit {self.scans} scans")
+    def _number(self, name: str, attribute: str, index: int, default: float | None = None) -> float:
         try:
-            return self._chunks.read(data.ref(), sides, _TYPES[kind], index)
-        except (OtherLayout, KeyError):
-            return data.get() if index is None else data.get([index, 0, 0], [1, *shape])[0]
+            return float(np.atleast_1d(self._array(name).attributes.get(attribute, default))[index])
+        except (TypeError, ValueError, IndexError):
+            raise self._error(f"has no usable {attribute} for {name}") from None
 
-    @cached_property
-    def _datasets(self) -> set[str]:
-        return set(self._file.datasets())
+    def _check_shape(self, name: str, shape: list[int]) -> None:
+        if (found := self._array(name).shape) != shape:
+            raise self._error(f"has {name} of shape {found}, not {shape}")
 
-    def _require(self, *names: str) -> None:
-        if missing := [name for name in names if name not in self._datasets]:
-            raise self._error(f"is not a whole 1 km Level 1B granule: it has no {missing[0]}")
-
-    def _attribute(self, name: str) -> object:
-        return getattr(self._file, name, None)
+    def _array(self, name: str) -> Array:
+        if not (array := self._source.describe(name)):
+            raise self._error(f"is not a whole 1 km Level 1B granule: it has no {name}")
+        return array
 
     def _declared(self, key: str) -> str:
-        found = re.search(rf'OBJECT\s*=\s*{key}\s.*?VALUE\s*=\s*"([^"]*)"', self._metadata, re.DOTALL)
-        return found[1] if found else ""
+        """From the metadata text of collection 6.1, or from an attribute of collection 7."""
+        text = str(self._source.attribute(_METADATA) or "")
+        found = re.search(rf'OBJECT\s*=\s*{key}\s[^"]{{0,400}}?VALUE\s*=\s*"([^"]*)"', text)
+        return found[1] if found else str(self._source.attribute(key) or "").strip(" \0")
 
     def _error(self, cause: str) -> GranuleError:
         return GranuleError(f"{self.path.name} {cause}.")
@@ -148,24 +157,33 @@ class L1B:
 @contextmanager
 def open_l1b(path: Path) -> Iterator[L1B]:
     """Any failure to read, now or inside the block, is a GranuleError that names the file."""
+    with open_source(path) as source:
+        yield L1B(path, source)
+
+
+@contextmanager
+def open_source(path: Path, library_only: bool = False) -> Iterator[Source]:
+    """The content decides the format. `library_only` leaves our own readers out."""
     try:
         with path.open("rb") as raw:
             start = raw.read(64)
     except OSError as error:
         raise GranuleError(f"{path} cannot be read: {error.strerror}.") from error
-    if start.startswith(b"\x89HDF"):
-        raise GranuleError(f"{path.name} is netCDF-4, as collection 7 is. Use the collection 6.1 file.")
-    if not start.startswith(_MAGIC):
-        kind = "a web page, probably a login page" if start.lstrip().startswith(b"<") else "not an HDF4 file"
-        raise GranuleError(f"{path.name} is {kind if start else 'empty'}. Download it again.")
     try:
-        file = SD(str(path))
-    except HDF4Error as error:
-        raise GranuleError(f"{path.name} is truncated or damaged ({error}). Download it again.") from error
-    try:
-        with path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
-            yield L1B(path, file, ChunkReader(mapped))
-    except (HDF4Error, ValueError) as error:
+        with ExitStack() as stack:
+            if start.startswith(elements.MAGIC):
+                from cloudtracks.modis.formats.library import open_hdf4, open_with_library
+
+                yield stack.enter_context((open_with_library if library_only else open_hdf4)(path))
+            elif start.startswith(HDF5_MAGIC):
+                from cloudtracks.modis.formats.netcdf import open_netcdf
+
+                yield stack.enter_context(open_netcdf(path, library_only))
+            elif start.startswith(extract.MAGIC):
+                yield extract.Extract(stack.enter_context(path.open("rb")))
+            else:
+                page = start.lstrip().startswith(b"<")
+                kind = "a web page, probably a login page" if page else "not an HDF4 or netCDF-4 file"
+                raise GranuleError(f"{path.name} is {kind if start else 'empty'}. Download it again.")
+    except ValueError as error:
         raise GranuleError(f"{path.name} is damaged inside ({error}). Download it again.") from error
-    finally:
-        file.end()

@@ -13,7 +13,13 @@ from cloudtracks.modis.stretch import equalise, linear
 from cloudtracks.modis.sun import towards_sun
 
 DEFAULT_RECIPE = "day-microphysics"
-RECIPES = (DEFAULT_RECIPE, "day-microphysics-fixed", "paper")
+# What a scan reads for each recipe. Low cloud is judged from bands 1, 2 and 31.
+BANDS = {
+    DEFAULT_RECIPE: ("1", "2", "20", "31", "33"),
+    "day-microphysics-fixed": ("1", "2", "20", "31", "33"),
+    "paper": ("1", "2", "20", "31", "32"),
+}
+RECIPES = tuple(BANDS)
 
 _FIXED_STRETCH = ((2.0, 78.8), (1.8, 22.0), (236.6, 300.8))
 

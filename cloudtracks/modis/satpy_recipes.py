@@ -7,6 +7,7 @@ import numpy as np
 
 from cloudtracks.errors import CloudtracksError, GranuleError, needs_extra
 from cloudtracks.modis.l1b import L1B
+from cloudtracks.modis.names import COLLECTIONS
 from cloudtracks.modis.recipes import RECIPES, Channel, Composite, share_gaps
 
 
@@ -28,6 +29,8 @@ def check_recipe(name: str) -> None:
 
 
 def build_with_satpy(granule: L1B, name: str) -> Composite:
+    if granule.name.collection == COLLECTIONS["7"]:
+        raise CloudtracksError(f"satpy cannot read collection 7, so {name} needs collection 6.1.")
     import dask
     from satpy import Scene
     from satpy.enhancements.enhancer import get_enhanced_image

@@ -1,5 +1,6 @@
 """Write Level 1B files in NASA's layout from the channels that a composite should show."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -68,11 +69,15 @@ class Granule:
         return cls(name, swath, counts)
 
     def write(self, folder: Path, compress: bool = True) -> Path:
+        """HDF4 with each array deflated whole or, if the name says collection 7, chunked netCDF-4."""
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / self.name.filename
-        file = SD(str(path), SDC.WRITE | SDC.CREATE | SDC.TRUNC)
+        (self._write_netcdf if path.suffix == ".nc" else self._write_hdf4)(path, compress)
+        return path
 
-        def put(name: str, data: np.ndarray, fill: float, limits: tuple[float, float], **about: Any) -> None:
+    def _write_hdf4(self, path: Path, compress: bool) -> None:
+        file = SD(str(path), SDC.WRITE | SDC.CREATE | SDC.TRUNC)
+        for name, data, fill, limits, about in self._arrays():
             dataset = file.create(name, _TYPES[data.dtype.name], data.shape)
             dataset.setfillvalue(fill)
             dataset.setrange(*limits)
@@ -83,10 +88,45 @@ class Granule:
                 dataset.setcompress(SDC.COMP_DEFLATE, 1)
             dataset[:] = data
             dataset.endaccess()
+        for key, value in (self._attributes() | {"CoreMetadata.0": _core_metadata(self.name)}).items():
+            file.attr(key).set(SDC.CHAR8 if isinstance(value, str) else SDC.INT32, value)
+        file.end()
 
+    def _write_netcdf(self, path: Path, compress: bool) -> None:
+        """The chunking of NASA's files is not known. This is that of collection 6.1."""
+        import h5py
+
+        from cloudtracks.modis.formats.netcdf import GROUPS
+
+        with h5py.File(path, "w", libver=("v108", "v108"), track_order=True) as file:
+            for name, data, fill, limits, about in self._arrays():
+                chunks = (
+                    (1, ROWS_PER_SCAN, COLUMNS) if data.ndim == 3 else (min(32, len(data)), data.shape[1])
+                )
+                storage = {"chunks": chunks, "compression": 4, "shuffle": True} if compress else {}
+                where = f"{GROUPS[name in ('Latitude', 'Longitude')]}/{name}"
+                attributes = file.create_dataset(where, data=data, fillvalue=fill, **storage).attrs
+                attributes["valid_range"] = np.array(limits, data.dtype)
+                for key, value in about.items():
+                    attributes[key] = np.array(
+                        value, "S" if isinstance(value, str) else "f4" if np.ndim(value) else "f8"
+                    )
+            file.attrs.update(self._attributes(), ShortName=self.name.product, LocalGranuleID=path.name)
+
+    def _attributes(self) -> dict[str, Any]:
+        scans, dark = self.swath.rows // ROWS_PER_SCAN, int(_night_rows(self.swath).sum()) // ROWS_PER_SCAN
+        return {
+            "Number of Scans": scans,
+            "Number of Day mode scans": scans - dark,
+            "Number of Night mode scans": dark,
+            SIMULATED: "Made by the cloudtracks simulator. Not an observation.",
+        }
+
+    def _arrays(self) -> Iterator[tuple[str, np.ndarray, float, tuple[float, float], dict[str, Any]]]:
+        """Each one's name, data, fill value, valid range and other attributes."""
         swath = self.swath
-        put("Latitude", np.nan_to_num(swath.lat, nan=-999), -999.0, (-90.0, 90.0), units="degrees")
-        put("Longitude", np.nan_to_num(swath.lon, nan=-999), -999.0, (-180.0, 180.0), units="degrees")
+        yield "Latitude", np.nan_to_num(swath.lat, nan=-999), -999.0, (-90.0, 90.0), {"units": "degrees"}
+        yield "Longitude", np.nan_to_num(swath.lon, nan=-999), -999.0, (-180.0, 180.0), {"units": "degrees"}
         blank = np.full((swath.rows, COLUMNS), 4000, np.uint16)
         for name, band_names in DATASETS.items():
             bands = band_names.split(",")
@@ -97,22 +137,14 @@ class Granule:
             about: dict[str, Any] = {"band_names": band_names, "units": "none"}
             for kind in ("radiance",) if name == EMISSIVE else ("radiance", "reflectance"):
                 about |= {f"{kind}_scales": list(scales), f"{kind}_offsets": list(offsets)}
-            put(name, counts, FILL, (0, MAX_COUNT), **about)
+            yield name, counts, FILL, (0, MAX_COUNT), about
             uncertainty = np.where(counts > MAX_COUNT, np.uint8(15), np.uint8(2))
             uncertainty[counts == FILL] = 255
-            put(f"{name}_Uncert_Indexes", uncertainty, 255, (0, 15), units="none")
+            yield f"{name}_Uncert_Indexes", uncertainty, 255, (0, 15), {"units": "none"}
         angles = (swath.sensor_zenith, swath.sensor_azimuth, swath.solar_zenith, swath.solar_azimuth)
         for name, degrees in zip(ANGLES, angles, strict=True):
             stored = np.nan_to_num(np.rint(degrees * 100), nan=-32767).astype(np.int16)
-            put(name, stored, -32767, (-18000, 18000), units="degrees", scale_factor=0.01)
-
-        scans, dark = swath.rows // ROWS_PER_SCAN, int(_night_rows(swath).sum()) // ROWS_PER_SCAN
-        for key, count in (("Scans", scans), ("Day mode scans", scans - dark), ("Night mode scans", dark)):
-            file.attr(f"Number of {key}").set(SDC.INT32, count)
-        file.attr("CoreMetadata.0").set(SDC.CHAR8, _core_metadata(self.name))
-        file.attr(SIMULATED).set(SDC.CHAR8, "Made by the cloudtracks simulator. Not an observation.")
-        file.end()
-        return path
+            yield name, stored, -32767, (-18000, 18000), {"units": "degrees", "scale_factor": 0.01}
 
 
 def _night_rows(swath: Swath) -> np.ndarray:

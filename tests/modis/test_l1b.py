@@ -80,8 +80,8 @@ def test_pixels_of_unusable_uncertainty_are_gaps(granule, tmp_path):
         (lambda good: b"", "is empty"),
         (lambda good: b"\n<!DOCTYPE html><html>Earthdata Login</html>", "login page"),
         (lambda good: good[: len(good) // 2], "truncated or damaged"),
-        (lambda good: b"\x89HDF\r\n\x1a\n" + good, "netCDF-4"),
-        (lambda good: b"PK" + good, "not an HDF4 file"),
+        (lambda good: b"\x89HDF\r\n\x1a\n" + good, "truncated or damaged"),
+        (lambda good: b"PK" + good, "not an HDF4 or netCDF-4 file"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(granule, tmp_path, spoil, cause):

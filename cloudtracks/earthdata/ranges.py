@@ -1,0 +1,105 @@
+"""Fetch just the bands in use from a granule, by byte range."""
+
+import mmap
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from cloudtracks.earthdata.fetch import MAX_BYTES
+from cloudtracks.earthdata.link import Link
+from cloudtracks.earthdata.retry import RequestFailed, Transient
+from cloudtracks.errors import GranuleError
+from cloudtracks.modis.extracts import extract_hdf4
+from cloudtracks.modis.formats.source import OtherLayout
+from cloudtracks.modis.formats.windows import Windows
+from cloudtracks.modis.l1b import HDF5_MAGIC
+
+NO_RANGES = "the server does not serve ranges"
+CHANGED = "the file changed"
+FAILED = "range requests failed"
+LAYOUT = "the file has another layout"
+DAMAGED = "the ranges were damaged"
+
+# The positions come first in NASA's files, and take up about this share.
+_HEAD_SHARE = 1 / 160
+_HEAD_BYTES = 1 << 16
+
+
+class Surprise(Exception):
+    """Ranges will not do for this granule. The message is one of a few causes, for counting."""
+
+
+def fetch_extract(link: Link, target: Path, bands: Sequence[str], call: Callable[..., Any]) -> None:
+    """Write an extract to `target`, or raise Surprise. `call` runs a function in a worker process."""
+    file = _RemoteFile(link)
+    try:
+        head = file.fetch(0, max(_HEAD_BYTES, int((link.granule.size or 0) * _HEAD_SHARE)))
+        assert file.size
+        if head.startswith(HDF5_MAGIC):
+            _netcdf(file, head, target, bands, call)
+        else:
+            with mmap.mmap(-1, file.size) as space:  # Untouched pages cost no memory.
+                extract_hdf4(Windows(file.size, head, file.fetch, space), target, bands)
+    except RequestFailed as error:
+        raise Surprise(FAILED) from error
+    except (OtherLayout, GranuleError) as error:
+        raise Surprise(LAYOUT) from error
+    except ValueError as error:
+        raise Surprise(DAMAGED) from error
+
+
+def _netcdf(
+    file: "_RemoteFile", head: bytes, target: Path, bands: Sequence[str], call: Callable[..., Any]
+) -> None:
+    assert file.size
+    with (sparse := target.with_name("sparse")).open("w+b") as space:
+        space.truncate(file.size)
+        windows = Windows(file.size, head, file.fetch, space)
+        while True:
+            space.flush()
+            missed, unchecked = call(
+                "cloudtracks.modis.extracts:extract_netcdf", sparse, windows.held, target, bands
+            )
+            if not missed:
+                return windows.confirm(unchecked)
+            if not windows.load(*missed):
+                raise ValueError("it points outside itself")
+
+
+class _RemoteFile:
+    """Every answer must be the range asked for, from the same file as the first."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self.size = link.granule.size
+        self._version: tuple[str | None, ...] | None = None
+
+    def fetch(self, start: int, stop: int) -> bytes:
+        headers = {"Accept-Encoding": "identity", "Range": f"bytes={start}-{stop - 1}"}
+        return self._link.retrying(partial(self._link.get, headers, partial(self._receive, start, stop)))
+
+    def _receive(self, start: int, stop: int, response: requests.Response, body: Iterator[bytes]) -> bytes:
+        given = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", response.headers.get("Content-Range", "").strip())
+        if response.status_code != 206 or not given:
+            raise Surprise(NO_RANGES)
+        first, last, size = map(int, given.groups())
+        version = tuple(response.headers.get(name) for name in ("ETag", "Last-Modified"))
+        self.size, self._version = self.size or size, self._version or version
+        if (size, version) != (self.size, self._version):
+            raise Surprise(CHANGED)
+        if not 0 < size <= MAX_BYTES:
+            raise Surprise(LAYOUT)
+        if (first, last + 1) != (start, stop := min(stop, size)):
+            raise Surprise(NO_RANGES)
+        pieces, length = [], 0
+        for piece in body:
+            pieces.append(piece)
+            if (length := length + len(piece)) > stop - start:
+                raise Surprise(NO_RANGES)
+        if length < stop - start:
+            raise Transient("the transfer was cut short")
+        return b"".join(pieces)

@@ -1,0 +1,1 @@
+"""The containers that granules come in: HDF4, netCDF-4, and our extracts of either."""

@@ -1,0 +1,80 @@
+"""HDF4's lowest level: a file is elements, each known by a tag and a reference number.
+
+Descriptors say where each element lies. They come in blocks, which form a chain through the whole file.
+"""
+
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import numpy as np
+
+from cloudtracks.modis.formats.source import MAX_PLANE_BYTES, OtherLayout
+
+MAGIC = b"\x0e\x03\x13\x01"
+LINKED, COMPRESSED, CHUNK, NUMBER_TYPE, SHAPE, DATA = 20, 40, 61, 106, 701, 702
+TABLE_HEADER, TABLE, GROUP = 1962, 1963, 1965
+# Added to a tag: the element only says how, and where, the real content is stored.
+SPECIAL = 0x4000
+
+_DESCRIPTOR = np.dtype([("key", ">u4"), ("offset", ">i4"), ("length", ">i4")])
+_MAX_BLOCKS = 50_000
+
+
+class Elements(ABC):
+    """`near` is the number of a chunk written at about the same time; without it, an element is metadata."""
+
+    # Whether anything but the plainest layout is to be refused.
+    strict = False
+
+    @abstractmethod
+    def find(self, tags: Iterable[int], reference: int, near: int | None = None) -> tuple[int, int, int]:
+        """The tag, offset and length of the element with one of these tags. Raises OtherLayout if none."""
+
+    @abstractmethod
+    def read(self, offset: int, length: int) -> bytes: ...
+
+    @abstractmethod
+    def groups(self) -> list[int]:
+        """The references of the groups, or at least of those at the end of the file."""
+
+    def get(self, tag: int, reference: int, near: int | None = None) -> bytes:
+        return self.read(*self.find((tag,), reference, near)[1:])
+
+    def expect(self, first: int, last: int) -> None:  # noqa: B027
+        """Chunks `first` to `last` are about to be read."""
+
+
+class LocalElements(Elements):
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._size = file, file.seek(0, 2)
+        blocks: list[bytes] = []
+        offset = len(MAGIC)
+        while offset:
+            count, following = struct.unpack(">Hi", self.read(offset, 6))
+            if len(blocks) > _MAX_BLOCKS or 0 != following <= offset + count * _DESCRIPTOR.itemsize:
+                raise OtherLayout("its descriptors do not form a chain")
+            blocks.append(self.read(offset + 6, count * _DESCRIPTOR.itemsize))
+            offset = following
+        table = np.frombuffer(b"".join(blocks), _DESCRIPTOR)
+        self._keys, self._offsets, self._lengths = (
+            table[name].tolist() for name in ("key", "offset", "length")
+        )
+        self._index = dict(zip(self._keys, range(len(table)), strict=True))
+        self._groups = (table["key"][table["key"] >> 16 == GROUP] & 0xFFFF).tolist()
+
+    def find(self, tags: Iterable[int], reference: int, near: int | None = None) -> tuple[int, int, int]:
+        for tag in tags:
+            if (index := self._index.get(tag << 16 | reference)) is not None:
+                return tag, self._offsets[index], self._lengths[index]
+        raise OtherLayout("an element is missing")
+
+    def read(self, offset: int, length: int) -> bytes:
+        if offset < 0 or not 0 <= length <= min(MAX_PLANE_BYTES, self._size - offset):
+            raise OtherLayout("an element lies outside the file")
+        self._file.seek(offset)
+        return self._file.read(length)
+
+    def groups(self) -> list[int]:
+        return self._groups
