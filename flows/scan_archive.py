@@ -1,55 +1,107 @@
 """The flow `scan-archive`: `cloudtracks scan` with a task for each month."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import date
+from functools import partial
 from pathlib import Path
 from textwrap import indent
+from typing import Any
 
-from cloudtracks.errors import CloudtracksError, needs_extra
-from cloudtracks.scan import ScanSettings, scan
+from cloudtracks.earthdata.credentials import checked, find_token
+from cloudtracks.errors import CloudtracksError, CredentialsError, needs_extra
+from cloudtracks.scan import ScanSettings
+from cloudtracks.scan.coordinator import run_scan
 from cloudtracks.scan.summary import ScanSummary
 
 with needs_extra("flows"):
     from prefect import flow, get_run_logger, task
     from prefect.artifacts import create_markdown_artifact
+    from prefect.blocks.system import Secret
     from prefect.cache_policies import NO_CACHE
-
-
-# The ledger, not Prefect's cache, knows what is finished.
-@task(name="scan-batch", cache_policy=NO_CACHE)
-def scan_batch(settings: ScanSettings) -> ScanSummary:
-    summary = scan(settings)
-    get_run_logger().info("%s", summary)
-    return summary
+    from prefect.context import FlowRunContext
+    from prefect.runtime import deployment
 
 
 @flow(name="scan-archive")
 def scan_archive(
-    out: Path,
+    out: str | Path,
     start: date | str | None = None,
     end: date | str | None = None,
     regions: list[str] | str | None = None,
     platforms: list[str] | str | None = None,
-    source: Path | None = None,
-    model: Path | None = None,
+    source: str | Path | None = None,
+    model: str | Path | None = None,
     workers: int | None = None,
-    composites: Path | None = None,
+    scheduler: str | None = None,
+    catch_up: bool = False,
+    hours: float | None = None,
+    collection: str | float | None = None,
+    access: str | None = None,
+    whole_files: bool = False,
+    inference_batch: int | None = None,
+    composites: str | Path | None = None,
     keep_composites: bool = True,
-    scratch: Path | None = None,
+    scratch: str | Path | None = None,
     downloads: int | None = None,
     timeout_s: float | None = None,
     attempts: int | None = None,
+    token_block: str | None = None,
 ) -> ScanSummary:
     """Scan MODIS granules into a catalogue. The run fails, after doing the rest, if any are left unfinished.
 
-    The token comes from EARTHDATA_TOKEN, because the server stores parameters.
+    A deployment must name its `model`: a bundle, or "starter". The server stores parameters, so the token
+    comes from the environment, or from the Secret block whose name is `token_block`.
     """
-    settings = ScanSettings(**locals())
-    total = ScanSummary()
-    for batch in settings.batches():
-        name = "scan-folder" if batch.source else f"scan-{batch.start:%Y-%m}"
-        total.add(scan_batch.with_options(task_run_name=name)(batch))
+    # A variable that was not set when prefect.yaml was registered arrives as an empty text.
+    given = {name: value for name, value in locals().items() if name != "token_block" and value != ""}
+    if deployment.id and not model:
+        raise CloudtracksError(
+            "A deployment must name its model: set the parameter `model` to a bundle, or to 'starter'."
+        )
+    settings = ScanSettings(**given)
+    token = partial(_read_token, token_block) if token_block else find_token
+    with _dask_client(settings.scheduler) as client:
+        total = run_scan(settings, client, token, _run_as_task)
     # Indented, so that file names in the reasons stay plain text.
     create_markdown_artifact(indent(str(total), "    "), key="scan-summary")
     if total.unfinished:
         raise CloudtracksError(str(total))
     return total
+
+
+def _run_as_task(title: str, work: Callable[[], ScanSummary]) -> ScanSummary:
+    # The ledger, not Prefect's cache, knows what is finished.
+    @task(name="scan-batch", task_run_name=f"scan-{title}", cache_policy=NO_CACHE)
+    def scan_batch() -> ScanSummary:
+        summary = work()
+        get_run_logger().info("%s", summary)
+        return summary
+
+    return scan_batch()
+
+
+@contextmanager
+def _dask_client(scheduler: str | None) -> Iterator[Any]:
+    """That of `scheduler`, or of the flow's own DaskTaskRunner. Granules are not Prefect tasks."""
+    if scheduler:
+        from prefect_dask import DaskTaskRunner
+
+        from cloudtracks.scan.cluster import reaching
+
+        with DaskTaskRunner(address=scheduler) as runner:
+            with reaching(scheduler):
+                client = runner.client
+            yield client
+    else:
+        context = FlowRunContext.get()
+        yield getattr(context and context.task_runner, "client", None)
+
+
+def _read_token(block: str) -> str:
+    try:
+        secret: Any = Secret.load(block)
+    except ValueError:
+        # Not quoted, in case someone has pasted the token itself.
+        raise CredentialsError("`token_block` is not the name of a Secret block on this server.") from None
+    return checked(str(secret.get()).strip())

@@ -1,16 +1,20 @@
 """catalogue.json: what a catalogue holds, and what made it."""
 
 import json
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cloudtracks.atomic import replacing
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.formats import FORMAT_VERSION, check_version
+from cloudtracks.storage import write_bytes
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from cloudtracks.regions import Region
+
 FILE = "catalogue.json"
 
 
@@ -43,12 +47,24 @@ class Description(BaseModel):
             raise CloudtracksError(f"{folder} is not a catalogue: it has no {FILE}.")
         try:
             content = json.loads(path.read_bytes())
-            if content["format_version"] > FORMAT_VERSION:
-                raise CloudtracksError(f"{folder} was written by a newer cloudtracks. Upgrade to read it.")
+            check_version(content["format_version"], folder)
             return cls.model_validate(content)
         except (ValueError, KeyError, TypeError) as error:
             raise CloudtracksError(f"{path} is damaged, or is not a cloudtracks catalogue's.") from error
 
+    def extended(self, folder: Path, wanted: "Description", regions: Sequence["Region"]) -> Self:
+        """This catalogue's description once the `wanted` scan has joined it, if that may."""
+        if (self.model.id, self.recipe) != (wanted.model.id, wanted.recipe):
+            raise CloudtracksError(
+                f"{folder} holds model {self.model.id} ({self.recipe}), and this scan uses "
+                f"{wanted.model.id} ({wanted.recipe}). Give that --model, or another --out."
+            )
+        shapes = dict(self.regions)
+        for region in regions:
+            if shapes.setdefault(region.name, region.geometry.wkt) != region.geometry.wkt:
+                raise CloudtracksError(f"{folder} has another region named {region.name}. Rename the file.")
+        latest = wanted.model_dump(include={"settings", "software_version"})
+        return self.model_copy(update=latest | {"regions": shapes})
+
     def write(self, folder: Path) -> None:
-        with replacing(folder / FILE) as partial:
-            partial.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        write_bytes(folder / FILE, f"{self.model_dump_json(indent=2)}\n".encode())

@@ -1,15 +1,18 @@
-"""Write a public table as GeoParquet 1.1."""
+"""Public tables as GeoParquet 1.1."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import parquet
 
-from cloudtracks.atomic import replacing
+from cloudtracks.storage import is_remote, write_bytes
 
 
-def write_geoparquet(table: pa.Table, path: Path, shape: str, about: dict[str, str]) -> None:
+def write_geoparquet(
+    table: pa.Table, path: Path, shape: str, about: dict[str, str], row_group_size: int = 100_000
+) -> None:
     """`shape` is LineString or Polygon. With no crs given, readers take lon/lat on WGS 84."""
     column = {
         "encoding": "WKB",
@@ -18,5 +21,14 @@ def write_geoparquet(table: pa.Table, path: Path, shape: str, about: dict[str, s
     }
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
     table = table.replace_schema_metadata({"geo": json.dumps(geo), "cloudtracks": json.dumps(about)})
-    with replacing(path) as partial:
-        parquet.write_table(table, partial, compression="zstd", row_group_size=100_000)
+    content = pa.BufferOutputStream()
+    parquet.write_table(table, content, compression="zstd", row_group_size=row_group_size)
+    write_bytes(path, content.getvalue().to_pybytes())
+
+
+def read_geoparquet(path: Path, columns: Sequence[str] | None = None) -> tuple[pa.Table, dict[str, str]]:
+    """A public file's table, and the `about` that it was written with."""
+    # An object is read whole, as a scan may replace it between two range requests.
+    with pa.BufferReader(path.read_bytes()) if is_remote(path) else pa.OSFile(str(path)) as source:
+        file = parquet.ParquetFile(source)
+        return file.read(columns), json.loads((file.schema_arrow.metadata or {}).get(b"cloudtracks", "{}"))

@@ -1,69 +1,67 @@
-"""Read what plain geopandas cannot: a catalogue's status, and each granule's exposure."""
+"""Read a catalogue, in a folder or a bucket."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from pyarrow import compute, parquet
+from pyarrow import compute
 
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.records import Record, Row, partition_of
-from cloudtracks.catalogue.schemas import STATUSES, UNFINISHED
-from cloudtracks.catalogue.writer import record_path
+from cloudtracks.catalogue.geoparquet import read_geoparquet
+from cloudtracks.catalogue.records import flattened, read_columns, record_file
+from cloudtracks.catalogue.schemas import UNFINISHED
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.storage import listing, locate
 
 if TYPE_CHECKING:
     import pandas
 
-
-@dataclass(frozen=True)
-class Status:
-    """Totals are None while no granule has been scanned."""
-
-    description: Description
-    granules: dict[str, int]
-    first: datetime | None
-    last: datetime | None
-    n_tracks: int | None
-    track_km: float | None
-    ocean_km2: float | None
-    unfinished: list[Row]
+KEPT = "Kept, because a newer production failed: "
 
 
-def read_status(folder: Path | str) -> Status:
-    folder = Path(folder).expanduser()
-    description = Description.read(folder)
-    totals = ["n_tracks", "track_km", "ocean_km2"]
-    columns = ["granule_id", "time", "status", "reason", *totals]
-    try:
-        files = sorted((folder / "granules").glob("[!._]*.parquet"))
-        ledger = pa.concat_tables(parquet.ParquetFile(file).read(columns) for file in files)
-    except (OSError, pa.ArrowException) as error:
-        raise CloudtracksError(
-            f"{folder / 'granules'} cannot be read. Delete it: a scan rebuilds it."
-        ) from error
-    counts = {row["values"]: row["counts"] for row in compute.value_counts(ledger["status"]).to_pylist()}
-    span = compute.min_max(ledger["time"]).as_py()
-    unfinished = ledger.filter(compute.field("status").isin(UNFINISHED)).sort_by("time")
-    return Status(
-        description,
-        {status: counts.get(status, 0) for status in STATUSES},
-        span["min"],
-        span["max"],
-        **{name: compute.sum(ledger[name]).as_py() for name in totals},
-        unfinished=unfinished.select(["granule_id", "status", "reason"]).to_pylist(),
-    )
+def pending(folder: Path) -> list[str]:
+    """The partitions whose records may be ahead of what is derived from them."""
+    return list(listing(folder / "pending"))
+
+
+def read_files(folder: Path, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    """A public table, a platform and month at a time."""
+    advice = "`cloudtracks verify --repair` rebuilds it."
+    if not (names := [name for name in listing(folder / table) if name.endswith(".parquet")]):
+        raise CloudtracksError(f"{folder / table} is missing: {advice}")
+    for name in names:
+        try:
+            yield read_geoparquet(folder / table / name, columns)[0]
+        except pa.ArrowException as error:
+            raise CloudtracksError(f"{folder / table / name} is damaged: {advice}") from error
+
+
+def read_table(folder: Path | str, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+    """All of `tracks` or `granules`."""
+    folder = locate(folder)
+    Description.read(folder)
+    return pa.concat_tables(read_files(folder, table, columns))
+
+
+def to_retry(ledger: pa.Table) -> pa.Table:
+    """The rows that another scan would try again."""
+    kept = compute.starts_with(compute.field("reason"), KEPT)
+    return ledger.filter(compute.field("status").isin(UNFINISHED) | kept)
 
 
 def read_exposure(folder: Path | str, granule_id: str) -> "pandas.DataFrame":
     """The ocean and low cloud that one granule saw, by 0.25° cell and view-angle class."""
-    folder = Path(folder).expanduser()
+    folder = locate(folder)
     Description.read(folder)
-    name = GranuleName.parse(granule_id)
-    path = name and record_path(folder, partition_of(name.platform, name.start), name.granule_id)
-    if not path or not path.exists() or (record := Record.read(path)).granule["status"] != "ok":
-        raise CloudtracksError(f"{folder} has no scanned granule {granule_id}.")
-    return record.exposure.to_pandas()
+    if name := GranuleName.parse(granule_id):
+        day = read_columns(
+            record_file(folder, name.platform, name.start), ["granule_id", "status", "exposure"]
+        )
+        found = day.filter(
+            (compute.field("granule_id") == name.granule_id) & (compute.field("status") == "ok")
+        )
+        if len(found):
+            return flattened(found, "exposure").to_pandas()
+    raise CloudtracksError(f"{folder} has no scanned granule {granule_id}.")

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,12 +12,16 @@ import pyarrow as pa
 import shapely
 from pyarrow import ipc
 
-from cloudtracks.atomic import replacing
-from cloudtracks.catalogue.schemas import EXPOSURE, RECORD
-from cloudtracks.errors import GranuleError
+from cloudtracks.catalogue.schemas import EXPOSURE, GRANULES, RECORD
+from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.storage import Listed, is_remote, listing, write_bytes
 
 Row = dict[str, Any]
+
+UNNAMED = "unnamed"
+
+_NO_EXPOSURE = EXPOSURE.empty_table()
 
 
 def geometry_columns(geometry: shapely.Geometry | None) -> Row:
@@ -27,14 +33,24 @@ def geometry_columns(geometry: shapely.Geometry | None) -> Row:
 
 def partition_of(platform: str | None, time: datetime | None) -> str:
     """Records and public files are grouped by platform and month."""
-    return f"{platform}-{time:%Y-%m}" if platform and time else "unnamed"
+    return f"{platform}-{time.year}-{time.month:02d}" if platform and time else UNNAMED
+
+
+def month_start(partition: str) -> datetime | None:
+    month = partition.partition("-")[2]
+    return datetime.strptime(month, "%Y-%m").replace(tzinfo=UTC) if month else None
+
+
+def shifted(partition: str, time: datetime) -> str:
+    """The same platform's partition at another time."""
+    return partition_of(partition.partition("-")[0], time)
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
     granule: Row
     tracks: Sequence[Row] = ()
-    exposure: pa.Table = field(default_factory=EXPOSURE.empty_table)
+    exposure: pa.Table = field(default_factory=lambda: _NO_EXPOSURE)
 
     @classmethod
     def of(cls, name: GranuleName, status: str, footprint: shapely.Geometry | None, **columns: Any) -> Self:
@@ -51,24 +67,6 @@ class Record:
     def partition(self) -> str:
         return partition_of(self.granule.get("platform"), self.granule.get("time"))
 
-    def write(self, path: Path) -> None:
-        table = pa.Table.from_pylist([self.granule | {"tracks": self.tracks}], RECORD)
-        cells = pa.StructArray.from_arrays(
-            [column.combine_chunks() for column in self.exposure.columns], fields=EXPOSURE
-        )
-        exposure = pa.ListArray.from_arrays([0, len(cells)], cells)
-        table = table.set_column(len(RECORD) - 1, RECORD.field("exposure"), exposure)
-        options = ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-        with replacing(path) as partial, ipc.new_file(str(partial), RECORD, options=options) as file:
-            file.write_table(table)
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        table = read_columns(path, RECORD.names)
-        exposure = pa.Table.from_struct_array(table["exposure"].combine_chunks().flatten())
-        (row,) = table.drop_columns("exposure").to_pylist()
-        return cls(row, row.pop("tracks"), exposure)
-
 
 @dataclass(frozen=True)
 class Outcome:
@@ -78,10 +76,90 @@ class Outcome:
     channels: dict[str, str] | None = None
 
 
-def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
-    """Some columns of a record, without unpacking the rest."""
-    options = ipc.IpcReadOptions(
-        included_fields=[RECORD.get_field_index(n) for n in names], use_threads=False
+def as_table(records: Sequence[Record]) -> pa.Table:
+    table = pa.Table.from_pylist([record.granule | {"tracks": record.tracks} for record in records], RECORD)
+    cells = pa.concat_tables([_NO_EXPOSURE, *(r.exposure for r in records if len(r.exposure))])
+    values = pa.StructArray.from_arrays(
+        [column.combine_chunks() for column in cells.columns], fields=EXPOSURE
     )
-    with pa.OSFile(str(path)) as file:
-        return ipc.open_file(file, options=options).read_all()
+    offsets = list(accumulate((len(record.exposure) for record in records), initial=0))
+    exposure = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
+    return table.set_column(RECORD.get_field_index("exposure"), RECORD.field("exposure"), exposure)
+
+
+def flattened(records: pa.Table, column: str) -> pa.Table:
+    """The rows of all these records' `tracks`, or of their `exposure`."""
+    return pa.Table.from_struct_array(records[column].combine_chunks().flatten())
+
+
+def record_file(folder: Path, platform: str | None, time: datetime | None) -> Path:
+    """A file holds one platform's day: a file per granule would make half a million."""
+    return folder.joinpath("records", partition_of(platform, time), f"{time.day if time else 0:02d}.arrow")
+
+
+def partitions(folder: Path) -> list[str]:
+    return list(listing(folder / "records"))
+
+
+def record_listing(folder: Path, partition: str) -> dict[str, Listed]:
+    found = listing(folder / "records" / partition)
+    return {name: entry for name, entry in found.items() if name.endswith(".arrow")}
+
+
+def record_files(folder: Path, partition: str) -> list[Path]:
+    return [folder / "records" / partition / name for name in record_listing(folder, partition)]
+
+
+def read_records(folder: Path, partition: str, columns: Sequence[str], days: slice = slice(None)) -> pa.Table:
+    """A row for each granule of a platform and month, in time order. `days` picks among its files."""
+    parent, names = folder / "records" / partition, tuple(columns)
+    tables = [RECORD.empty_table().select(names)]
+    for name, entry in list(record_listing(folder, partition).items())[days]:
+        path = parent / name
+        remember = entry.etag and "exposure" not in names
+        tables.append(_read_object(path, names, entry.etag) if remember else read_columns(path, names))
+    return pa.concat_tables(tables)
+
+
+def read_around(folder: Path, partition: str) -> tuple[pa.Table, pa.Table]:
+    """The track pieces and granules of a month, and of the nearest day with records on each side."""
+    names = [*GRANULES.names, "tracks"]
+    parts = [read_records(folder, partition, names)]
+    if start := month_start(partition):
+        parts.insert(
+            0, read_records(folder, shifted(partition, start - timedelta(1)), names, slice(-1, None))
+        )
+        parts.append(read_records(folder, shifted(partition, start + timedelta(31)), names, slice(1)))
+    records = pa.concat_tables(parts)
+    return flattened(records, "tracks"), records.select(GRANULES.names)
+
+
+def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
+    """Some columns of a file of records, without unpacking the rest. A file that is not there has no rows."""
+    options = ipc.IpcReadOptions(
+        included_fields=[RECORD.get_field_index(name) for name in names], use_threads=False
+    )
+    try:
+        source = pa.BufferReader(path.read_bytes()) if is_remote(path) else pa.OSFile(str(path))
+    except FileNotFoundError:
+        return RECORD.empty_table().select(names)
+    try:
+        with source:
+            return ipc.open_file(source, options=options).read_all().select(names)
+    except (OSError, KeyError, pa.ArrowException) as error:
+        # Going on without it would quietly drop its tracks.
+        raise CloudtracksError(f"{path} is damaged. Delete it, and scan its day again.") from error
+
+
+# A month is published many times, and only its latest day has changed.
+@lru_cache(maxsize=128)
+def _read_object(path: Path, names: tuple[str, ...], etag: str) -> pa.Table:
+    return read_columns(path, names)
+
+
+def write_records(path: Path, table: pa.Table) -> None:
+    content = pa.BufferOutputStream()
+    options = ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with ipc.new_file(content, RECORD, options=options) as file:
+        file.write_table(table.sort_by([("time", "ascending"), ("granule_id", "ascending")]).combine_chunks())
+    write_bytes(path, content.getvalue().to_pybytes())

@@ -1,14 +1,16 @@
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
+
+if TYPE_CHECKING:
+    from cloudtracks.catalogue.status import Status
 
 _LISTED = 20
 
 
-def status(catalogue: Annotated[Path, Argument(help="A catalogue's folder.")]) -> None:
-    """Say what a catalogue holds, and which granules are unfinished."""
-    from cloudtracks.catalogue.reader import read_status
+def status(catalogue: Annotated[str, Argument(help="A catalogue's folder or s3:// address.")]) -> None:
+    """Say what a catalogue holds, its coverage by month, and its failures by cause."""
+    from cloudtracks.catalogue.status import read_status
 
     found = read_status(catalogue)
     about = found.description
@@ -23,13 +25,29 @@ def status(catalogue: Annotated[Path, Argument(help="A catalogue's folder.")]) -
         "Tracks": "no granule has been scanned"
         if found.n_tracks is None
         else f"{found.n_tracks:,}, with {found.track_km:,.0f} km over {found.ocean_km2:,.0f} km2 of ocean",
+        "Pending": found.pending and f"{', '.join(found.pending)} (a scan is at work, or was interrupted)",
     }
     for name, fact in facts.items():
         if fact:
             print(f"{name + ':':12}{fact}")
-    if found.unfinished:
-        print("Unfinished (run the scan again to retry):")
-    for row in found.unfinished[:_LISTED]:
-        print(f"  {row['granule_id']}  {row['status']}: {row['reason']}")
-    if len(found.unfinished) > _LISTED:
-        print(f"  and {len(found.unfinished) - _LISTED:,} more, in {catalogue / 'granules'}")
+    if found.months:
+        _print_months(found)
+    if found.causes:
+        _print_causes(found)
+
+
+def _print_months(found: "Status") -> None:
+    print("\nMonth  " + "".join(f"{title:>9}" for title in ("days ok", *found.granules, "tracks")))
+    for name, month in found.months.items():
+        cells = (month.days, *(month.granules[status] for status in found.granules), month.n_tracks)
+        print(name + "".join(f"{'-' if cell is None else f'{cell:,}':>9}" for cell in cells))
+
+
+def _print_causes(found: "Status") -> None:
+    print("\nUnfinished, by cause (run the scan again to retry):")
+    for cause in found.causes[:_LISTED]:
+        first, *others = cause.granule_ids
+        print(f"{len(cause.granule_ids):>7,} {cause.status}: {cause.reason}")
+        print(f"        {first}" + (f" to {others[-1]}" if others else ""))
+    if len(found.causes) > _LISTED:
+        print(f"and {len(found.causes) - _LISTED:,} more causes: see `reason` in the granules table.")

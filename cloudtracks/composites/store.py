@@ -1,19 +1,20 @@
 """The composite store: a Zarr group per granule, which xarray opens."""
 
 import json
-import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from filelock import FileLock
-
-from cloudtracks.atomic import replacing
+from cloudtracks import storage
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.formats import FORMAT_VERSION, check_version
+from cloudtracks.locks import locked
 from cloudtracks.modis.names import GranuleName
 
-FORMAT_VERSION = 1
+STORE = "composites.zarr"
 
 _METADATA = "zarr.json"
 
@@ -27,21 +28,18 @@ class CompositeStore:
         self.folder = folder
         try:
             attributes = json.loads((folder / _METADATA).read_bytes())["attributes"]
-            version, self.recipe = attributes["cloudtracks_format_version"], attributes["recipe"]
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            check_version(attributes["cloudtracks_format_version"], folder)
+            self.recipe = attributes["recipe"]
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
             raise CloudtracksError(f"{folder} is not a cloudtracks composite store.") from error
-        if version > FORMAT_VERSION:
-            raise CloudtracksError(f"{folder} was written by a newer cloudtracks. Upgrade to read it.")
 
     @classmethod
     def for_recipe(cls, folder: Path, recipe: str) -> "CompositeStore":
         """Open the store, making it if there is none. One store holds one recipe."""
         if not is_store(folder):
             attributes = {"cloudtracks_format_version": FORMAT_VERSION, "recipe": recipe}
-            with replacing(folder / _METADATA) as partial:
-                partial.write_text(
-                    json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes})
-                )
+            root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+            storage.write_bytes(folder / _METADATA, json.dumps(root).encode())
         store = cls(folder)
         if store.recipe != recipe:
             raise CloudtracksError(
@@ -50,34 +48,66 @@ class CompositeStore:
             )
         return store
 
+    def location(self, granule_id: str) -> str:
+        """What zarr and xarray open."""
+        return str(self.folder / granule_id)
+
+    def ids(self) -> list[str]:
+        return [name for name in storage.listing(self.folder) if GranuleName.parse(name)]
+
     def names(self) -> list[GranuleName]:
         """The granules held, with their production times where their metadata can be read."""
-        found = (
-            self.held(path.name) or GranuleName.parse(path.name) for path in sorted(self.folder.iterdir())
-        )
-        return [name for name in found if name]
+        with ThreadPoolExecutor(16 if storage.is_remote(self.folder) else 1) as pool:
+            found = pool.map(lambda name: self.held(name) or GranuleName.parse(name), self.ids())
+            return [name for name in found if name]
 
     def held(self, granule_id: str) -> GranuleName | None:
         try:
-            metadata = json.loads((self.folder / granule_id / _METADATA).read_bytes())
-            return GranuleName.parse(metadata["attributes"]["source"])
-        except (OSError, ValueError, KeyError, TypeError):
+            return _source((self.folder / granule_id / _METADATA).read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             return None
+
+    def put(self, granule_id: str, files: Mapping[str, bytes]) -> None:
+        """Make these files a granule's group, unless that holds a newer production. It is whole or absent."""
+        target, name = self.folder / granule_id, _source(files[_METADATA])
+
+        def outdated() -> bool:
+            return bool(name and (held := self.held(granule_id)) and held.version > name.version)
+
+        if storage.is_remote(self.folder):
+            # A bucket cannot rename, so the group's metadata is removed first and written last.
+            with locked(self.staging / f"{granule_id}.lock") as check:
+                if not outdated():
+                    storage.remove(target / _METADATA)
+                    storage.write_files(target, {key: files[key] for key in files if key != _METADATA})
+                    check()
+                    storage.write_bytes(target / _METADATA, files[_METADATA])
+            return
+        staging = self.staging / uuid.uuid4().hex
+        try:
+            storage.write_files(staging / "new", files)
+            with locked(self.staging / "lock"):
+                if not outdated():
+                    if target.exists():
+                        target.rename(staging / "old")
+                    (staging / "new").rename(target)
+        finally:
+            storage.remove(staging)
 
     @contextmanager
     def replacing(self, granule_id: str) -> Iterator[Path]:
-        """Yield a folder beside the store that is then moved in, so that a group is whole or absent."""
-        staging, target = self.staging / uuid.uuid4().hex, self.folder / granule_id
-        try:
-            yield staging / "new"
-            with FileLock(self.staging / "lock"):
-                if target.exists():
-                    target.rename(staging / "old")
-                (staging / "new").rename(target)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+        with TemporaryDirectory() as name:
+            yield (folder := Path(name) / "new")
+            files = (path for path in folder.rglob("*") if path.is_file())
+            self.put(granule_id, {path.relative_to(folder).as_posix(): path.read_bytes() for path in files})
 
     @property
     def staging(self) -> Path:
         folder = self.folder.resolve()
+        if storage.is_remote(folder) and not folder.name:  # The store is a whole bucket.
+            return folder / ".partial"
         return folder.with_name(f".{folder.name}.partial")
+
+
+def _source(metadata: bytes) -> GranuleName | None:
+    return GranuleName.parse(json.loads(metadata)["attributes"]["source"])

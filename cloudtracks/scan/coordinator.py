@@ -1,95 +1,136 @@
-"""Check a scan's settings, open its catalogue and store, and run it."""
+"""Open a scan's catalogue, store and crew, and work through its batches."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import TYPE_CHECKING
 
 import loky
-import shapely
 
 from cloudtracks.catalogue import description
-from cloudtracks.catalogue.description import Description, Model
+from cloudtracks.catalogue.records import UNNAMED
 from cloudtracks.catalogue.writer import CatalogueWriter
-from cloudtracks.composites.store import CompositeStore, is_store
-from cloudtracks.detect.bundle import UNKNOWN_RECIPE, Bundle
+from cloudtracks.composites.store import CompositeStore
 from cloudtracks.earthdata.credentials import find_token
-from cloudtracks.earthdata.retry import RetryPolicy
-from cloudtracks.errors import CloudtracksError
-from cloudtracks.modis.satpy_recipes import check_recipe
-from cloudtracks.regions import DEFAULT_REGIONS, parse_region
+from cloudtracks.errors import CredentialsError
 from cloudtracks.scan import plan
-from cloudtracks.scan.runner import WARM_UP, Runner
-from cloudtracks.scan.scratch import remove_abandoned, scratch_folder
+from cloudtracks.scan.crew import Crew, LocalCrew, start_workers
+from cloudtracks.scan.plan import Month
+from cloudtracks.scan.request import Request, open_bundle
+from cloudtracks.scan.runner import Runner
+from cloudtracks.scan.scratch import remove_abandoned
+from cloudtracks.scan.screen import Screen
 from cloudtracks.scan.settings import ScanSettings
+from cloudtracks.scan.station import WARM_UP, Orders
 from cloudtracks.scan.summary import ScanSummary
-from cloudtracks.scan.workers import Workers
+from cloudtracks.scan.triage import triage
+from cloudtracks.scan.visits import Visits
+from cloudtracks.storage import explained, is_remote
 
-STORE = "composites.zarr"
+if TYPE_CHECKING:
+    from distributed import Client
 
-
-def run_scan(settings: ScanSettings) -> ScanSummary:
-    started = time.monotonic()
-    try:
-        with Workers(settings.workers or loky.cpu_count()) as workers:
-            summary = _scan(settings, workers)
-    except OSError as error:
-        raise CloudtracksError(
-            f"Cannot use {error.filename or settings.out} ({error.strerror or error}). "
-            "Put that right, and run the scan again."
-        ) from error
-    summary.seconds = time.monotonic() - started
-    return summary
+type RunBatch = Callable[[str, Callable[[], ScanSummary]], ScanSummary]
 
 
-def _scan(settings: ScanSettings, workers: Workers) -> ScanSummary:
-    # All that can be wrong with the request is checked before anything is written.
-    source, out = settings.source, settings.out
-    regions = [parse_region(text) for text in settings.regions or (() if source else DEFAULT_REGIONS)]
-    bundle = Bundle.open(settings.model)
-    recipe = bundle.manifest.recipe
-    if recipe == UNKNOWN_RECIPE:
-        raise CloudtracksError(
-            f"{bundle.folder} learnt from images that match no recipe, so a scan cannot make its input. "
-            "If you know their recipe, run its training command again with --recipe."
-        )
-    token = "" if source else find_token()
-    files = plan.find_files(source) if source and not is_store(source) else []
-    store = None
-    if source and not files:
-        # A catalogue stands for its store.
-        if not (folder := next(filter(is_store, (source, source / STORE)), None)):
-            raise CloudtracksError(f"{source} holds no .hdf files and is not a composite store.")
-        store = CompositeStore.for_recipe(folder, recipe)
-    else:
-        check_recipe(recipe)
-    if settings.model and not (out / description.FILE).exists():
-        # A catalogue is tied to its model for good, so that model had better run.
-        workers.call(WARM_UP, bundle)
+def run_scan(
+    settings: ScanSettings,
+    client: "Client | None" = None,
+    token: Callable[[], str] = find_token,
+    run_batch: RunBatch = lambda title, work: work(),
+) -> ScanSummary:
+    """A flow brings its own Dask `client` and source of the `token`, and makes a task of each batch."""
+    started, total = time.monotonic(), ScanSummary()
+    with explained(settings.out), ExitStack() as stack:
+        request = Request.of(settings, stack.enter_context(open_bundle(settings.model)))
+        if settings.scheduler and not client:
+            from cloudtracks.scan.cluster import connect
 
-    about = bundle.manifest.model_dump(include={"kind", "trained_on", "parameters", "files"})
-    wanted = Description(
-        model=Model(id=bundle.model_id, **about),
-        recipe=recipe,
-        settings=settings.model_dump(mode="json", include={"start", "end", "platforms"})
-        | {"regions": [region.name for region in regions]},
-    )
-    catalogue = CatalogueWriter(out, wanted, regions)
-    remove_abandoned(path for table in ("tracks", "granules") for path in (out / table).glob(".*.partial"))
-    if not store and settings.keep_composites:
-        store = CompositeStore.for_recipe(settings.composites or out / STORE, recipe)
-        remove_abandoned(store.staging.glob("*/"))
+            client = stack.enter_context(connect(settings.scheduler))
+        scan = stack.enter_context(closing(_Scan(request, client, token)))
+        months: list[Month | None] = [None] if settings.source else [*scan.visits.months()]
+        for index, month in enumerate(months):
+            if index and settings.hours and time.monotonic() - started > 3600 * settings.hours:
+                total.months_left = len(months) - index
+                break
+            following = months[index + 1] if index + 1 < len(months) else None
+            total.add(
+                run_batch(f"{month[0]:%Y-%m}" if month else "folder", partial(scan.run, month, following))
+            )
+    total.seconds = time.monotonic() - started
+    return total
 
-    policy = RetryPolicy(settings.attempts, settings.timeout_s)
-    within = shapely.union_all([region.geometry for region in regions]) if source and regions else None
-    with scratch_folder(settings.scratch or out / ".scratch") as scratch:
-        batches: Iterable[plan.Batch]
-        if files:
-            batches = [plan.local(settings, files, workers, catalogue.unnamed())]
-        elif source and store:
-            batches = [plan.stored(settings, store.names())]
+
+class _Scan:
+    def __init__(self, request: Request, client: "Client | None", find: Callable[[], str]) -> None:
+        self._request, self._client, self._find_token = request, client, find
+        self._stack, self._screen = ExitStack(), Screen(request.area)
+        self.close = self._stack.close
+        self.visits = Visits(request)
+        self._token = "" if request.settings.source else find()
+        try:
+            self._start()
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self) -> None:
+        request, stack = self._request, self._stack
+        settings, bundle = request.settings, request.bundle
+        count = 1 if self._client else settings.workers or loky.cpu_count()
+        workers = stack.enter_context(start_workers(count, settings, bundle))
+        if settings.model and not (settings.out / description.FILE).exists():
+            # A catalogue is tied to its model for good, so that model had better run.
+            workers.call(WARM_UP, bundle)
+        self._catalogue = CatalogueWriter(settings.out, request.description, request.regions)
+        self._runner = Runner(self._catalogue)
+        if (folder := request.store_folder) and not request.source_store:
+            store = CompositeStore.for_recipe(folder, bundle.manifest.recipe)
+            remove_abandoned(() if is_remote(folder) else store.staging.glob("*/"))
+
+        within = request.area if settings.source and request.regions else None
+        orders = Orders(settings, bundle.model_id, folder, within)
+        self._crew: Crew
+        if self._client:
+            from cloudtracks.scan.cluster import DaskCrew
+
+            stack.close()
+            self._crew = DaskCrew(self._client, orders)
         else:
-            batches = plan.searched(settings, regions, token, policy)
-        lanes = workers.count + settings.downloads
-        runner = Runner(catalogue, store, bundle, workers, lanes, scratch, token, policy, within)
-        for batch in batches:
-            runner.run(batch)
-    return runner.summary
+            self._crew = LocalCrew(orders, bundle, workers, self._token)
+        stack.callback(self._crew.close)
+        self._searches = stack.enter_context(closing(plan.Searches(settings, request.regions, self._token)))
+
+    def run(self, month: Month | None, following: Month | None) -> ScanSummary:
+        """One month of a search or, with none, all of the source."""
+        started, summary = time.monotonic(), ScanSummary(batches=1)
+        kept: set[str] = set()
+        try:
+            self._attempt(month, following, summary, kept)
+        except CredentialsError:
+            # A backfill can outlast a token. A login, or a Prefect block, may have another.
+            if (token := self._find_token()) == self._token:
+                raise
+            self.close()
+            self._token = token
+            self._start()
+            self._attempt(month, following, summary, kept)
+        if month:
+            self.visits.add(month)
+        summary.seconds = time.monotonic() - started
+        return summary
+
+    def _attempt(
+        self, month: Month | None, following: Month | None, summary: ScanSummary, kept: set[str]
+    ) -> None:
+        if month:
+            batch = self._searches.batch(month, following)
+        else:
+            batch = self._request.source_batch(self._catalogue.entries(UNNAMED).values())
+        batch.jobs = [job for job in batch.jobs if job.name.granule_id not in kept] if kept else batch.jobs
+        work = triage(batch, self._catalogue.entries, self._screen)
+        summary.already_done, summary.elsewhere = work.already_done, work.elsewhere
+        self._runner.run(batch.title, work, self._crew, summary, kept)
+        if batch.fatal:
+            raise batch.fatal

@@ -1,14 +1,13 @@
 """Which granules a scan is about: those that a search lists, or those in a folder or a store."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 
-from cloudtracks.catalogue.records import Record, Row, partition_of
-from cloudtracks.earthdata.retry import RetryPolicy
+from cloudtracks.catalogue.records import Record, Row
 from cloudtracks.earthdata.search import RemoteGranule, search
 from cloudtracks.errors import CloudtracksError, GranuleError, SearchError
 from cloudtracks.modis.names import PRODUCTS, GranuleName, Platform
@@ -18,6 +17,8 @@ from cloudtracks.scan.workers import Workers
 
 _SUFFIXES = {".hdf", ".hdf4", ".h4", ".he4"}
 _SEARCH_THREADS = 4
+
+type Month = tuple[date, date]
 
 
 @dataclass(frozen=True)
@@ -32,55 +33,74 @@ class Job:
 
 @dataclass
 class Batch:
-    """`problems` are ledger rows with no granule behind them; `healed` are ones that no longer stand."""
+    """`problems` are ledger rows with no granule behind them; `healed` are ones that no longer stand.
+
+    `fatal` ends the scan once this batch is in the ledger.
+    """
 
     title: str
     jobs: list[Job] = field(default_factory=list)
     problems: list[Record] = field(default_factory=list)
-    healed: list[tuple[str, str]] = field(default_factory=list)
+    healed: list[Row] = field(default_factory=list)
+    fatal: CloudtracksError | None = None
 
 
-def searched(
-    settings: ScanSettings, regions: Sequence[Region], token: str, policy: RetryPolicy
-) -> Iterator[Batch]:
-    """A batch per month. A search that fails leaves a failed row for each of its days."""
-    queries = [(platform, region) for platform in settings.platforms for region in regions]
-    unreachable = 0
-    for first, last in settings.months():
+class Searches:
+    """A batch for each month. A search that fails leaves a failed row for each of its days."""
+
+    def __init__(self, settings: ScanSettings, regions: Sequence[Region], token: str) -> None:
+        self._settings, self._token = settings, token
+        self._queries = [(platform, region) for platform in settings.platforms for region in regions]
+        self._pool, self._stop = ThreadPoolExecutor(_SEARCH_THREADS), threading.Event()
+        self._asked: dict[Month, list[Future[list[RemoteGranule]]]] = {}
+        self._unreachable = 0
+
+    def close(self) -> None:
+        """Ctrl-C must not wait for a stalled search."""
+        self._stop.set()
+        self._pool.shutdown(cancel_futures=True)
+
+    def batch(self, month: Month, following: Month | None = None) -> Batch:
+        """The `following` month is searched meanwhile, so that no worker waits for it."""
+        first, last = month
         batch, failures = Batch(f"{first:%Y-%m}"), []
-        stop = threading.Event()
-        with ThreadPoolExecutor(_SEARCH_THREADS) as pool:
-            answers = [pool.submit(search, p, first, last, r, token, policy, stop) for p, r in queries]
-            try:
-                wait(answers)
-            finally:  # Ctrl-C must not wait for a stalled search.
-                stop.set()
-                pool.shutdown(cancel_futures=True)
-        for (platform, region), answer in zip(queries, answers, strict=True):
+        answers = self._asked.pop(month, None) or self._ask(month)
+        for (platform, region), answer in zip(self._queries, answers, strict=True):
             rows = [
                 _search_row(platform, first + timedelta(n), region) for n in range((last - first).days + 1)
             ]
             try:
                 batch.jobs += [Job(granule.name, remote=granule) for granule in answer.result()]
-                batch.healed += [(row.partition, row.granule["granule_id"]) for row in rows]
+                batch.healed += rows
             except SearchError as error:
                 failures.append(error)
-                batch.problems += [Record(row.granule | {"reason": str(error)}) for row in rows]
+                batch.problems += [Record(row | {"reason": str(error)}) for row in rows]
         batch.jobs = _newest(batch.jobs)
-        yield batch
-        unreachable = unreachable + 1 if len(failures) == len(queries) else 0
-        if unreachable == 2:
-            raise CloudtracksError(f"Every search of two months failed, so the scan stops. {failures[0]}")
+        self._unreachable = self._unreachable + 1 if len(failures) == len(answers) else 0
+        if self._unreachable >= 2:
+            batch.fatal = CloudtracksError(
+                f"Every search of two months failed, so the scan stops. {failures[0]}"
+            )
+        elif following:
+            self._asked[following] = self._ask(following)
+        return batch
+
+    def _ask(self, month: Month) -> list[Future[list[RemoteGranule]]]:
+        how = self._token, self._settings.policy, self._stop
+        return [
+            self._pool.submit(search, platform, *month, region, *how, collection=self._settings.collection)
+            for platform, region in self._queries
+        ]
 
 
-def _search_row(platform: Platform, day: date, region: Region) -> Record:
+def _search_row(platform: Platform, day: date, region: Region) -> Row:
     granule_id = f"{PRODUCTS[platform]}.A{day:%Y%j}.search.{region.name}"
     start = datetime.combine(day, time(), UTC)
-    return Record({"granule_id": granule_id, "platform": platform, "time": start, "status": "failed"})
+    return {"granule_id": granule_id, "platform": platform, "time": start, "status": "failed"}
 
 
 def find_files(source: Path) -> list[Path]:
-    """HDF files at any depth. Collection 7 files count too, so that they are reported and not passed over."""
+    """L1B files of either collection, at any depth."""
     if not source.exists():
         raise CloudtracksError(f"{source} does not exist: give a folder of L1B files or a composite store.")
     found = [source] if source.is_file() else []
@@ -94,19 +114,19 @@ def find_files(source: Path) -> list[Path]:
     return sorted(found)
 
 
-def local(settings: ScanSettings, files: Sequence[Path], workers: Workers, unnamed: Sequence[Row]) -> Batch:
+def local(settings: ScanSettings, files: Sequence[Path], unnamed: Iterable[Row]) -> Batch:
     """`unnamed` are the ledger's rows for files that could not be identified. Each lasts as its file does."""
-    gone = [row["granule_id"] for row in unnamed if not Path(row["source"]).exists()]
-    batch = Batch("Scanning", healed=[(partition_of(None, None), granule_id) for granule_id in gone])
-    for path in files:
-        try:
-            if not (name := GranuleName.parse(path.name)):
-                name = workers.call("cloudtracks.scan.granule:identify", path)
-                batch.healed.append((partition_of(None, None), path.name))
-            batch.jobs.append(Job(name, path=path))
-        except GranuleError as error:
-            row = {"granule_id": path.name, "source": str(path), "status": error.status, "reason": str(error)}
-            batch.problems.append(Record(row))
+    batch = Batch("Scanning", healed=[row for row in unnamed if not Path(row["source"]).exists()])
+    with Workers(1) as workers:
+        for path in files:
+            row = {"granule_id": path.name, "source": str(path)}
+            try:
+                if not (name := GranuleName.parse(path.name)):
+                    name = workers.call("cloudtracks.scan.granule:identify", path)
+                    batch.healed.append(row)
+                batch.jobs.append(Job(name, path=path))
+            except GranuleError as error:
+                batch.problems.append(Record(row | {"status": error.status, "reason": str(error)}))
     batch.jobs = _newest([job for job in batch.jobs if _wanted(job.name, settings)])
     return batch
 
@@ -121,8 +141,5 @@ def _wanted(name: GranuleName, settings: ScanSettings) -> bool:
 
 
 def _newest(jobs: list[Job]) -> list[Job]:
-    def preference(job: Job) -> tuple[bool, tuple[str, str]]:
-        return not job.path or job.path.suffix.lower() in _SUFFIXES, job.name.version
-
-    latest = {job.name.granule_id: job for job in sorted(jobs, key=preference)}
+    latest = {job.name.granule_id: job for job in sorted(jobs, key=lambda job: job.name.version)}
     return sorted(latest.values(), key=lambda job: (job.name.start, job.name.product))

@@ -1,142 +1,108 @@
-"""Work through batches of granules, downloading some while the workers compute others."""
+"""Hand a batch's granules to the crew, and keep what comes back."""
 
-import threading
 import time
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 
-from cloudtracks.catalogue.records import Outcome, Record, geometry_columns, partition_of
-from cloudtracks.catalogue.schemas import UNFINISHED
-from cloudtracks.catalogue.writer import CatalogueWriter, supersedes
-from cloudtracks.composites.store import CompositeStore
-from cloudtracks.detect.bundle import Bundle
-from cloudtracks.earthdata.fetch import fetch
-from cloudtracks.earthdata.retry import RetryPolicy
-from cloudtracks.errors import CloudtracksError, GranuleError
-from cloudtracks.modis.names import GranuleName
+from cloudtracks.catalogue.records import Outcome, Record
+from cloudtracks.catalogue.writer import CatalogueWriter
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
-from cloudtracks.regions import Area
-from cloudtracks.scan.plan import Batch, Job
+from cloudtracks.scan.crew import Crew
+from cloudtracks.scan.plan import Job
+from cloudtracks.scan.station import Result
 from cloudtracks.scan.summary import ScanSummary
-from cloudtracks.scan.workers import Workers
+from cloudtracks.scan.triage import Triage
 
-WARM_UP = "cloudtracks.scan.granule:warm_up"
+MAX_FAILED_DOWNLOADS = 50
 
-_PUBLISH_S = 20
-_MAX_FAILED_DOWNLOADS = 50
+_SAVE_S, _PUBLISH_S = 1, 20
+_MAX_UNSAVED = 1000
 
 
-@dataclass
+class _Paced:
+    """A chore that is done every `seconds`, or so much less often that it takes a twentieth of the time."""
+
+    def __init__(self, chore: Callable[[], None], seconds: float) -> None:
+        self._chore, self._seconds = chore, seconds
+        self._due = time.monotonic() + seconds
+
+    def __call__(self) -> None:
+        if (started := time.monotonic()) >= self._due:
+            self._chore()
+            self._due = (now := time.monotonic()) + max(self._seconds, 20 * (now - started))
+
+
 class Runner:
-    """Each lane holds one granule from download to result, so scratch never has more files than lanes."""
-
-    catalogue: CatalogueWriter
-    store: CompositeStore | None
-    model: Bundle
-    workers: Workers
-    lanes: int
-    scratch: Path
-    token: str
-    policy: RetryPolicy
-    within: Area | None
-    summary: ScanSummary = field(default_factory=ScanSummary)
-    _stop: threading.Event = field(default_factory=threading.Event)
-    _failed_downloads: int = 0
-
-    def run(self, batch: Batch) -> None:
-        try:
-            for partition, granule_id in batch.healed:
-                self.catalogue.forget(partition, granule_id)
-            for problem in batch.problems:
-                self._keep(Outcome(problem))
-            if jobs := [todo for job in batch.jobs if (todo := self._triage(job))]:
-                self._work(batch.title, jobs)
-        finally:
-            self.catalogue.publish()
-
-    def _triage(self, job: Job) -> Job | None:
-        """Settle what needs no worker, and return what does."""
-        name = job.name
-        entry = self.catalogue.entry(partition_of(name.platform, name.start), name.granule_id)
-        if entry and entry["status"] not in UNFINISHED and not supersedes(name.filename, entry["source"]):
-            self.summary.already_done += 1
-        elif job.remote and job.remote.night:
-            self._keep(Outcome(Record.of(name, "night", job.remote.footprint, reason="Listed as night.")))
-        elif not name.is_l1b:
-            reason = f"{name.filename} is {name.product}, not a 1 km Level 1B granule (MOD021KM or MYD021KM)."
-            self._keep(Outcome(Record.of(name, "skipped", None, reason=reason)))
-        else:
-            # After a failure the stored scene is suspect, so the file is fetched again.
-            held = job.remote and not entry and self.store and self.store.held(name.granule_id)
-            return Job(held) if held and held.version >= name.version else replace(job, retry=bool(entry))
-        return None
-
-    def _work(self, title: str, jobs: list[Job]) -> None:
-        self.workers.start(len(jobs), WARM_UP, self.model)
-        waiting, published = jobs[::-1], time.monotonic()
-        running: set[Future[tuple[Outcome | None, int]]] = set()
-        with ThreadPoolExecutor(self.lanes) as lanes, progress_bar(title, len(jobs)) as advance:
-            try:
-                while waiting or running:
-                    while waiting and len(running) < 2 * self.lanes:
-                        running.add(lanes.submit(self._scan, waiting.pop()))
-                    done, running = wait(running, _PUBLISH_S, FIRST_COMPLETED)
-                    # Results first, so that an error that stops the scan loses none.
-                    for future in sorted(done, key=lambda future: future.exception() is not None):
-                        outcome, downloaded = future.result()
-                        self.summary.downloaded_bytes += downloaded
-                        if outcome:
-                            self._keep(outcome)
-                        advance(1)
-                    if time.monotonic() - published > _PUBLISH_S:
-                        self.catalogue.publish()
-                        published = time.monotonic()
-            except BaseException:
-                self._stop.set()
-                lanes.shutdown(wait=False, cancel_futures=True)
-                self.workers.close()
-                raise
-
-    def _scan(self, job: Job) -> tuple[Outcome | None, int]:
-        if not job.remote:
-            return self._compute(job.name, job.path), 0
-        try:
-            path = fetch(job.remote, self.scratch, self.token, self.policy, self._stop)
-        except GranuleError as error:
-            # Old failures do not count, or enough of them would keep every rerun from the rest.
-            self._failed_downloads += error.status == "failed" and not job.retry
-            if self._failed_downloads > _MAX_FAILED_DOWNLOADS:
-                raise CloudtracksError(
-                    f"{_MAX_FAILED_DOWNLOADS} downloads in a row failed, so the scan stops. "
-                    f"Check the network and the token, and run it again. {error}"
-                ) from error
-            return Outcome(Record.of_error(job.name, error, job.remote.footprint)), 0
+    def __init__(self, catalogue: CatalogueWriter) -> None:
+        self._catalogue = catalogue
+        self._unsaved: list[Record] = []
         self._failed_downloads = 0
+
+    def run(self, title: str, work: Triage, crew: Crew, summary: ScanSummary, kept: set[str]) -> None:
+        """Adds to `summary`, and to the ids in `kept`, as results come, so both hold good after an error."""
+
+        def keep(outcome: Outcome) -> None:
+            granule = outcome.record.granule
+            if outcome.channels:
+                self._catalogue.note(channels=outcome.channels)
+            if granule.get("simulated"):
+                self._catalogue.note(holds_simulated_data=True)
+            self._unsaved.append(outcome.record)
+            summary.count(granule)
+            kept.add(granule["granule_id"])
+
+        def take(job: Job, result: Result) -> None:
+            summary.transfers.add(result.transfers)
+            if result.outcome:
+                keep(result.outcome)
+            self._watch_downloads(job, result)
+
         try:
-            outcome = self._compute(job.name, path)
-            if outcome and "geometry" not in outcome.record.granule:
-                outcome.record.granule.update(geometry_columns(job.remote.footprint))
-            return outcome, path.stat().st_size
+            for row in work.healed:
+                self._catalogue.forget(row.get("platform"), row.get("time"), row["granule_id"])
+            for record in work.settled:
+                keep(Outcome(record))
+            if work.jobs:
+                self._work(title, work.jobs, crew, take)
         finally:
-            path.unlink()
+            self._save()
+            self._catalogue.publish()
 
-    def _compute(self, name: GranuleName, path: Path | None) -> Outcome | None:
-        function = "cloudtracks.scan.granule:scan_granule"
-        try:
-            return self.workers.call(function, name, path, self.model, self.store, self.within)
-        except GranuleError as error:
-            cause = str(error)
-        except CloudtracksError:
-            raise
-        except Exception as error:  # One odd file in a million must not end the scan.
-            cause = f"{type(error).__name__}: {error}"
-        return Outcome(Record.of(name, "failed", None, reason=f"{name.filename} was not scanned: {cause}."))
+    def _work(self, title: str, jobs: list[Job], crew: Crew, take: Callable[[Job, Result], None]) -> None:
+        crew.prepare(len(jobs))
+        waiting = jobs[::-1]
+        running: dict[Future[Result], Job] = {}
+        save, publish = _Paced(self._save, _SAVE_S), _Paced(self._catalogue.publish_tables, _PUBLISH_S)
+        with progress_bar(title, len(jobs)) as advance:
+            while waiting or running:
+                # Twice the lanes, so that none waits while this thread writes.
+                for _ in range(min(len(waiting), 2 * crew.lanes() - len(running))):
+                    job = waiting.pop()
+                    running[crew.submit(job)] = job
+                done, _ = wait(running, _SAVE_S, FIRST_COMPLETED)
+                # Results first, so that an error that stops the scan loses none.
+                for future in sorted(done, key=lambda f: f.cancelled() or f.exception() is not None):
+                    job = running.pop(future)
+                    take(job, crew.result(job, future))
+                advance(len(done))
+                self._save() if len(self._unsaved) >= _MAX_UNSAVED else save()
+                publish()
 
-    def _keep(self, outcome: Outcome) -> None:
-        if outcome.channels:
-            self.catalogue.note(channels=outcome.channels)
-        if outcome.record.granule.get("simulated"):
-            self.catalogue.note(holds_simulated_data=True)
-        self.catalogue.put(outcome.record)
-        self.summary.count(outcome.record.granule)
+    def _save(self) -> None:
+        if self._unsaved:
+            self._catalogue.put(*self._unsaved)
+            self._unsaved.clear()
+
+    def _watch_downloads(self, job: Job, result: Result) -> None:
+        if result.fetched:
+            self._failed_downloads = 0
+        # Old failures do not count, or enough of them would keep every rerun from the rest.
+        elif result.fetched is False and result.outcome and not job.retry:
+            self._failed_downloads += 1
+            if self._failed_downloads >= MAX_FAILED_DOWNLOADS:
+                reason = result.outcome.record.granule["reason"]
+                raise CloudtracksError(
+                    f"{MAX_FAILED_DOWNLOADS} downloads in a row failed, so the scan stops. "
+                    f"Check the network and the token, and run it again. {reason}"
+                )

@@ -4,34 +4,44 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PlainValidator, field_validator, model_validator
 
-from cloudtracks.earthdata.retry import DEFAULT_POLICY
+from cloudtracks.earthdata.retry import DEFAULT_POLICY, RetryPolicy
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.modis.names import Platform
+from cloudtracks.modis.names import Collection, Platform, parse_collection
 from cloudtracks.settings import Settings
+from cloudtracks.storage import is_remote, locate
 
 # Terra's first light, and Aqua's launch.
 _FIRST_DAY: dict[Platform, date] = {"terra": date(2000, 2, 24), "aqua": date(2002, 5, 4)}
+
+type Place = Annotated[Path, PlainValidator(lambda value: locate(str(value)))]
 
 
 class ScanSettings(Settings):
     """None means the default, and a bad value raises a CloudtracksError. See docs/scan.md."""
 
-    out: Path
+    out: Place
     start: date | None = None
     end: date | None = None
     regions: tuple[str, ...] = ()
     platforms: tuple[Platform, ...] = ("terra", "aqua")
-    source: Path | None = None
-    model: Path | None = None
-    composites: Path | None = None
+    source: Place | None = None
+    model: Place | None = None
+    composites: Place | None = None
     keep_composites: bool = True
-    scratch: Path | None = None
+    scratch: Place | None = None
     workers: int | None = Field(default=None, ge=1, le=512)
-    downloads: int = Field(default=4, ge=1, le=64)
+    scheduler: str | None = None
+    inference_batch: int | None = Field(default=None, ge=1, le=64)
+    collection: Collection = "6.1"
+    access: Literal["https", "s3"] = "https"
+    whole_files: bool = False
+    catch_up: bool = False
+    hours: float | None = Field(default=None, gt=0)
+    downloads: int = Field(default=8, ge=1, le=64)
     timeout_s: float = Field(default=DEFAULT_POLICY.timeout_s, gt=0, le=3600)
     attempts: int = Field(default=DEFAULT_POLICY.attempts, ge=1, le=20)
 
@@ -58,14 +68,24 @@ class ScanSettings(Settings):
         text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         return list(dict.fromkeys(text.lower().replace(",", " ").split())) or list(_FIRST_DAY)
 
-    @field_validator("out", "source", "model", "composites", "scratch")
+    @field_validator("model", mode="before")
     @classmethod
-    def _absolute(cls, path: Path | None) -> Path | None:
-        return path and path.expanduser().absolute()
+    def _model(cls, value: object) -> object:
+        return None if value == "starter" else value
+
+    @field_validator("collection", mode="before")
+    @classmethod
+    def _collection(cls, value: Any) -> object:
+        return parse_collection(value)
+
+    @field_validator("access", mode="before")
+    @classmethod
+    def _access(cls, value: object) -> object:
+        return str(value).strip().lower()
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
-        if not self.source and not (self.start and self.end):
+        if not self.source and not (self.start and (self.end or self.catch_up)):
             raise CloudtracksError("Say what to scan: give --start and --end days, or --from a folder.")
         if self.start and self.end and self.start > self.end:
             raise CloudtracksError(f"The start day {self.start} is after the end day {self.end}: swap them.")
@@ -77,23 +97,27 @@ class ScanSettings(Settings):
             raise CloudtracksError(f"There is no {names} data before {first}: give a later end day.")
         if self.composites and not self.keep_composites:
             raise CloudtracksError("Give either --composites or --no-composites, not both.")
+        if self.workers and self.scheduler:
+            raise CloudtracksError("Give either --workers or --scheduler, not both.")
+        if self.source and (self.catch_up or self.hours):
+            raise CloudtracksError("--catch-up and --hours go month by month through a search: drop --from.")
+        if self.scratch and is_remote(self.scratch):
+            raise CloudtracksError(f"--scratch must be a local folder, not {self.scratch}.")
         return self
+
+    @property
+    def policy(self) -> RetryPolicy:
+        return RetryPolicy(self.attempts, self.timeout_s)
 
     def months(self) -> Iterator[tuple[date, date]]:
         """The first and last day to scan in each month that can have data."""
-        assert self.start and self.end
+        assert self.start
         day = max(self.start, min(_FIRST_DAY.values()))
-        end = min(self.end, datetime.now(UTC).date())
+        end = min(self.end or date.max, datetime.now(UTC).date())
         while day <= end:
             following = (day.replace(day=28) + timedelta(4)).replace(day=1)
             yield day, min(following - timedelta(1), end)
             day = following
-
-    def batches(self) -> list[Self]:
-        """The same scan in parts that can run separately."""
-        if self.source:
-            return [self]
-        return [self.model_copy(update={"start": first, "end": last}) for first, last in self.months()]
 
 
 def parse_day(text: str) -> date:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from cloudtracks.catalogue.records import Row
 from cloudtracks.catalogue.schemas import STATUSES, UNFINISHED
+from cloudtracks.earthdata.transfers import Transfers
 
 _PROBLEMS_KEPT = 10
 
@@ -15,8 +16,11 @@ class ScanSummary:
 
     granules: Counter[str] = field(default_factory=Counter)
     already_done: int = 0
+    elsewhere: int = 0
     n_tracks: int = 0
-    downloaded_bytes: int = 0
+    transfers: Transfers = field(default_factory=Transfers)
+    batches: int = 0
+    months_left: int = 0
     seconds: float = 0.0
     problems: list[str] = field(default_factory=list)
 
@@ -24,6 +28,10 @@ class ScanSummary:
     def unfinished(self) -> int:
         """How many ledger rows a rerun would try again."""
         return sum(self.granules[status] for status in UNFINISHED)
+
+    @property
+    def downloaded_bytes(self) -> int:
+        return self.transfers.bytes
 
     def count(self, granule: Row) -> None:
         self.granules[granule["status"]] += 1
@@ -35,7 +43,9 @@ class ScanSummary:
         self.granules += other.granules
         self.already_done += other.already_done
         self.n_tracks += other.n_tracks
-        self.downloaded_bytes += other.downloaded_bytes
+        self.elsewhere += other.elsewhere
+        self.transfers.add(other.transfers)
+        self.batches += other.batches
         self.seconds += other.seconds
         self._note(other.problems)
 
@@ -45,15 +55,19 @@ class ScanSummary:
     def __str__(self) -> str:
         counts = [f"{self.granules[status]:,} {status}" for status in STATUSES if self.granules[status]]
         counts += [f"{self.already_done:,} already done"] if self.already_done else []
-        if not counts:
-            return "No granules match these days, regions and platforms."
-        facts = [f"Granules: {', '.join(counts)}."]
+        counts += [f"{self.elsewhere:,} with no ocean in the regions"] if self.elsewhere else []
+        nothing = "No granules match these days, regions and platforms."
+        facts = [
+            f"Granules: {', '.join(counts)}." if counts else nothing if self.batches else "No month is due."
+        ]
         if self.granules["ok"]:
             facts.append(f"New tracks: {self.n_tracks:,}.")
         if self.downloaded_bytes:
-            facts.append(f"Downloaded {self.downloaded_bytes / 1e6:,.0f} MB.")
+            facts.append(str(self.transfers))
         text = [" ".join([*facts, f"Took {self.seconds:,.1f} s."])]
         if self.unfinished:
             text += [f"  {problem}" for problem in self.problems]
             text.append(f"{self.unfinished:,} left unfinished. Run the same scan again to retry them.")
+        if self.months_left:
+            text.append(f"Time is up, with {self.months_left:,} months to go. Carry on with --catch-up.")
         return "\n".join(text)

@@ -5,6 +5,7 @@ import queue
 import signal
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -15,6 +16,7 @@ from cloudtracks.errors import GranuleError
 
 GRANULE_TIMEOUT_S = 600
 
+_SUSPECTS = "The file may be damaged, or memory short"
 _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLOSC_NTHREADS"), "1"),
     # glibc would hand each large array back to the system, and fault its pages in again for the next.
@@ -27,15 +29,20 @@ _ENVIRONMENT = {
 }
 
 
+class WorkerLost(GranuleError):
+    """A worker died, which may or may not be its granule's fault."""
+
+
 class Workers:
     """Each process has a pool to itself, so that a crash is laid at the right granule and spoils no other.
 
     Functions go by name, so that the coordinator need not import what they need.
     """
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, environment: Mapping[str, str] | None = None) -> None:
         self.count = count
-        self._pools = [_new_pool() for _ in range(count)]
+        self._environment = _ENVIRONMENT | dict(environment or {})
+        self._pools = [self._new_pool() for _ in range(count)]
         self._idle: queue.LifoQueue[int] = queue.LifoQueue()
         self._closed = False
         for index in reversed(range(count)):
@@ -59,31 +66,35 @@ class Workers:
             return self._submit(index, function, arguments).result(GRANULE_TIMEOUT_S)
         except (BrokenProcessPool, TimeoutError) as error:
             self._replace(index)
-            cause = "hung" if isinstance(error, TimeoutError) else "crashed or was killed"
-            raise GranuleError(f"the worker {cause}. The file may be damaged, or memory short") from error
+            if isinstance(error, TimeoutError):
+                raise GranuleError(f"the worker hung. {_SUSPECTS}") from error
+            raise WorkerLost(f"the worker crashed or was killed. {_SUSPECTS}") from error
         finally:
             self._idle.put(index)
 
     def _submit(self, index: int, function: str, arguments: tuple[object, ...]) -> Future[Any]:
+        # A process starts here and inherits the mask, so Ctrl-C cannot reach it before `_serve` has run.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             return self._pools[index].submit(_call, function, *arguments)
         except BrokenProcessPool:  # It died while idle, which is no granule's fault.
             self._replace(index)
             return self._pools[index].submit(_call, function, *arguments)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=self._environment)
 
     def _replace(self, index: int) -> None:
         if not self._closed:
             self._pools[index].shutdown(kill_workers=True)
-            self._pools[index] = _new_pool()
+            self._pools[index] = self._new_pool()
 
     def close(self) -> None:
         self._closed = True
         for pool in self._pools:
             pool.shutdown(kill_workers=True)
-
-
-def _new_pool() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=_ENVIRONMENT)
 
 
 def _call(function: str, *arguments: object) -> Any:

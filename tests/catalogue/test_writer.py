@@ -6,8 +6,8 @@ import pytest
 import shapely
 
 from cloudtracks.catalogue.description import Description, Model
-from cloudtracks.catalogue.reader import read_status
 from cloudtracks.catalogue.records import Record, geometry_columns
+from cloudtracks.catalogue.status import read_status
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.regions import Region

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
+from cloudtracks.catalogue.records import read_records
 from cloudtracks.detect.bundle import STARTER
 from cloudtracks.errors import CloudtracksError, CredentialsError, GranuleError
 from cloudtracks.scan.workers import Workers
@@ -152,7 +153,7 @@ def test_a_killed_scan_leaves_no_process_and_a_rerun_finishes_it(archive, run, o
     command = [sys.executable, "-m", "cloudtracks", "scan", "--start", DAY, "--end", DAY, "--out", out]
     with subprocess.Popen([*command, "--region", "ne-pacific", "--workers", "1"]) as process:
         deadline = time.monotonic() + 60
-        while len(list(out.glob("records/*/*.arrow"))) < 2 and time.monotonic() < deadline:
+        while len(read_records(out, "terra-2016-06", ["status"])) < 2 and time.monotonic() < deadline:
             time.sleep(0.05)
         children = psutil.Process(process.pid).children(recursive=True)
         process.kill()

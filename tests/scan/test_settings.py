@@ -19,11 +19,11 @@ def test_days_as_people_write_them(day, layout):
 
 
 @given(DAYS, st.integers(0, 500))
-def test_batches_cover_each_day_once(start, days):
-    batches = ScanSettings(out="x", start=start, end=start + timedelta(days)).batches()
-    assert (batches[0].start, batches[-1].end) == (start, start + timedelta(days))
-    assert all(a.end + timedelta(1) == b.start for a, b in pairwise(batches))
-    assert all(batch.start.month == batch.end.month for batch in batches)
+def test_months_cover_each_day_once(start, days):
+    months = list(ScanSettings(out="x", start=start, end=start + timedelta(days)).months())
+    assert (months[0][0], months[-1][1]) == (start, start + timedelta(days))
+    assert all(a[1] + timedelta(1) == b[0] for a, b in pairwise(months))
+    assert all(first.month == last.month for first, last in months)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,9 @@ def test_batches_cover_each_day_once(start, days):
         ({"start": "2001-01-01", "end": "2001-01-02", "platforms": "Aqua"}, "no Aqua data"),
         ({"end": None}, "give --start and --end"),
         ({"platforms": ["suomi"]}, "'terra' or 'aqua'"),
+        ({"workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "not both"),
+        ({"out": "gs://bucket/x"}, "like s3://bucket/folder"),
+        ({"source": "y", "catch_up": True}, "drop --from"),
         ({"workers": 0}, "workers 0"),
         ({"region": "ne-pacific"}, "region"),
     ],

@@ -1,0 +1,141 @@
+"""What a scan would do and cost, found without writing anything."""
+
+import shutil
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import loky
+
+from cloudtracks.catalogue import description, tables
+from cloudtracks.catalogue.description import Description
+from cloudtracks.catalogue.records import Row
+from cloudtracks.catalogue.schemas import UNFINISHED
+from cloudtracks.composites.store import CompositeStore, is_store
+from cloudtracks.progress import progress_bar
+from cloudtracks.scan import plan
+from cloudtracks.scan.download import expected_bytes
+from cloudtracks.scan.request import Request, open_bundle
+from cloudtracks.scan.screen import Screen
+from cloudtracks.scan.settings import ScanSettings
+from cloudtracks.scan.station import fetching_for
+from cloudtracks.scan.triage import triage
+from cloudtracks.scan.visits import Visits
+from cloudtracks.storage import explained, is_remote
+
+# For a full granule and the starter model. docs/backfill.md says how they were measured.
+CPU_SECONDS = 0.85
+COMPOSITE_BYTES = 25e6
+CATALOGUE_BYTES = 0.1e6
+
+
+@dataclass
+class Estimate:
+    """`problems` are the causes of failed searches and unreadable files, which the counts leave out."""
+
+    workers: int
+    link_mbit: float
+    to_scan: int = 0
+    to_fetch: int = 0
+    to_store: int = 0
+    already_done: int = 0
+    not_needed: int = 0
+    fetch_bytes: int = 0
+    free_bytes: int | None = None
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def disk_bytes(self) -> float:
+        return self.to_store * COMPOSITE_BYTES + self.to_scan * CATALOGUE_BYTES
+
+    @property
+    def link_seconds(self) -> float:
+        return self.fetch_bytes * 8 / (self.link_mbit * 1e6)
+
+    @property
+    def compute_seconds(self) -> float:
+        return self.to_scan * CPU_SECONDS / min(self.workers, self.to_scan or 1)
+
+    def __str__(self) -> str:
+        disk = f"{_size(self.disk_bytes)}, of which composites {_size(self.to_store * COMPOSITE_BYTES)}"
+        if self.free_bytes is not None:
+            disk += f"; {_size(self.free_bytes)} free" + (
+                ": NOT ENOUGH" if self.disk_bytes > self.free_bytes else ""
+            )
+        text = [
+            f"Granules: {self.to_scan:,} to scan, {self.already_done:,} already done, "
+            f"{self.not_needed:,} at night or with no ocean",
+            f"To fetch: {_size(self.fetch_bytes)}, for {self.to_fetch:,} granules",
+            f"Disk:     {disk}",
+            f"Time:     about {_duration(max(self.link_seconds, self.compute_seconds))}, the longer of",
+            f"          fetching: {_duration(self.link_seconds)} with --link-mbit {self.link_mbit:g}",
+            f"          computing: {_duration(self.compute_seconds)} with --workers {self.workers}, "
+            f"at the starter model's {CPU_SECONDS} s a granule",
+        ]
+        if self.problems:
+            text += [
+                "These figures are too low, because:",
+                *(f"  {problem}" for problem in self.problems[:10]),
+            ]
+        return "\n".join(text)
+
+
+def estimate(settings: ScanSettings, link_mbit: float = 200) -> Estimate:
+    """Searches need no login, so neither does this."""
+    out = settings.out
+    with explained(out), open_bundle(settings.model) as bundle:
+        request = Request.of(settings, bundle)
+        if (out / description.FILE).exists():
+            Description.read(out).extended(out, request.description, request.regions)
+        folder = request.store_folder
+        stored = set(CompositeStore(folder).ids()) if folder and is_store(folder) else set()
+        found = Estimate(settings.workers or loky.cpu_count(), link_mbit, free_bytes=_free(folder or out))
+        fetching, screen = fetching_for(settings, bundle.manifest.recipe, ""), Screen(request.area)
+
+        def entries(partition: str) -> dict[str, Row]:
+            return tables.read_entries(out, partition)[0]
+
+        def count(batch: plan.Batch) -> None:
+            if batch.fatal:
+                raise batch.fatal
+            work = triage(batch, entries, screen)
+            reasons = [r.granule["reason"] for r in work.settled if r.granule["status"] in UNFINISHED]
+            found.problems += dict.fromkeys(reasons)
+            found.already_done += work.already_done
+            found.not_needed += work.elsewhere + len(work.settled) - len(reasons)
+            found.to_scan += len(work.jobs)
+            for job in work.jobs:
+                new = job.name.granule_id not in stored
+                found.to_store += bool(folder and new)
+                if job.remote and (new or job.retry):
+                    found.to_fetch += 1
+                    found.fetch_bytes += expected_bytes(job.remote, fetching)
+
+        if settings.source:
+            count(request.source_batch([]))
+            return found
+        months = Visits(request).months()
+        searches = plan.Searches(settings, request.regions, "")
+        with closing(searches), progress_bar("Searching", len(months)) as advance:
+            for month, following in zip(months, [*months[1:], None], strict=False):
+                count(searches.batch(month, following))
+                advance(1)
+    return found
+
+
+def _free(folder: Path) -> int | None:
+    if is_remote(folder):
+        return None
+    return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+
+
+def _size(count: float) -> str:
+    unit, scale = next((u, s) for u, s in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)) if count >= s or u == "MB")
+    return f"{count / scale:,.1f} {unit}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, scale in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * scale:
+            return f"{seconds / scale:,.1f} {unit}"
+    return f"{seconds:.0f} s"
