@@ -1,45 +1,47 @@
 """A scene as a Zarr group."""
 
-import warnings
 from dataclasses import fields
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec, Crc32cCodec
 
+from cloudtracks.composites.encoding import GroupFiles
 from cloudtracks.composites.scene import Flag, Scene, StoredChannel
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.errors import GranuleError
 from cloudtracks.images import COLOURS
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.modis.stretch import quantise
 
-_CHUNK_ROWS = 2040
-# Adding this to a float32 rounds it to 1/2048 of a degree (54 m). The lower bits would not compress.
-_ROUNDING = 6144
+if TYPE_CHECKING:
+    import zarr
+
+# Positions are stored to 1/2048 of a degree (54 m). The lower bits would not compress.
+_STEP_DEGREES = 1 / 2048
+_ROUNDING = np.float32(1.5 * 2**23 * _STEP_DEGREES)
 
 
 def store_scene(store: CompositeStore, scene: Scene) -> None:
-    with store.replacing(scene.name.granule_id) as folder:
-        _write_group(folder, scene)
+    store.put(scene.name.granule_id, _group_files(scene))
 
 
 def read_stored(store: CompositeStore, granule_id: str) -> Scene:
-    folder = store.folder / granule_id
+    import zarr
+
+    folder = store.location(granule_id)
     try:
         # A lost chunk would otherwise be read as fill values.
         with zarr.config.set({"array.read_missing_chunks": False}):
             return _read_group(zarr.open_group(folder, mode="r"), store.recipe)
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, RuntimeError) as error:
         raise GranuleError(
             f"{folder} is damaged ({type(error).__name__}). "
             f"To rebuild it, scan its day or L1B file into this catalogue with --composites {store.folder}."
         ) from error
 
 
-def _write_group(folder: Path, scene: Scene) -> None:
+def _group_files(scene: Scene) -> dict[str, bytes]:
     about = {
         "granule_id": scene.name.granule_id,
         "source": scene.name.filename,
@@ -48,48 +50,38 @@ def _write_group(folder: Path, scene: Scene) -> None:
         "recipe": scene.recipe,
         "data": "simulated" if scene.simulated else "observed",
     }
-    group = zarr.create_group(folder, attributes=about)
-
-    def put(name: str, data: np.ndarray, dimensions: tuple[str, ...], **attributes: Any) -> None:
-        shuffle: Any = "bitshuffle" if data.itemsize == 1 else "shuffle"
-        group.create_array(
-            name,
-            data=data,
-            chunks=(_CHUNK_ROWS, *data.shape[1:]),
-            dimension_names=dimensions,
-            attributes=attributes,
-            fill_value=np.nan if data.dtype.kind == "f" else 0,
-            compressors=[
-                BloscCodec(cname="lz4", clevel=1 if data.itemsize == 1 else 5, shuffle=shuffle),
-                Crc32cCodec(),
-            ],
-            config={"write_empty_chunks": True},
-        )
-
+    group = GroupFiles(about)
     pixels, located = ("y", "x"), {"coordinates": "lon lat"}
-    put("composite", scene.image, (*pixels, "band"), long_name=f"{scene.recipe}, RGB", **located)
+    group.add("composite", scene.image, (*pixels, "band"), long_name=f"{scene.recipe}, RGB", **located)
     meanings = {"flag_masks": [int(f) for f in Flag], "flag_meanings": " ".join(Flag.__members__).lower()}
-    put("flags", scene.flags, pixels, **meanings, **located)
+    group.add("flags", scene.flags, pixels, **meanings, **located)
     for colour, channel in zip(COLOURS, scene.channels, strict=True):
-        coding = {"scale_factor": channel.scale, "add_offset": channel.offset, "_FillValue": 0}
-        put(
-            colour,
-            channel.levels,
-            pixels,
-            long_name=channel.description,
-            units=channel.units,
-            **coding,
-            **located,
+        about = {"long_name": channel.description, "units": channel.units}
+        group.add(
+            colour, channel.levels, pixels, **about, **_coding(channel.scale, channel.offset), **located
         )
     for name, degrees, side in zip(("lon", "lat"), scene.swath.pixels, ("east", "north"), strict=True):
-        put(name, degrees + _ROUNDING - _ROUNDING, pixels, units=f"degrees_{side}")
+        stored, coding = _positions(degrees)
+        group.add(name, stored, pixels, units=f"degrees_{side}", **coding)
     for field in fields(Swath):
-        put(f"tie_{field.name}", getattr(scene.swath, field.name), ("tie_y", "tie_x"), units="degrees")
-    with warnings.catch_warnings(action="ignore"):  # Zarr notes that this is an extension. xarray expects it.
-        zarr.consolidate_metadata(folder)
+        group.add(f"tie_{field.name}", getattr(scene.swath, field.name), ("tie_y", "tie_x"), units="degrees")
+    return group.files()
 
 
-def _read_group(group: zarr.Group, recipe: str) -> Scene:
+def _positions(degrees: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
+    """In 16 bits where the range allows, which takes a third of the time to pack."""
+    low, high = float(np.nanmin(degrees)), float(np.nanmax(degrees))
+    if not high - low < 65000 * _STEP_DEGREES:
+        return degrees + _ROUNDING - _ROUNDING, {}
+    offset = (low // _STEP_DEGREES - 2) * _STEP_DEGREES
+    return quantise(degrees, _STEP_DEGREES, offset), _coding(_STEP_DEGREES, offset)
+
+
+def _coding(scale: float, offset: float) -> dict[str, float]:
+    return {"scale_factor": scale, "add_offset": offset, "_FillValue": 0}
+
+
+def _read_group(group: "zarr.Group", recipe: str) -> Scene:
     def array(name: str) -> np.ndarray:
         return np.asarray(group.get_array(name)[:])
 

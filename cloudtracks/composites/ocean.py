@@ -19,19 +19,27 @@ _bits = np.zeros((_ROWS, _COLUMNS // 8), np.uint8)
 
 def is_ocean(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     """False where the position is unknown. Longitudes run from -180 to 180."""
-    known = np.isfinite(lon + lat)
-    if not known.all():
-        ocean = np.zeros(lon.shape, bool)
-        ocean[known] = is_ocean(lon[known], lat[known])
-        return ocean
     if not lon.size:
-        return known
-    row = ((90 - lat) * _PER_DEGREE).astype(np.int32).clip(0, _ROWS - 1)
-    column = ((lon + 180) * _PER_DEGREE).astype(np.int32).clip(0, _COLUMNS - 1)
-    for band in range(row.min() // BAND_ROWS, row.max() // BAND_ROWS + 1):
+        return np.zeros(lon.shape, bool)
+    limits = np.array([[lon.min(), lon.max()], [lat.max(), lat.min()]], lon.dtype)
+    if not np.isfinite(limits).all():
+        ocean = np.isfinite(lon + lat)
+        ocean[ocean] = is_ocean(lon[ocean], lat[ocean])
+        return ocean
+    (top, bottom), (left, right) = _cells(*limits)
+    for band in range(top // BAND_ROWS, bottom // BAND_ROWS + 1):
         _load(band)
+    around = _bits[top : bottom + 1, left // 8 : right // 8 + 1]
+    if around.size < 8 * lon.size and around.min() == 0xFF:
+        return np.ones(lon.shape, bool)
+    row, column = _cells(lon, lat)
     byte = _bits.ravel().take(row * (_COLUMNS // 8) + (column >> 3))
     return ((byte >> (column & 7).astype(np.uint8)) & 1).view(bool)
+
+
+def _cells(lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    row = ((90 - lat) * _PER_DEGREE).astype(np.int32).clip(0, _ROWS - 1)
+    return row, ((lon + 180) * _PER_DEGREE).astype(np.int32).clip(0, _COLUMNS - 1)
 
 
 @cache

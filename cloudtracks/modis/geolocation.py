@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from cloudtracks.modis import geometry
@@ -26,7 +27,7 @@ def unit_vectors(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     return np.stack([level * np.cos(lon), level * np.sin(lon), np.sin(lat)])
 
 
-def lon_lat(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def lon_lat(vectors: np.ndarray | list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     x, y, z = vectors
     return np.arctan2(y, x) * (180 / np.pi), np.arctan2(z, np.sqrt(x * x + y * y)) * (180 / np.pi)
 
@@ -37,9 +38,30 @@ def _between_ties(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return left, (geometry.across_km(column) - _TIE_KM[left]) / np.diff(_TIE_KM)[left]
 
 
-def _fill_columns(ties: np.ndarray) -> np.ndarray:
-    left, share = _between_ties(np.arange(COLUMNS))
-    return ties.take(left, axis=-1) + np.diff(ties).take(left, axis=-1) * share.astype(ties.dtype)
+_LEFT, _SHARE = _between_ties(np.arange(COLUMNS))
+
+
+def _polynomial(*coefficients: np.ndarray) -> np.ndarray:
+    """At every column, in the share of the way from the tie before it. The highest power comes first.
+
+    This works on transposes, where taking a column copies one run of memory.
+    """
+    total, *rest = (cv2.transpose(part.astype(np.float32)).take(_LEFT, axis=0) for part in coefficients)
+    for part in rest:
+        total *= _SHARE.astype(np.float32)[:, None]
+        total += part
+    return cv2.transpose(total)
+
+
+def _bend_columns(ties: np.ndarray, middles: np.ndarray) -> np.ndarray:
+    """Degrees at every column, on the parabola through two ties and the point midway."""
+    step = _short_way(np.diff(ties))
+    bulge = 4 * (_short_way(middles - ties[:, :-1]) - step / 2)
+    return _polynomial(-bulge, step + bulge, ties)
+
+
+def _short_way(degrees: np.ndarray) -> np.ndarray:
+    return degrees - 360 * np.rint(degrees / 360)
 
 
 def _fill_rows(first: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -51,7 +73,7 @@ def _fill_rows(first: np.ndarray, step: np.ndarray) -> np.ndarray:
 
 def fill_pixels(ties: np.ndarray) -> np.ndarray:
     """A smooth field at every pixel, as float32."""
-    rows = _fill_columns(ties.astype(np.float32))
+    rows = _polynomial(np.diff(ties), ties)
     return _fill_rows(rows[::2], rows[1::2] - rows[::2])
 
 
@@ -74,12 +96,14 @@ class Swath:
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
         """Longitude and latitude of every pixel, as float32."""
         if np.nanmax(abs(self.lat)) > 70:  # Near a pole, degrees are far from linear within a scan.
-            return lon_lat(np.stack([fill_pixels(axis) for axis in self.vectors]))
-        lon, lat = lon_lat(_fill_columns(self.vectors.astype(np.float32)))
-        step = lon[1::2] - lon[::2]
-        lon = _fill_rows(lon[::2], step - 360 * np.rint(step / 360))
+            return lon_lat([fill_pixels(axis) for axis in self.vectors])
+        # Arctangents are slow, so they are taken only midway between ties, to bend the line between them.
+        middles = lon_lat((self.vectors[..., 1:] + self.vectors[..., :-1]).astype(np.float32))
+        lon, lat = (_bend_columns(*pair) for pair in zip((self.lon, self.lat), middles, strict=True))
+        lon = _fill_rows(lon[::2], _short_way(lon[1::2] - lon[::2]))
         if np.nanmax(abs(self.lon)) > 179:
-            lon -= 360 * np.rint(lon / 360)
+            lon[lon > 180] -= 360
+            lon[lon < -180] += 360
         return lon, _fill_rows(lat[::2], lat[1::2] - lat[::2])
 
     def locate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -59,7 +59,8 @@ def band20_sunlight(platform: Platform, cos_zenith: np.ndarray) -> np.ndarray:
     """What a white surface reflects within band 20 (W/m2/sr). The sun is held above 85°."""
     white = _BAND_20[platform][2] / np.pi
     sunlight = cos_zenith * white
-    sunlight[cos_zenith < _COS_LOWEST] = _COS_LOWEST * white
+    if not cos_zenith.min() >= _COS_LOWEST:
+        sunlight[cos_zenith < _COS_LOWEST] = _COS_LOWEST * white
     return sunlight
 
 

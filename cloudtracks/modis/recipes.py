@@ -60,8 +60,8 @@ class Fields:
     def visible(self) -> np.ndarray:
         """Band 2 saturates over bright cloud, and band 1 then stands in."""
         reflectance = self.granule.band("2").values()
-        if (gaps := np.isnan(reflectance)).any():
-            np.copyto(reflectance, self.granule.band("1").values(), where=gaps)
+        if (gaps := np.flatnonzero(np.isnan(reflectance))).size:
+            reflectance.flat[gaps] = self.granule.band("1").values().take(gaps)
         radiometry.correct_for_sun(reflectance, self.cos_zenith)
         return reflectance
 
@@ -93,7 +93,9 @@ class Fields:
         def share(cos_zenith: np.ndarray) -> np.ndarray:
             available = radiometry.band20_sunlight(platform, cos_zenith)
             available -= emitted
-            available[(available < 0.005) | (cos_zenith < radiometry.COS_DUSK)] = np.nan
+            for values, least in ((available, 0.005), (cos_zenith, radiometry.COS_DUSK)):
+                if not np.nanmin(values, initial=least) >= least:
+                    available[values < least] = np.nan
             return cv2.divide(reflected, available, available, scale=100)
 
         swath = self.granule.swath
@@ -132,7 +134,10 @@ def build_composite(fields: Fields, recipe: str) -> Composite:
 
 def share_gaps(planes: list[np.ndarray]) -> np.ndarray:
     """Make a gap in any plane a gap in all of them, and return where the gaps are."""
-    bad = ~np.logical_and.reduce([np.isfinite(plane) for plane in planes])
+    bad = np.zeros(planes[0].shape, bool)
+    for plane in planes:
+        if not np.isfinite(plane.min() + plane.max()):
+            bad |= ~np.isfinite(plane)
     if bad.any():
         for plane in planes:
             plane[bad] = np.nan

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -70,13 +71,17 @@ class Downloader:
         """`compute` may be called twice: what fails from ranges is tried again from the whole file."""
         s3 = self._s3 if remote.s3_url else None
         link = Link(remote, self._fetching.token, self._fetching.policy, self._stop, s3)
-        with writing_to(self._scratch, remote.name.filename):
-            holder = TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
-        with holder as folder:
-            whole = cache(lambda: fetch_whole(link, Path(folder)))
+        with ExitStack() as files:
+
+            @cache
+            def whole() -> Path:
+                path = fetch_whole(link, self._scratch)
+                files.callback(path.unlink, missing_ok=True)
+                return path
+
             if self._fetching.by_range(remote):
                 try:
-                    outcome = compute(self._extract(link, Path(folder) / "ranges", whole))
+                    outcome = compute(self._extract(link, files, whole))
                     if outcome and outcome.record.granule["status"] == "failed":
                         raise Surprise(DAMAGED)
                     link.transfers.by_range += 1
@@ -86,13 +91,13 @@ class Downloader:
             link.transfers.whole += 1
             return compute(whole()), link.transfers
 
-    def _extract(self, link: Link, folder: Path, whole: Callable[[], Path]) -> Path:
+    def _extract(self, link: Link, files: ExitStack, whole: Callable[[], Path]) -> Path:
         """No band read by range is used until one extract has been seen to match its whole file."""
         if self._trusted is False:
             raise Surprise(DISTRUSTED)
-        path = folder / link.granule.name.filename
-        with writing_to(self._scratch, path.name):
-            folder.mkdir()
+        with writing_to(self._scratch, filename := link.granule.name.filename):
+            folder = files.enter_context(TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True))
+            path = Path(folder) / filename
             fetch_extract(link, path, BANDS[self._fetching.recipe], self._call)
         with self._comparing:
             if self._trusted is None and holds_bands(path):

@@ -1,5 +1,6 @@
 """The work on one granule, from a file or the store to its record. It runs in a worker process."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -15,12 +16,16 @@ from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.detect.gaps import fill_holes, keep_valid
+from cloudtracks.detect.maps import SIDE_MULTIPLE
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.images import COLOURS
+from cloudtracks.lines import Line
 from cloudtracks.modis.geolocation import lon_lat
 from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import Area
+
+_CONTEXT_PX = 160
 
 
 def scan_granule(
@@ -46,31 +51,39 @@ def scan_granule(
         else:
             assert store
             scene = read_stored(store, name.granule_id)
-            if within and not within.intersects(footprint(scene.swath)):
+            outline = footprint(scene.swath)
+            if within and not within.intersects(outline):
                 return None
     except GranuleError as error:
         return Outcome(Record.of_error(name, error, outline))
     if path and store:
-        try:
-            store_scene(store, scene)
-        except OSError as error:
-            raise CloudtracksError(
-                f"Cannot write to {store.folder} ({error.strerror}): free some space, and run the scan again."
-            ) from error
+        store_scene(store, scene)
     described = [f"{channel.description} [{channel.units}]" for channel in scene.channels]
-    return Outcome(scan_scene(scene, detector, bundle.model_id), dict(zip(COLOURS, described, strict=True)))
+    # The other kinds resize what they are given, so they must see the whole granule.
+    tracks = find_tracks(scene, detector, crop=bundle.manifest.kind == "tracer")
+    record = measure_scene(scene, tracks, bundle.model_id, outline)
+    return Outcome(record, dict(zip(COLOURS, described, strict=True)))
 
 
-def scan_scene(scene: Scene, detector: Detector, model_id: str) -> Record:
+def find_tracks(scene: Scene, detector: Detector, crop: bool) -> list[list[Line]]:
+    """Each track as a list of its parts. With `crop`, the search leaves out far land and night."""
     image = fill_holes(scene.image, scene.mask(Flag.BAD), scene.mask(Flag.GAP))
     valid = scene.mask(Flag.VALID)
+    rows, columns = (_around(valid.any(axis=axis)) if crop else slice(0, None) for axis in (1, 0))
+    corner = np.array([columns.start, rows.start])
+    found = [replace(line, points=line.points + corner) for line in detector.detect(image[rows, columns])]
 
     def over_ocean(points: np.ndarray) -> np.ndarray:
         # In the bow-tie, the pixel under a line can lie 5 km from the line's place on the ground.
         return is_ocean(*lon_lat(scene.swath.locate(*points.T)))
 
-    tracks = [parts for line in detector.detect(image) for parts in keep_valid(line, valid, over_ocean)]
-    return measure_scene(scene, tracks, model_id)
+    return [parts for line in found for parts in keep_valid(line, valid, over_ocean)]
+
+
+def _around(wanted: np.ndarray) -> slice:
+    """It starts on the network's grid, so that the maps are those of the whole picture."""
+    first, last = np.flatnonzero(wanted)[[0, -1]].tolist()
+    return slice(max(first - _CONTEXT_PX, 0) // SIDE_MULTIPLE * SIDE_MULTIPLE, last + 1 + _CONTEXT_PX)
 
 
 def identify(path: Path) -> GranuleName:

@@ -5,6 +5,7 @@ Descriptors say where each element lies. They come in blocks, which form a chain
 
 import struct
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import BinaryIO
 
@@ -50,23 +51,27 @@ class LocalElements(Elements):
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._size = file, file.seek(0, 2)
         blocks: list[bytes] = []
-        offset = len(MAGIC)
+        offset, length = len(MAGIC), 6
         while offset:
-            count, following = struct.unpack(">Hi", self.read(offset, 6))
-            if len(blocks) > _MAX_BLOCKS or 0 != following <= offset + count * _DESCRIPTOR.itemsize:
+            block = self.read(offset, max(6, min(length, self._size - offset)))  # Most are like the last.
+            count, following = struct.unpack_from(">Hi", block)
+            length = 6 + count * _DESCRIPTOR.itemsize
+            if len(blocks) > _MAX_BLOCKS or 0 != following < offset + length:
                 raise OtherLayout("its descriptors do not form a chain")
-            blocks.append(self.read(offset + 6, count * _DESCRIPTOR.itemsize))
+            blocks.append((block if len(block) == length else self.read(offset, length))[6:])
             offset = following
         table = np.frombuffer(b"".join(blocks), _DESCRIPTOR)
+        # Views that give Python integers, which is quicker than making a dictionary of 30,000 entries.
+        order = np.argsort(table["key"].astype(np.int64), kind="stable")
         self._keys, self._offsets, self._lengths = (
-            table[name].tolist() for name in ("key", "offset", "length")
+            table[name].astype(np.int64)[order].data for name in ("key", "offset", "length")
         )
-        self._index = dict(zip(self._keys, range(len(table)), strict=True))
         self._groups = (table["key"][table["key"] >> 16 == GROUP] & 0xFFFF).tolist()
 
     def find(self, tags: Iterable[int], reference: int, near: int | None = None) -> tuple[int, int, int]:
         for tag in tags:
-            if (index := self._index.get(tag << 16 | reference)) is not None:
+            index = bisect_left(self._keys, key := tag << 16 | reference)
+            if index < len(self._keys) and self._keys[index] == key:
                 return tag, self._offsets[index], self._lengths[index]
         raise OtherLayout("an element is missing")
 
