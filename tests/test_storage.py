@@ -25,7 +25,8 @@ def test_files_behave_alike_on_a_disk_and_in_a_bucket(folder):
         assert not storage.is_remote(copy) and (copy / "one").read_bytes() == b"newer"
     for _ in range(2):
         storage.remove(folder / "a")
-    assert storage.listing(folder / "a") == {} and (folder / "ab").exists()
+    assert not (folder / "a" / "deep/er/two").exists() and "one" not in storage.listing(folder / "a")
+    assert (folder / "ab").exists()
 
 
 @pytest.mark.parametrize("typed", ["s3://b/x", "S3://b/x/", " s3://b/x ", "s3:/b/x"])

@@ -1,23 +1,49 @@
 """The public tables of one platform and month, as its records give them."""
 
 import hashlib
+import re
 from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import shapely
+from pyarrow import compute
 
+from cloudtracks.catalogue import seams
 from cloudtracks.catalogue.geoparquet import read_geoparquet
-from cloudtracks.catalogue.records import Row, flattened, read_records, record_listing
-from cloudtracks.catalogue.schemas import GRANULES, TRACKS
+from cloudtracks.catalogue.records import (
+    UNNAMED,
+    Row,
+    month_start,
+    partitions,
+    read_around,
+    read_records,
+    record_listing,
+    shifted,
+)
 from cloudtracks.regions import DEFAULT_REGIONS
+from cloudtracks.storage import listing
 
+# Readers fail on a folder with no files.
+EMPTY = "empty"
 ENTRY = ("granule_id", "status", "source")
+
+# No track is as long as three granules.
+_CHAIN = timedelta(minutes=15)
 
 
 def public_file(folder: Path, table: str, partition: str) -> Path:
     return folder / table / f"{partition}.parquet"
+
+
+def all_partitions(folder: Path) -> list[str]:
+    """Those with records or public files."""
+    files = (name for table in ("tracks", "granules") for name in listing(folder / table))
+    names = {*partitions(folder), *(name.removesuffix(".parquet") for name in files)}
+    return sorted(name for name in names if re.fullmatch(rf"(terra|aqua)-\d{{4}}-\d\d|{UNNAMED}", name))
 
 
 def fingerprint(folder: Path, partition: str) -> str:
@@ -39,15 +65,44 @@ def read_entries(folder: Path, partition: str) -> tuple[dict[str, Row], bool]:
     return {row["granule_id"]: row for row in rows.to_pylist()}, published
 
 
-def derive_ledger(folder: Path, partition: str) -> pa.Table:
-    return read_records(folder, partition, GRANULES.names)
+def affected(partition: str, time: datetime) -> set[str]:
+    """The partitions whose tracks a scanned granule can change."""
+    return {shifted(partition, time + sign * _CHAIN) for sign in (-1, 0, 1)}
 
 
-def derive_tracks(folder: Path, partition: str, regions: dict[str, str]) -> pa.Table:
-    tracks = flattened(read_records(folder, partition, ["tracks"]), "tracks")
-    return tracks.set_column(
-        TRACKS.get_field_index("region"), TRACKS.field("region"), _regions_of(tracks, regions)
-    )
+def neighbours(partition: str) -> list[str]:
+    start = month_start(partition)
+    return [shifted(partition, start + timedelta(days)) for days in (-1, 31)] if start else []
+
+
+@dataclass(frozen=True)
+class Derived:
+    """`joined` has the neighbouring days' tracks too. `reaches_back`: the month before may have ours."""
+
+    tracks: pa.Table
+    ledger: pa.Table
+    joined: pa.Table
+    reaches_back: bool
+
+
+def derive(folder: Path, partition: str, regions: dict[str, str]) -> Derived:
+    """Two files cannot be swapped at once. So a track that could be joined to the month before is filed with
+    that month, joined or not: a join then changes one file, and no reader sees its piece twice.
+    """
+    pieces, granules = read_around(folder, partition)
+    joined = seams.join_tracks(pieces, granules)
+    starts = granules["time"].cast(pa.timestamp("us")).to_numpy()
+    owner = compute.index_in(joined["granule_id"], granules["granule_id"]).to_numpy()
+    early = seams.open_at_start(joined) * np.timedelta64(1, "s")
+    month = np.datetime64(partition.partition("-")[2] or "NaT", "M")
+    own = starts.astype("datetime64[M]") == month if month_start(partition) else np.ones(len(starts), bool)
+    filed = (starts[owner] - early).astype("datetime64[M]") == month
+
+    tracks = joined.filter(filed)
+    column = tracks.schema.get_field_index("region")
+    tracks = tracks.set_column(column, tracks.field(column), _regions_of(tracks, regions))
+    ledger = seams.count_tracks(granules, joined).filter(own)
+    return Derived(tracks, ledger, joined, bool((starts == month).any()))
 
 
 def _regions_of(tracks: pa.Table, scanned: dict[str, str]) -> pa.Array:

@@ -8,31 +8,31 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from pyarrow import compute
 
 from cloudtracks import storage
 from cloudtracks.catalogue import description, tables
+from cloudtracks.catalogue.compaction import write_tracks
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.geoparquet import write_geoparquet
+from cloudtracks.catalogue.grids import STORE, SUMS_FOLDER, write_grids
 from cloudtracks.catalogue.reader import KEPT, pending
 from cloudtracks.catalogue.records import (
     Record,
     Row,
     as_table,
-    partitions,
     read_columns,
     record_file,
     write_records,
 )
 from cloudtracks.catalogue.schemas import RECORD, UNFINISHED
+from cloudtracks.catalogue.tables import EMPTY
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.locks import check_locking, locked
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import Region
 
 LOCK = ".lock"
-
-# Readers fail on a folder with no files.
-_EMPTY = "empty"
 
 
 class CatalogueWriter:
@@ -56,11 +56,11 @@ class CatalogueWriter:
             held = Description.read(folder) if (folder / description.FILE).exists() else wanted
             self.description = held.extended(folder, wanted, regions)
             if self.description.regions != held.regions:
-                self._mark(partitions(folder))
+                self._mark(tables.all_partitions(folder))
             self.description.write(folder)
             self._remove_partial_files()
-            if not all(tables.public_file(folder, name, _EMPTY).exists() for name in ("tracks", "granules")):
-                self._write_tables(_EMPTY)
+            if not all(tables.public_file(folder, name, EMPTY).exists() for name in ("tracks", "granules")):
+                self._write_tables(EMPTY)
         self.publish()
 
     def note(self, **facts: Any) -> None:
@@ -87,7 +87,7 @@ class CatalogueWriter:
                 path = record_file(self.folder, day[0].granule.get("platform"), day[0].granule.get("time"))
                 held = read_columns(path, RECORD.names)
                 if (merged := _merged(held, day)) is not None:
-                    self._mark([day[0].partition])
+                    self._mark(_affected(held.select(tables.ENTRY), day))
                     self._check()
                     write_records(path, merged)
 
@@ -115,13 +115,13 @@ class CatalogueWriter:
         for partition in reversed(pending(self.folder)):
             with self._lock():
                 if (marker := self.folder / "pending" / partition).exists():
-                    self._write_tables(partition)
+                    write_grids(self.folder, partition, self._write_tables(partition).joined)
                     self._check()
                     storage.remove(marker)
 
     def republish(self, names: Iterable[str]) -> None:
         with self._lock():
-            self._mark(names)
+            self._mark({near for name in names for near in (name, *tables.neighbours(name))})
         self.publish()
 
     @contextmanager
@@ -135,26 +135,50 @@ class CatalogueWriter:
             if not (marker := self.folder / "pending" / partition).exists():
                 storage.write_bytes(marker, b"")
 
-    def _write_tables(self, partition: str) -> None:
-        folder = self.folder
-        self.description = Description.read(folder)
-        about = {"model_id": self.description.model.id, "trained_on": self.description.model.trained_on}
-        tracks = tables.derive_tracks(folder, partition, self.description.regions)
-        ledger = tables.derive_ledger(folder, partition)
-        self._check()
-        write_geoparquet(tracks, tables.public_file(folder, "tracks", partition), "LineString", about)
-        # The ledger goes last: a granule that it calls ok has its tracks published.
-        about |= {"records": tables.fingerprint(folder, partition)}
-        self._check()
-        write_geoparquet(ledger, tables.public_file(folder, "granules", partition), "Polygon", about)
+    def _write_tables(self, partition: str) -> tables.Derived:
+        self.description = Description.read(self.folder)
+        derived = tables.derive(self.folder, partition, self.description.regions)
+        files = [tables.public_file(self.folder, name, partition) for name in ("granules", "tracks")]
+        if (
+            len(derived.tracks)
+            or len(derived.ledger)
+            or partition == EMPTY
+            or any(path.exists() for path in files)
+        ):
+            self._write_tracks(partition, derived)
+            if derived.reaches_back and (before := tables.neighbours(partition)[0]) in pending(self.folder):
+                self._write_tracks(before, tables.derive(self.folder, before, self.description.regions))
+            # The ledger goes last: a granule that it calls ok has its tracks published.
+            about = self._about | {"records": tables.fingerprint(self.folder, partition)}
+            self._check()
+            write_geoparquet(derived.ledger, files[0], "Polygon", about)
         self._changed.discard(partition)
+        return derived
+
+    def _write_tracks(self, partition: str, derived: tables.Derived) -> None:
+        self._check()
+        write_tracks(self.folder, partition, derived.tracks, self._about)
+
+    @property
+    def _about(self) -> dict[str, str]:
+        return {"model_id": self.description.model.id, "trained_on": self.description.model.trained_on}
 
     def _remove_partial_files(self) -> None:
         """Every write is made under the lock, so these are a killed scan's."""
         if not storage.is_remote(self.folder):
-            unfinished = [f"records/{partition}" for partition in pending(self.folder)]
-            for name in (".", "tracks", "granules", "pending", *unfinished):
-                for path in (self.folder / name).glob(".*.????????.partial"):
+            flat = (
+                "",
+                "tracks/",
+                "granules/",
+                "segments/",
+                f"{SUMS_FOLDER}/",
+                f"{STORE}/",
+                "pending/",
+                "visits/",
+            )
+            deep = [f"{name}/{part}/**/" for part in pending(self.folder) for name in ("records", STORE)]
+            for prefix in (*flat, *deep):
+                for path in self.folder.glob(f"{prefix}.*.????????.partial"):
                     path.unlink()
 
 
@@ -164,6 +188,16 @@ def supersedes(source: str, held: str) -> bool:
         return False
     new, old = GranuleName.parse(source), GranuleName.parse(held)
     return bool(new and old and new.version > old.version)
+
+
+def _affected(held: pa.Table, day: Sequence[Record]) -> set[str]:
+    """The partitions that may change when a day's records are offered these."""
+    partition = day[0].partition
+    scanned = set(held.filter(compute.field("status") == "ok")["granule_id"].to_pylist())
+    times = [
+        r.granule["time"] for r in day if r.granule["status"] == "ok" or r.granule["granule_id"] in scanned
+    ]
+    return {partition}.union(*(tables.affected(partition, time) for time in times))
 
 
 def _merged(held: pa.Table, records: Sequence[Record]) -> pa.Table | None:

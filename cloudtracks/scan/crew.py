@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
+from cloudtracks.detect.batching import shared_network
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.scan.plan import Job
 from cloudtracks.scan.settings import ScanSettings
@@ -32,7 +33,10 @@ class Crew(Protocol):
 
 @contextmanager
 def start_workers(count: int, settings: ScanSettings, bundle: Bundle) -> Iterator[Workers]:
-    with Workers(count) as workers:
+    with (
+        shared_network(bundle, settings.inference_batch) as environment,
+        Workers(count, environment) as workers,
+    ):
         yield workers
 
 

@@ -21,7 +21,7 @@ ABOUT = Description(
 
 def record(minutes, production="2017001000000"):
     name = name_at(minutes, production=production)
-    track = {"track_id": name.granule_id, "middle_lon": 0, "middle_lat": 0}
+    track = {"track_id": name.granule_id, "granule_id": name.granule_id, "middle_lon": 0, "middle_lat": 0}
     track |= geometry_columns(shapely.LineString([(0, 0), (1, 1)]))
     return replace(Record.of(name, "ok", None, n_tracks=1), tracks=[track])
 

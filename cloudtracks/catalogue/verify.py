@@ -1,0 +1,229 @@
+"""Check a catalogue's ledger, tracks, records and composite store against each other."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from cloudtracks import storage
+from cloudtracks.catalogue import grids, tables
+from cloudtracks.catalogue.description import Description
+from cloudtracks.catalogue.geoparquet import read_geoparquet
+from cloudtracks.catalogue.reader import pending
+from cloudtracks.catalogue.records import read_records
+from cloudtracks.catalogue.schemas import GRANULES, TRACKS
+from cloudtracks.catalogue.writer import CatalogueWriter
+from cloudtracks.composites.store import STORE, CompositeStore, is_store
+from cloudtracks.errors import CloudtracksError, GranuleError
+from cloudtracks.progress import progress_bar
+
+_REPAIR = "`verify --repair` rebuilds it."
+
+
+@dataclass
+class Findings:
+    """`notes` are not faults. `stale` are the partitions that republishing would put right."""
+
+    granules: int = 0
+    tracks: int = 0
+    composites: int = 0
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    stale: set[str] = field(default_factory=set)
+
+
+def verify(
+    folder: Path | str, composites: Path | str | None = None, deep: bool = False, repair: bool = False
+) -> Findings:
+    """`deep` reads every stored pixel. `repair` first rebuilds wrong tables from the records."""
+    folder = storage.locate(folder)
+    with storage.explained(folder):
+        description = Description.read(folder)
+        place = storage.locate(composites) if composites else folder / STORE
+        store = CompositeStore(place) if composites or is_store(place) else None
+        repaired = []
+        if repair:
+            stale = _Check(folder, description).run(None, False).stale | set(pending(folder))
+            writer = CatalogueWriter(folder, description, [])
+            for partition in sorted(stale, reverse=True):
+                try:
+                    writer.republish([partition])
+                    repaired.append(partition)
+                except CloudtracksError:  # A damaged record, which the check below reports.
+                    break
+        found = _Check(folder, description).run(store, deep)
+    found.notes += [f"Rebuilt from the records: {_some(repaired)}."] if repaired else []
+    return found
+
+
+class _Check:
+    def __init__(self, folder: Path, description: Description) -> None:
+        self._folder, self._description, self._found = folder, description, Findings()
+        self._sources: dict[str, str] = {}
+        # By granule, less those published: the ledger's tracks, and the records' pieces.
+        self._tracks: Counter[str] = Counter()
+        self._pieces: Counter[str] = Counter()
+
+    def run(self, store: CompositeStore | None, deep: bool) -> Findings:
+        folder, found = self._folder, self._found
+        names = tables.all_partitions(folder)
+        self._check_folders(names)
+        behind, unchecked = set(pending(folder)), set()
+        with progress_bar("Checking tables", len(names)) as advance:
+            for partition in names:
+                try:
+                    faults = list(self._check_partition(partition))
+                except CloudtracksError as error:
+                    found.problems += [] if str(error) in found.problems else [str(error)]
+                    unchecked.add(partition)
+                else:
+                    # A scan may have written to it meanwhile.
+                    if partition in behind or (faults and self._was_in_motion(partition)):
+                        behind.add(partition)
+                    elif faults:
+                        found.problems += [f"{fault}: {_REPAIR}" for fault in faults]
+                        found.stale.add(partition)
+                advance(1)
+        if behind:
+            found.notes.append(
+                f"Not checked, because a scan is at work on them or was interrupted: {_some(behind)}. "
+                "The next scan, or `verify --repair`, publishes them."
+            )
+        elif not found.problems:
+            # This does not rest on `derive`, so it would catch a fault in joining too.
+            for counts, what in ((self._tracks, "n_tracks"), (self._pieces, "pieces")):
+                if wrong := [name for name, count in counts.items() if count]:
+                    found.problems.append(f"The tracks do not add up to the {what} of {_some(wrong)}.")
+        if store:
+            self._check_store(store, deep, complete=not behind and not unchecked)
+        else:
+            found.notes.append("It has no composite store. If that is elsewhere, give --composites.")
+        return found
+
+    def _check_folders(self, names: list[str]) -> None:
+        expected = {f"{name}.parquet" for name in (*names, tables.EMPTY)}
+        for table in ("tracks", "granules"):
+            present = storage.listing(self._folder / table)
+            for name in sorted(present.keys() - expected):
+                self._found.problems.append(
+                    f"{table}/{name} is not ours, and readers would take it in: move it away."
+                )
+            if f"{tables.EMPTY}.parquet" not in present:
+                self._found.problems.append(f"{table}/{tables.EMPTY}.parquet is missing: {_REPAIR}")
+
+    def _was_in_motion(self, partition: str) -> bool:
+        if partition in pending(self._folder):
+            return True
+        return not any(_Check(self._folder, Description.read(self._folder))._check_partition(partition))
+
+    def _check_partition(self, partition: str) -> Iterator[str]:
+        folder = self._folder
+        records = read_records(folder, partition, ["granule_id", "status", "source", "n_tracks", "model_id"])
+        derived = tables.derive(folder, partition, self._description.regions)
+        scanned = records.filter(compute.field("status") == "ok").to_pydict()
+        if others := set(scanned["model_id"]) - {self._description.model.id}:
+            raise CloudtracksError(
+                f"records/{partition} holds results of another model, {_some(map(str, others))}. "
+                "Delete it, and scan that month again."
+            )
+        self._sources.update(zip(scanned["granule_id"], scanned["source"], strict=True))
+        self._pieces.update(dict(zip(scanned["granule_id"], scanned["n_tracks"], strict=True)))
+        self._found.granules += len(records)
+        self._found.tracks += len(derived.tracks)
+
+        for name, wanted, schema in (
+            ("granules", derived.ledger, GRANULES),
+            ("tracks", derived.tracks, TRACKS),
+        ):
+            key, file = schema.names[0], f"{name}/{partition}.parquet"
+            try:
+                public = read_geoparquet(folder / file, schema.names)[0].sort_by(key)
+            except (OSError, KeyError, pa.ArrowException) as error:
+                if len(wanted) or not isinstance(error, FileNotFoundError):
+                    yield f"{file} is {'missing' if isinstance(error, FileNotFoundError) else 'damaged'}"
+                continue
+            self._count(name, public)
+            if difference := _difference(public, wanted.select(schema.names).sort_by(key), key):
+                yield f"{file} {difference}"
+        seen = compute.sum(derived.ledger["ocean_km2"]).as_py()
+        files = (
+            [f"{grids.SUMS_FOLDER}/{partition}.parquet", f"{grids.STORE}/{partition}/zarr.json"]
+            if seen
+            else []
+        )
+        files += [f"segments/{partition}.parquet"] if len(derived.tracks) else []
+        yield from (f"{file} is missing" for file in files if not (folder / file).exists())
+
+    def _count(self, name: str, public: pa.Table) -> None:
+        granule_ids = public["granule_id"].to_pylist()
+        if name == "granules":
+            self._tracks.update(
+                dict(zip(granule_ids, public["n_tracks"].fill_null(0).to_pylist(), strict=True))
+            )
+        else:
+            self._tracks.subtract(granule_ids)
+            pieces = (piece for text in public["piece_ids"].to_pylist() for piece in (text or "").split())
+            self._pieces.subtract(piece.rpartition(".")[0] for piece in pieces)
+
+    def _check_store(self, store: CompositeStore, deep: bool, complete: bool) -> None:
+        found, faults = self._found, []
+        if store.recipe != self._description.recipe:
+            found.problems.append(
+                f"{store.folder} holds {store.recipe} composites, not {self._description.recipe}."
+            )
+            return
+        held = {name.granule_id: name for name in store.names()}
+        shared = [name for name in held if name in self._sources]
+        found.composites = len(shared)
+        with progress_bar("Checking composites", len(shared)) as advance:
+            for name in shared:
+                if held[name].filename != self._sources[name] or (deep and not _is_sound(store, name)):
+                    faults.append(name)
+                advance(1)
+        if faults:
+            found.problems.append(
+                f"Composites that are damaged, or not of the file that was scanned: {_some(faults)}. "
+                f"Delete them from {store.folder}."
+            )
+        if absent := self._sources.keys() - held.keys():
+            found.notes.append(f"Scanned, but with no composite in the store: {_some(absent)}.")
+        if complete and (extra := held.keys() - self._sources.keys()):
+            found.notes.append(f"In the store, but not scanned into this catalogue: {_some(extra)}.")
+
+
+def _is_sound(store: CompositeStore, granule_id: str) -> bool:
+    from cloudtracks.composites.groups import read_stored  # Zarr is slow to import.
+
+    try:
+        read_stored(store, granule_id)
+    except GranuleError:
+        return False
+    return True
+
+
+def _difference(public: pa.Table, wanted: pa.Table, key: str) -> str | None:
+    if public.column_names != wanted.column_names:
+        return "lacks columns"
+    have, want = Counter(public[key].to_pylist()), Counter(wanted[key].to_pylist())
+    if want - have:
+        return f"lacks {_some(want - have)}"
+    if have - want:
+        return f"has rows that the records do not, or has them twice: {_some(have - want)}"
+    changed = [name for name in wanted.column_names if not _same(public[name], wanted[name])]
+    return f"differs from the records in {', '.join(changed)}" if changed else None
+
+
+def _same(one: pa.ChunkedArray, other: pa.ChunkedArray) -> bool:
+    if pa.types.is_floating(one.type) and one.type == other.type:
+        # Another processor may round a joined track's length differently.
+        return np.allclose(one.to_numpy(), other.to_numpy(), rtol=1e-9, atol=1e-9, equal_nan=True)
+    return one.equals(other)
+
+
+def _some(names: Iterable[str]) -> str:
+    names = sorted(map(str, names))
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
