@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -27,7 +28,9 @@ _LINK_S = 900
 
 # At the debug level, these would log signed links, which hold the session token.
 for _name in ("botocore.auth", "urllib3.connectionpool"):
-    logging.getLogger(_name).addFilter(lambda record: "X-Amz-Security-Token" not in record.getMessage())
+    logging.getLogger(_name).addFilter(
+        lambda record: not re.search("Signature|X-Amz-Security-Token", record.getMessage())
+    )
 
 
 @dataclass(frozen=True, repr=False)
