@@ -1,6 +1,7 @@
 """Full-size simulated granules, stored as NASA stores them."""
 
 import subprocess
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,13 +9,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from cloudtracks.modis.l1b import TIE_ARRAYS
-from cloudtracks.modis.names import GranuleName
+from cloudtracks.modis.names import COLLECTIONS, Collection, GranuleName
+from cloudtracks.simulate.archive import Archive
 from cloudtracks.simulate.clouds import Weather
 from cloudtracks.simulate.granules import DATASETS, SATURATED, Granule
 from cloudtracks.simulate.orbit import Overpass
 from cloudtracks.simulate.scenes import scatter_plumes, simulate_scene
 from cloudtracks.simulate.window import Window
 
+FOLDER = Path("runs/granules")
+DISTINCT = 12
 # Open ocean, a coast, and across 180°.
 PLACES = (Overpass(-140, 30), Overpass(-126, 38), Overpass(-178, 40))
 
@@ -40,10 +44,10 @@ def fill_other_bands(granule: Granule, rng: np.random.Generator) -> Granule:
     return granule
 
 
-def full_size_granule(folder: Path, seed: int, collection: str = "061") -> Path:
+def full_size_granule(folder: Path, seed: int, collection: Collection = "6.1") -> Path:
     """Twelve tracks, noise in every band, and some saturation in band 2. Made once, and kept in `folder`."""
     start = datetime(2016, 6, 1, 21, 0, tzinfo=UTC) + timedelta(days=seed)
-    name = GranuleName("MOD021KM", start, collection, "2018059014343")
+    name = GranuleName("MOD021KM", start, COLLECTIONS[collection], "2018059014343")
     if (path := folder / name.filename).exists():
         return path
     rng, overpass = np.random.default_rng([1, seed]), PLACES[seed % len(PLACES)]
@@ -60,3 +64,18 @@ def full_size_granule(folder: Path, seed: int, collection: str = "061") -> Path:
             written = Path(scratch) / "chunked"
         written.rename(path)
     return path
+
+
+def listed_copies(
+    archive: Archive, folder: Path, links: Path, count: int, collection: Collection = "6.1"
+) -> list[Path]:
+    """List `count` granules of June 2016, as links to the `DISTINCT` ones under names five minutes apart."""
+    paths = []
+    for index in range(count):
+        step, seed = divmod(index, DISTINCT)
+        source = full_size_granule(folder, seed, collection)
+        name = GranuleName.parse(source.name)
+        paths.append(links / replace(name, start=name.start + timedelta(minutes=5 * step)).filename)
+        paths[-1].symlink_to(source.resolve())
+        archive.add(paths[-1], PLACES[seed % len(PLACES)].corners())
+    return paths

@@ -5,33 +5,58 @@ make benchmark ARGS="--responses FOLDER"
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import cv2
 import numpy as np
-import segmentation_models_pytorch as smp
-import torch
 
-from benchmarks.granules import full_size_granule
-from benchmarks.satpy_reference import local_responses, satpy_composite
-from cloudtracks.composites.scene import read_composite
+from benchmarks.granules import DISTINCT, FOLDER, full_size_granule
+from cloudtracks.scan.workers import Workers
 
 
-def reference(path: Path, network: torch.nn.Module) -> tuple[float, float]:
-    """CPU seconds for satpy's composite with positions, and for the U-Net on its two halves."""
-    started = time.process_time()
-    image, _, _ = satpy_composite(path, "day-microphysics")
-    composed = time.process_time()
-    with torch.inference_mode():
-        for half in np.array_split(image, 2):
-            resized = cv2.resize(np.ascontiguousarray(half), (672, 672))
-            network(torch.from_numpy(resized).permute(2, 0, 1)[None] / 255).sigmoid()
-    return composed - started, time.process_time() - composed
+def reference(paths: list[Path], responses: Path) -> np.ndarray:
+    """Median CPU seconds for satpy's composite with positions, and for the U-Net on its two halves."""
+    import cv2
+    import segmentation_models_pytorch as smp
+    import torch
+
+    from benchmarks.satpy_reference import local_responses, satpy_composite
+
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    # The weights do not change the time.
+    network = smp.Unet("efficientnet-b7", encoder_weights=None).eval()
+    seconds = []
+    with local_responses(responses), torch.inference_mode():
+        for path in paths:
+            started = time.process_time()
+            image, _, _ = satpy_composite(path, "day-microphysics")
+            composed = time.process_time()
+            for half in np.array_split(image, 2):
+                resized = cv2.resize(np.ascontiguousarray(half), (672, 672))
+                network(torch.from_numpy(resized).permute(2, 0, 1)[None] / 255).sigmoid()
+            seconds.append((composed - started, time.process_time() - composed))
+    return np.median(seconds[1:], axis=0)
+
+
+def composite(paths: list[Path]) -> float:
+    """Median CPU seconds for what satpy does above: the picture, and every pixel's position."""
+    import cv2
+
+    from cloudtracks.modis.l1b import open_l1b
+    from cloudtracks.modis.recipes import DEFAULT_RECIPE, Fields, build_composite
+
+    cv2.setNumThreads(1)
+    seconds = []
+    for path in paths:
+        started = time.process_time()
+        with open_l1b(path) as granule:
+            _ = build_composite(Fields(granule), DEFAULT_RECIPE), granule.swath.pixels
+        seconds.append(time.process_time() - started)
+    return float(np.median(seconds[1:]))
 
 
 def ours(paths: list[Path]) -> tuple[float, float]:
@@ -69,25 +94,21 @@ def main() -> None:
     parser.add_argument(
         "--responses", type=Path, default=curves, required=not data, help="NASA's band 20 curves"
     )
-    parser.add_argument("--granules", type=int, default=12)
+    parser.add_argument("--granules", type=int, default=DISTINCT)
+    parser.add_argument("--files", type=Path, default=FOLDER, help="where the granules are kept")
     parser.add_argument(
-        "--files", type=Path, default=Path("runs/granules"), help="where the granules are kept"
+        "--default-allocator", action="store_true", help="do not give the reference our workers' settings"
     )
     arguments = parser.parse_args()
     paths = [full_size_granule(arguments.files, seed) for seed in range(arguments.granules)]
 
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    # The weights do not change the time.
-    network = smp.Unet("efficientnet-b7", encoder_weights=None).eval()
-    with local_responses(arguments.responses):
-        reference(paths[0], network)
-        satpy_s, unet_s = np.median([reference(path, network) for path in paths[:3]], axis=0)
-    composite_s = []
-    for path in paths[:3]:
-        started = time.process_time()
-        read_composite(path)
-        composite_s.append(time.process_time() - started)
+    # In one of our workers, the reference has the same allocator and thread settings as we do.
+    with Workers(1) as worker:
+        composite_s = worker.call("benchmarks.scan_speed:composite", paths[:7])
+        if arguments.default_allocator:
+            satpy_s, unet_s = reference(paths[:4], arguments.responses)
+        else:
+            satpy_s, unet_s = worker.call("benchmarks.scan_speed:reference", paths[:4], arguments.responses)
     (one_s, _), (all_s, memory) = ours(paths[:1]), ours(paths)
     further_s = (all_s - one_s) / (len(paths) - 1)
 
@@ -96,11 +117,11 @@ def main() -> None:
         f"{len(paths)} simulated granules of {paths[0].stat().st_size / 1e6:.0f} MB; CPU seconds per granule"
     )
     print(f"Reference: satpy {satpy_s:.2f} + U-Net {unet_s:.2f} = {total:.2f} (start-up not counted)")
-    print(f"Ours, L1B to Zarr and catalogue: {further_s:.2f} ({total / further_s:.1f}x faster)")
+    print(f"Ours, L1B to Zarr and catalogue: {further_s:.3f} ({total / further_s:.1f}x faster)")
     print(
         f"  with start-up spread over the run: {all_s / len(paths):.2f} ({total * len(paths) / all_s:.1f}x)"
     )
-    print(f"  the composite alone, without positions: {statistics.median(composite_s):.2f}")
+    print(f"  the composite alone, with positions: {composite_s:.3f} ({satpy_s / composite_s:.1f}x satpy)")
     print(f"  a scan of one granule: {one_s:.2f}; peak memory of the worker: {memory:.2f} GB")
 
 
