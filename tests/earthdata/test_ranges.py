@@ -24,6 +24,7 @@ from cloudtracks.simulate.archive import BUCKET
 from cloudtracks.simulate.granules import SATURATED
 from tests import s3
 from tests.granules import DAY, NOON, name_at, plant, plume, table
+from tests.s3 import s3_server  # noqa: F401
 
 CORNERS = [(-152, 28), (-128, 28), (-128, 32), (-152, 32)]
 needs_hrepack = pytest.mark.skipif(not shutil.which("hrepack"), reason="needs hrepack, from hdf4-tools")
@@ -230,7 +231,12 @@ def test_ranges_and_collection_7_give_the_catalogue_of_whole_files(archive, hdf4
 
 @pytest.mark.slow
 def test_s3_is_read_directly_with_credentials_that_are_renewed(
-    client, archive, hdf4, s3_server, monkeypatch, caplog
+    client,
+    archive,
+    hdf4,
+    s3_server,
+    monkeypatch,
+    caplog,
 ):
     bucket = s3._client(s3_server)
     bucket.create_bucket(Bucket=BUCKET)
