@@ -5,6 +5,7 @@ import pytest
 
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.simulate.archive_server import LoopbackServer
+from tests.s3 import s3_server  # noqa: F401
 
 CALIFORNIA = [(-140, 25), (-118, 25), (-118, 43), (-140, 43)]
 

@@ -24,7 +24,6 @@ from cloudtracks.simulate.archive import BUCKET
 from cloudtracks.simulate.granules import SATURATED
 from tests import s3
 from tests.granules import DAY, NOON, name_at, plant, plume, table
-from tests.s3 import s3_server  # noqa: F401
 
 CORNERS = [(-152, 28), (-128, 28), (-128, 32), (-152, 32)]
 needs_hrepack = pytest.mark.skipif(not shutil.which("hrepack"), reason="needs hrepack, from hdf4-tools")
