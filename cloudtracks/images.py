@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -38,4 +39,7 @@ def write_image(path: Path, pixels: np.ndarray) -> None:
     if path.suffix.lower() not in kind:
         raise CloudtracksError(f"{path}: end the picture's name in .png, .jpg or .tif.")
     with replacing(path) as partial:
-        Image.fromarray(pixels).save(partial, kind[path.suffix.lower()], compress_level=1, quality=92)
+        if path.suffix.lower() == ".png":  # OpenCV takes less than half Pillow's time.
+            partial.write_bytes(cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].data)
+        else:
+            Image.fromarray(pixels).save(partial, kind[path.suffix.lower()], quality=92)
