@@ -39,7 +39,7 @@ def write_image(path: Path, pixels: np.ndarray) -> None:
     if path.suffix.lower() not in kind:
         raise CloudtracksError(f"{path}: end the picture's name in .png, .jpg or .tif.")
     with replacing(path) as partial:
-        if path.suffix.lower() == ".png":  # OpenCV takes less than half Pillow's time.
+        if path.suffix.lower() == ".png" and pixels.shape[2:] == (3,):  # OpenCV is twice as quick.
             partial.write_bytes(cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].data)
         else:
-            Image.fromarray(pixels).save(partial, kind[path.suffix.lower()], quality=92)
+            Image.fromarray(pixels).save(partial, kind[path.suffix.lower()], compress_level=1, quality=92)

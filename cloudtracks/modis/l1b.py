@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -130,8 +131,9 @@ class L1B:
         return Band(counts, unit * scale, offset)
 
     def _number(self, name: str, attribute: str, index: int, default: float | None = None) -> float:
+        value: Any = self._array(name).attributes.get(attribute, default)
         try:
-            return float(np.atleast_1d(self._array(name).attributes.get(attribute, default))[index])
+            return float(np.atleast_1d(value)[index])
         except (TypeError, ValueError, IndexError):
             raise self._error(f"has no usable {attribute} for {name}") from None
 

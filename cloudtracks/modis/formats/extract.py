@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -47,4 +48,4 @@ class Extract(PackedSource):
             raise ValueError(f"band {band} of {name} was not fetched")
         offset, about = self.planes[name, band]
         self._file.seek(offset)
-        return Plane(**about | {"chunks": [self._file.read(length) for length in about["chunks"]]})
+        return replace(Plane(**about), chunks=[self._file.read(length) for length in about["chunks"]])

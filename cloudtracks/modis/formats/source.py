@@ -74,7 +74,7 @@ class Plane:
         if len(data) != size:
             raise ValueError("a chunk has the wrong length")
         if self.shuffled:
-            data = np.stack(tuple(np.frombuffer(data, np.uint8).reshape(stored.itemsize, -1)), axis=1).data
+            data = np.stack(tuple(np.frombuffer(data, np.uint8).reshape(stored.itemsize, -1)), 1).tobytes()
         return np.ndarray(self.sides, stored, data)[self.layer]
 
 
