@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from cloudtracks.simulate.archive import Archive
 from tests.granules import plant, plume
+from tests.s3 import bucket, s3_server  # noqa: F401
 
 os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false", HF_HUB_DISABLE_TELEMETRY="1")
 if "PYTEST_XDIST_WORKER" in os.environ:  # Workers that each spin on every core slow torch badly.

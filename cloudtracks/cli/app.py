@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from cloudtracks.cli import benchmark, composite, demo, detect, evaluate, scan, status, train, train_starter
+from cloudtracks.cli import (
+    benchmark,
+    composite,
+    demo,
+    detect,
+    evaluate,
+    scan,
+    status,
+    train,
+    train_starter,
+    verify,
+)
 from cloudtracks.errors import CloudtracksError
 
 # Typer's own tracebacks can print local variables, and with them a token.
@@ -16,6 +27,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(scan.scan)
 app.command()(status.status)
+app.command()(verify.verify)
 app.command()(composite.composite)
 app.command()(detect.detect)
 app.command()(evaluate.evaluate)

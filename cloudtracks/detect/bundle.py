@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cloudtracks.atomic import replacing
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.formats import FORMAT_VERSION, check_version
 
-FORMAT_VERSION = 1
 MANIFEST = "bundle.json"
 WEIGHTS = "weights.safetensors"
 UNKNOWN_RECIPE = "unknown"
@@ -80,8 +80,7 @@ def _read_manifest(path: Path) -> Manifest:
         raise CloudtracksError(f"{path.parent} is not a model bundle: give the folder that holds {MANIFEST}.")
     try:
         content = json.loads(path.read_bytes())
-        if content["format_version"] > FORMAT_VERSION:
-            raise CloudtracksError(f"{path} was written by a newer cloudtracks. Upgrade to read it.")
+        check_version(content["format_version"], path)
         return Manifest.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]

@@ -7,12 +7,15 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 
+from cloudtracks.detect.batching import SharedNetwork
 from cloudtracks.detect.bundle import Bundle
 
 NETWORK = "model.onnx"
 
 
-def open_network(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession:
+def open_network(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession | SharedNetwork:
+    if SharedNetwork.offered():
+        return SharedNetwork()
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
