@@ -17,8 +17,8 @@ from cloudtracks.modis.stretch import quantise
 if TYPE_CHECKING:
     import zarr
 
-# Positions are stored to 1/2048 of a degree (54 m). The lower bits would not compress.
-_STEP_DEGREES = 1 / 2048
+# Positions are stored to 1/1024 of a degree, so within 54 m. The lower bits would not compress.
+_STEP_DEGREES = 1 / 1024
 _ROUNDING = np.float32(1.5 * 2**23 * _STEP_DEGREES)
 
 

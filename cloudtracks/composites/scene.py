@@ -9,6 +9,7 @@ import numpy as np
 from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.detect.gaps import large_gaps
 from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
+from cloudtracks.modis.blocks import blocks
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.l1b import L1B, MAX_SOLAR_ZENITH, open_l1b
 from cloudtracks.modis.names import GranuleName
@@ -27,7 +28,6 @@ from cloudtracks.modis.stretch import quantise
 LOW_CLOUD_MIN_REFLECTANCE = 20.0
 LOW_CLOUD_MIN_KELVIN = 268.0
 
-_BLOCK_ROWS = 40
 _COS_SUNLIT = float(np.cos(np.radians(MAX_SOLAR_ZENITH)))
 
 
@@ -113,15 +113,12 @@ def _night(granule: L1B) -> NightGranule:
 
 def _flags(fields: Fields, bad: np.ndarray) -> np.ndarray:
     lon, lat = fields.granule.swath.pixels
-    # In blocks, which stay in the processor's cache.
-    blocks = [slice(row, row + _BLOCK_ROWS) for row in range(0, len(lon), _BLOCK_ROWS)]
-    ocean = np.concatenate([is_ocean(lon[block], lat[block]) for block in blocks])
-    gap = large_gaps(bad)
-    valid = ocean & ~gap & (fields.cos_zenith > _COS_SUNLIT)
-    low_cloud = (
-        valid & (fields.visible > LOW_CLOUD_MIN_REFLECTANCE) & (fields.kelvin31 > LOW_CLOUD_MIN_KELVIN)
-    )
-    flags = np.zeros(bad.shape, np.uint8)
-    for flag, mask in zip(Flag, (bad, gap, ocean, valid, low_cloud), strict=True):
-        flags |= mask.view(np.uint8) * np.uint8(flag)
+    gap, flags = large_gaps(bad), np.zeros(bad.shape, np.uint8)
+    for rows in blocks(bad.shape):
+        ocean = is_ocean(lon[rows], lat[rows])
+        valid = ocean & ~gap[rows] & (fields.cos_zenith[rows] > _COS_SUNLIT)
+        bright = fields.visible[rows] > LOW_CLOUD_MIN_REFLECTANCE
+        low_cloud = valid & bright & (fields.kelvin31[rows] > LOW_CLOUD_MIN_KELVIN)
+        for flag, mask in zip(Flag, (bad[rows], gap[rows], ocean, valid, low_cloud), strict=True):
+            flags[rows] |= mask.view(np.uint8) * np.uint8(flag)
     return flags

@@ -45,13 +45,16 @@ class Band:
     scale: float
     offset: float
 
-    def values(self, convert: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
-        """float32, with NaN for bad counts. `convert` runs once per possible count, not per pixel."""
+    def table(self, convert: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+        """What each possible count measures, after `convert`: float32, with NaN for bad counts."""
         table = np.full(65536, np.nan, np.float32)
         table[: MAX_COUNT + 1] = convert(
             (np.arange(MAX_COUNT + 1, dtype=np.float32) - self.offset) * self.scale
         )
-        return cv2.LUT(self.counts, table)
+        return table
+
+    def values(self, convert: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
+        return cv2.LUT(self.counts, self.table(convert))
 
 
 class L1B:

@@ -1,14 +1,15 @@
 """Composite recipes: which three physical channels make the picture, and how they are stretched."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import cv2
 import numpy as np
 
 from cloudtracks.modis import radiometry
+from cloudtracks.modis.blocks import blocks
 from cloudtracks.modis.geolocation import fill_pixels
-from cloudtracks.modis.l1b import L1B
+from cloudtracks.modis.l1b import L1B, MAX_COUNT
 from cloudtracks.modis.stretch import equalise, linear
 from cloudtracks.modis.sun import towards_sun
 
@@ -59,10 +60,14 @@ class Fields:
     @cached_property
     def visible(self) -> np.ndarray:
         """Band 2 saturates over bright cloud, and band 1 then stands in."""
-        reflectance = self.granule.band("2").values()
-        if (gaps := np.flatnonzero(np.isnan(reflectance))).size:
-            reflectance.flat[gaps] = self.granule.band("1").values().take(gaps)
-        radiometry.correct_for_sun(reflectance, self.cos_zenith)
+        band, reflectance = self.granule.band("2"), np.empty(self.cos_zenith.shape, np.float32)
+        table, stand_in = band.table(), cache(lambda: self.granule.band("1").table())
+        for rows in blocks(reflectance.shape):
+            block = cv2.LUT(band.counts[rows], table, reflectance[rows])
+            if band.counts[rows].max() > MAX_COUNT:
+                gaps = band.counts[rows] > MAX_COUNT
+                block[gaps] = stand_in().take(self.granule.band("1").counts[rows][gaps])
+            radiometry.correct_for_sun(block, self.cos_zenith[rows])
         return reflectance
 
     @cached_property
@@ -85,26 +90,32 @@ class Fields:
             steps = np.floor(radiometry.temperature(band, radiance) * 10).astype(float) / 10
             return radiometry.band20_emission(platform, steps.clip(150, 359.9))
 
-        emitted = self.granule.band("31").values(partial(emission, "31"))
-        emitted *= radiometry.co2_transmission(self.kelvin31, self.kelvin("33"))
-        reflected = self.granule.band("20").values(partial(emission, "20"))
-        reflected -= emitted
+        bands = [self.granule.band(band) for band in ("20", "31", "33")]
+        converts = partial(emission, "20"), partial(emission, "31"), partial(radiometry.temperature, "33")
+        tables = [band.table(convert) for band, convert in zip(bands, converts, strict=True)]
+        suns = self.cos_zenith, self._cos_zenith_at_start()
+        shares = np.empty_like(suns[0]), suns[1]  # The second overwrites its sun, block by block.
+        for rows in blocks(suns[0].shape):
+            reflected, emitted, kelvin33 = map(cv2.LUT, (band.counts[rows] for band in bands), tables)
+            emitted *= radiometry.co2_transmission(self.kelvin31[rows], kelvin33)
+            reflected -= emitted
+            for sun, share in zip(suns, shares, strict=True):
+                available = radiometry.band20_sunlight(platform, sun[rows])
+                available -= emitted
+                for values, least in ((available, 0.005), (sun[rows], radiometry.COS_DUSK)):
+                    if not values.min() >= least:
+                        available[values < least] = np.nan
+                cv2.divide(reflected, available, share[rows], scale=100)
+        return shares
 
-        def share(cos_zenith: np.ndarray) -> np.ndarray:
-            available = radiometry.band20_sunlight(platform, cos_zenith)
-            available -= emitted
-            for values, least in ((available, 0.005), (cos_zenith, radiometry.COS_DUSK)):
-                if not np.nanmin(values, initial=least) >= least:
-                    available[values < least] = np.nan
-            return cv2.divide(reflected, available, available, scale=100)
-
+    def _cos_zenith_at_start(self) -> np.ndarray:
         swath = self.granule.swath
         at_start = np.tensordot(towards_sun(self.granule.name.start), swath.vectors, 1)
         # Five minutes move the sun 1.25°. More means a wrong name, which must not turn day into dusk.
         zenith = np.degrees(np.arccos(at_start.clip(-1, 1)))
         if (zenith > np.maximum(swath.solar_zenith + 3, 75)).any():
             at_start = np.cos(np.radians(swath.solar_zenith))
-        return share(self.cos_zenith), share(fill_pixels(at_start))
+        return fill_pixels(at_start)
 
 
 def build_composite(fields: Fields, recipe: str) -> Composite:
@@ -135,10 +146,9 @@ def build_composite(fields: Fields, recipe: str) -> Composite:
 def share_gaps(planes: list[np.ndarray]) -> np.ndarray:
     """Make a gap in any plane a gap in all of them, and return where the gaps are."""
     bad = np.zeros(planes[0].shape, bool)
-    for plane in planes:
-        if not np.isfinite(plane.min() + plane.max()):
-            bad |= ~np.isfinite(plane)
-    if bad.any():
-        for plane in planes:
-            plane[bad] = np.nan
+    for rows in blocks(bad.shape):
+        if not all(np.isfinite(plane[rows]).all() for plane in planes):
+            bad[rows] = ~np.logical_and.reduce([np.isfinite(plane[rows]) for plane in planes])
+            for plane in planes:
+                plane[rows][bad[rows]] = np.nan
     return bad

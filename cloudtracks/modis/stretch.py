@@ -3,16 +3,21 @@
 import cv2
 import numpy as np
 
+from cloudtracks.modis.blocks import blocks
+
 _BINS = 2048
 _LEVELS = 65536
 
 
 def quantise(values: np.ndarray, scale: float, offset: float) -> np.ndarray:
     """uint16 levels for which value = offset + scale * level. Level 0 is kept for gaps."""
-    clipped = np.clip(values, offset + scale, offset + scale * (_LEVELS - 1))
-    cv2.patchNaNs(clipped, offset)
-    clipped -= offset
-    return cv2.addWeighted(clipped, 1 / scale, clipped, 0, 0, dtype=cv2.CV_16U)
+    levels = np.empty(values.shape, np.uint16)
+    for rows in blocks(values.shape):
+        clipped = values[rows].clip(offset + scale, offset + scale * (_LEVELS - 1))
+        cv2.patchNaNs(clipped, offset)
+        clipped -= offset
+        cv2.addWeighted(clipped, 1 / scale, clipped, 0, 0, levels[rows], cv2.CV_16U)
+    return levels
 
 
 def equalise(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import xarray
+
+from cloudtracks.composites.groups import read_stored, store_scene
+from cloudtracks.composites.ocean import is_ocean
+from cloudtracks.composites.scene import Flag, read_scene
+from cloudtracks.composites.store import CompositeStore
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.detector import load_detector
+from cloudtracks.errors import GranuleError
+from cloudtracks.modis.l1b import open_l1b
+from cloudtracks.modis.recipes import DEFAULT_RECIPE
+from cloudtracks.scan.granule import find_tracks
+from tests.granules import plant, plume
+
+
+def scene_of(granule, folder):
+    with open_l1b(granule.write(folder)) as opened:
+        return read_scene(opened, DEFAULT_RECIPE)
+
+
+@pytest.mark.parametrize("lon", [-125, 180])
+def test_zarr_and_xarray_read_what_we_encode(tmp_path, lon):
+    granule = plant([], lon=lon, scans=5).granule()
+    granule.swath.lon[2:4] = granule.swath.lat[2:4] = np.nan
+    scene, store = scene_of(granule, tmp_path), CompositeStore.for_recipe(tmp_path / "s.zarr", DEFAULT_RECIPE)
+    store_scene(store, scene)
+    stored = xarray.open_zarr(store.location(name := scene.name.granule_id), chunks=None, consolidated=True)
+    for found, expected in zip((stored.lon, stored.lat), scene.swath.pixels, strict=True):
+        np.testing.assert_allclose(found, expected, atol=0.0005, rtol=0)
+    assert np.isnan(stored.lon[10:20]).all() and np.nanmax(abs(stored.lon)) <= 180
+    assert np.array_equal(read_stored(store, name).flags, scene.flags)
+
+    chunk = store.folder / name / "green" / "c" / "0" / "0"
+    chunk.write_bytes(chunk.read_bytes()[:-9] + b"?" * 5 + chunk.read_bytes()[-4:])
+    with pytest.raises(GranuleError, match="is damaged"):
+        read_stored(store, name)
+
+
+def test_the_shortcut_over_open_ocean_misses_no_island():
+    rng = np.random.default_rng(0)
+    for centre in [(-157, 21), (-140, 30), (-5.7, -16), *rng.uniform((-175, -60), (175, 60), (20, 2))]:
+        lon, lat = (centre + rng.uniform(-0.5, 0.5, (4000, 2))).T
+        # With a far point among them, the box around the points holds land.
+        assert np.array_equal(is_ocean(lon, lat), is_ocean(np.append(lon, 20), np.append(lat, 10))[:-1])
+
+
+def test_leaving_out_land_moves_no_track(tmp_path):
+    scene = scene_of(plant([plume((400, 30), (520, 70), (630, 125))]).granule(), tmp_path)
+    scene.flags[:, :750] &= ~np.uint8(Flag.VALID)
+    detector = load_detector(Bundle.open(None), threads=1)
+    [[cropped]], [[whole]] = (find_tracks(scene, detector, crop) for crop in (True, False))
+    np.testing.assert_allclose(cropped.points, whole.points, atol=0.05)
