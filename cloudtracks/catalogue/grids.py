@@ -18,7 +18,7 @@ from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.records import flattened, read_columns, record_files
 from cloudtracks.catalogue.schemas import AMOUNTS, EXPOSURE, SCORE_LEVELS, VIEW_CLASS_EDGES
 from cloudtracks.catalogue.seams import flat_segments
-from cloudtracks.catalogue.sums import GRID, WEEKS
+from cloudtracks.catalogue.sums import GRID, TILE_DEGREES
 
 STORE, SUMS_FOLDER = "exposure.zarr", "sums"
 
@@ -44,7 +44,7 @@ def write_grids(folder: Path, partition: str, tracks: pa.Table) -> None:
         storage.write_bytes(folder / STORE / "zarr.json", _ROOT)
     for name, content in _zarr_files(platform, first, keys, amounts, description):
         storage.write_bytes(group / name, content)
-    weeks = keys // _CELLS * WEEKS // calendar.monthrange(first.year, first.month)[1]
+    weeks = sums.week_of(keys // _CELLS, first)
     shares = {name: _shares(area) for name, area in sums.named_areas(description).items()}
     sums.write_sums(summed, weeks * _CELLS + keys % _CELLS, amounts, shares)
 
@@ -113,8 +113,9 @@ def _zarr_files(
         config: Any = {"write_empty_chunks": True}
         group.create_array(name, data=values, dimension_names=[name], attributes=attributes, config=config)
 
-    day, cell = np.divmod(keys, _CELLS)
-    days = slice(day[0], day[-1] + 1)
+    day, view, row, column = np.unravel_index(keys, (n_days, *GRID))
+    rows, columns = slice(row.min(), row.max() + 1), slice(column.min(), column.max() + 1)
+    seen = (n_days, GRID[0], rows.stop - rows.start, columns.stop - columns.start)
     variables = {
         "ocean_km2": (amounts[0], "km2"),
         "low_cloud_km2": (amounts[1], "km2"),
@@ -128,15 +129,15 @@ def _zarr_files(
             shape=(*levels, n_days, *GRID),
             dtype="float32",
             shards=(*levels, n_days, *GRID),
-            chunks=(*levels, 1, *GRID),
+            chunks=(*levels, n_days, GRID[0], TILE_DEGREES, TILE_DEGREES),
             fill_value=np.nan,
             compressors=BloscCodec(cname="lz4", clevel=5, shuffle="noshuffle"),
             dimension_names=["score_threshold"] * len(levels) + ["day", "view_class", "lat", "lon"],
             attributes={"units": units},
         )
-        dense = np.full((*levels, days.stop - days.start, _CELLS), np.nan, np.float32)
-        dense[..., day - days.start, cell] = values
-        array[..., days, :, :, :] = dense.reshape(*levels, -1, *GRID)
+        dense = np.full((*levels, *seen), np.nan, np.float32)
+        dense[..., day, view, row - rows.start, column - columns.start] = values
+        array[..., rows, columns] = dense
     with warnings.catch_warnings(action="ignore"):  # Zarr notes that this is an extension. xarray expects it.
         zarr.consolidate_metadata(store)
     return [(name, files[name].to_bytes()) for name in sorted(files, key=lambda name: name == "zarr.json")]

@@ -3,8 +3,10 @@
 One file holds the numerators and the denominators, so a reader never sees one ahead of the other.
 """
 
+import calendar
 import json
 from collections.abc import Iterator, Sequence
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +23,9 @@ from cloudtracks.regions import DEFAULT_REGIONS, Area
 GRID = (len(VIEW_CLASS_EDGES) + 1, 180, 360)
 WEEKS = 4
 PLACE_DEGREES = 5
+TILE_DEGREES = 30
 ALL, CELLS, MAP = "all", "cells", "map"
 
-_TILE_DEGREES = 30
 _KEYS = ("week", "view_class", "south", "west")
 
 
@@ -52,6 +54,11 @@ def cell_shares(area: Area) -> np.ndarray:
     part[edge] = shapely.area(shapely.intersection(cells[edge], area))
     shares[y + 90, x + 180] = part
     return shares
+
+
+def week_of(day: np.ndarray, month: date) -> np.ndarray:
+    """The quarter of the month that holds each day, counted from 0."""
+    return day * WEEKS // calendar.monthrange(month.year, month.month)[1]
 
 
 def add_up(keys: np.ndarray, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,12 +93,17 @@ def read_sums(
             wanted = [
                 index
                 for index, (area, row, column) in enumerate(groups)
-                if area == CELLS and shares[row : row + _TILE_DEGREES, column : column + _TILE_DEGREES].any()
+                if area == CELLS and shares[row : row + TILE_DEGREES, column : column + TILE_DEGREES].any()
             ]
         table = file.read_row_groups(wanted, [*_KEYS, *amounts], use_threads=False)
     columns = {column: table[column].to_numpy() for column in table.column_names}
-    if shares is None:
-        return columns
+    return columns if shares is None else in_places(columns, shares, amounts)
+
+
+def in_places(
+    columns: dict[str, np.ndarray], shares: np.ndarray, amounts: Sequence[str]
+) -> dict[str, np.ndarray]:
+    """Add up rows of 1° cells, each by its share, into rows of 5° cells."""
     cells = columns["week"], columns["view_class"], columns["south"] + 90, columns["west"] + 180
     keys, totals = _by_place(cells, np.array([columns[amount] for amount in amounts]), shares)
     return _key_columns(keys) | dict(zip(amounts, totals, strict=True))
@@ -109,7 +121,7 @@ def _groups(
     places, totals = add_up(keys % (GRID[1] * GRID[2]), amounts)
     summed = dict.fromkeys(("week", "view_class"), np.full(len(places), -1))
     yield MAP, (0, 0), _table(MAP, _key_columns(places) | summed, totals)
-    tiles = (cells[2] - cells[2] % _TILE_DEGREES) * GRID[2] + cells[3] - cells[3] % _TILE_DEGREES
+    tiles = (cells[2] - cells[2] % TILE_DEGREES) * GRID[2] + cells[3] - cells[3] % TILE_DEGREES
     order = np.argsort(tiles, kind="stable")
     for own in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1):
         yield (

@@ -1,0 +1,105 @@
+"""How often the 95% intervals hold the truth, over many simulated records.
+
+python -m benchmarks.interval_coverage [--records 400] [--first-seed 0]
+"""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+
+from cloudtracks.analysis.change import Side, change_between
+from cloudtracks.analysis.looks import Looks
+from cloudtracks.analysis.selection import PLATFORMS
+from cloudtracks.analysis.series import rate_rows
+from cloudtracks.catalogue.sums import GRID, WEEKS
+from cloudtracks.demo.history import COVERAGE_CHANGES, MEAN_LENGTH_KM, History, Skies, simulate_skies
+
+USUAL = History()
+RECORDS = {
+    "Usual: all four changes in coverage": USUAL,
+    "No fall": replace(USUAL, fall=0),
+    "No change in coverage": replace(USUAL, changes=()),
+    **{f"Only {change} changes": replace(USUAL, changes=[change]) for change in COVERAGE_CHANGES},
+    "Years differ by 10%": replace(USUAL, year_spread=0.1),
+    "Weather lasts 10 days": replace(USUAL, weather_memory=0.9),
+    "One year after": replace(USUAL, years=range(2015, 2021)),
+    "Julys only": replace(USUAL, months=[7]),
+    "15 tracks a year": replace(USUAL, tracks_per_million_km2=0.02),
+    "One year each side": replace(USUAL, years=range(2019, 2021)),
+}
+
+
+def as_looks(skies: Skies, history: History, rng: np.random.Generator) -> tuple[Looks, np.ndarray]:
+    """What the catalogue's sums would hold, and the length of track that is usual in each."""
+    months = skies.days.astype("datetime64[M]")
+    month_days = (
+        (months + np.timedelta64(1, "M")).astype("datetime64[D]") - months.astype("datetime64[D]")
+    ).astype(int)
+    week = (skies.days - months).astype(int) * WEEKS // month_days
+    week += WEEKS * (months.astype(int) - 12 * (history.years[0] - 1970))
+    day, platform, place = at = np.nonzero(skies.seen)
+    shape = (len(history.years), 12, WEEKS, 2, GRID[0], len(skies.west))
+    index = ((week[day] * 2 + platform) * GRID[0] + skies.view_class[at]) * shape[-1] + place
+
+    def summed(values: np.ndarray) -> np.ndarray:
+        return np.bincount(index, values[at], np.prod(shape)).reshape(shape).astype(np.float32)
+
+    tracks = summed(skies.tracks)
+    amounts = {"tracks": tracks, "track_km": rng.gamma(3 * tracks, MEAN_LENGTH_KM / 3).astype(np.float32)}
+    amounts |= {"ocean_km2": summed(skies.ocean_km2), "low_cloud_km2": summed(skies.low_cloud_km2)}
+    return Looks(history.years[0], amounts), summed(skies.usual_tracks) * MEAN_LENGTH_KM
+
+
+def changes(history: History, seeds: range) -> np.ndarray:
+    """For each record: the change, its bounds, and the change in the plain rate (%)."""
+    found, split = [], history.rule.year - history.years[0]
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        looks, _ = as_looks(simulate_skies(history, rng), history, rng)
+        names = ("low_cloud_km2", "track_km", "tracks")
+        sides = (Side.of(looks, names, (part, slice(None)), history.rule) for part in np.s_[:split, split:])
+        row = change_between(*sides)
+        wanted = ("change_pct", "change_low_pct", "change_high_pct", "unadjusted_change_pct")
+        found.append([row.get(name, np.nan) for name in wanted])
+    return np.array(found)
+
+
+def series_coverage(history: History, by: str, seeds: range) -> tuple[float, float]:
+    """The share of rates, and of anomalies, whose intervals hold what the same looks give without noise."""
+    held = []
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        looks, usual = as_looks(simulate_skies(history, rng), history, rng)
+        noiseless = Looks(looks.first_year, looks.amounts | {"track_km": usual})
+        rows = (rate_rows(own, [by], "track_km", "low_cloud_km2", PLATFORMS) for own in (looks, noiseless))
+        for row, truth in zip(*rows, strict=True):
+            if np.isfinite(row.get("anomaly_low_pct", np.nan)):
+                rate = row["rate_low"] <= truth["rate"] <= row["rate_high"]
+                held.append((rate, row["anomaly_low_pct"] <= truth["anomaly_pct"] <= row["anomaly_high_pct"]))
+    return tuple(np.mean(held, axis=0))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--records", type=int, default=400)
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.records)
+    print("| Simulated record | Planted | Found | Plain rate | Width | Holds the truth | Excludes 0 |")
+    print("|---|---|---|---|---|---|---|")
+    for name, history in RECORDS.items():
+        change, low, high, plain = changes(history, seeds).T
+        truth = -100 * history.fall + 0
+        held, decided = np.mean((low <= truth) & (truth <= high)), np.mean((high < 0) | (low > 0))
+        middles = f"{np.median(change):+.1f}% | {np.median(plain):+.1f}% | {np.median(high - low):.0f}"
+        print(f"| {name} | {truth:.0f}% | {middles} | {held:.1%} | {decided:.0%} |", flush=True)
+    print("\n| Simulated record | By | Rates held | Anomalies held |\n|---|---|---|---|")
+    for name in ("Usual: all four changes in coverage", "Weather lasts 10 days", "15 tracks a year"):
+        for by, share in (("month", 20), ("year", 4)):
+            rate, anomaly = series_coverage(RECORDS[name], by, seeds[: max(1, len(seeds) // share)])
+            print(f"| {name} | {by} | {rate:.1%} | {anomaly:.1%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+"""Rates, changes, maps and cloud properties from a catalogue, as plain GeoDataFrames and xarray objects.
+
+Each function takes a catalogue's folder or address, and the options of `Selection`. Figures are in
+`cloudtracks.analysis.plots`.
+"""
+
+from cloudtracks.analysis.change import compare
+from cloudtracks.analysis.effects import cloud_effects, read_clouds
+from cloudtracks.analysis.maps import density, read_grids
+from cloudtracks.analysis.rows import read_segments, read_tracks
+from cloudtracks.analysis.selection import Selection
+from cloudtracks.analysis.series import rates
+
+__all__ = [
+    "Selection",
+    "cloud_effects",
+    "compare",
+    "density",
+    "rates",
+    "read_clouds",
+    "read_grids",
+    "read_segments",
+    "read_tracks",
+]

@@ -1,0 +1,119 @@
+"""How the cloud in tracks differs from the cloud beside them, and from nothing at all."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import geopandas
+import numpy as np
+import pandas
+import pyarrow as pa
+from pyarrow import compute
+
+from cloudtracks.analysis.intervals import effective_count, resampled_variance, student
+from cloudtracks.analysis.rows import read_file, segments_of, track_months
+from cloudtracks.analysis.selection import Catalogue, Month, Selection
+from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUDS, SEGMENTS
+from cloudtracks.errors import CloudtracksError
+
+RATIOS = ("re_um", "re37_um", "tau", "nd_cm3", "lwp_gm2")
+DISTANCE_EDGES_KM = (0, 20, 50, 100, 200, 400)
+
+_FEWEST_PIXELS = 3
+_FEWEST_MONTHS = 4
+_RESULTS = ("change_pct", "change_low_pct", "change_high_pct", "segments")
+_NULLS = ("null_pct", "null_low_pct", "null_high_pct", "null_segments")
+
+
+def read_clouds(catalogue: Catalogue, **options: Any) -> geopandas.GeoDataFrame:
+    """The selected tracks' rows of clouds/, each with its segment's columns and a point."""
+    selection = Selection.of(catalogue, **options)
+    frames = [_joined(selection, month) for month in _months(selection)]
+    frame = pandas.concat(frames, ignore_index=True)
+    return geopandas.GeoDataFrame(frame, geometry=geopandas.points_from_xy(frame.lon, frame.lat), crs=4326)
+
+
+def cloud_effects(catalogue: Catalogue, along_track: bool = False, **options: Any) -> pandas.DataFrame:
+    """The change from both sides to the core, and the same for the null control, with 95% intervals.
+
+    A change is that of the geometric mean over segments, except for liquid_fraction, whose change is a
+    difference in points. `along_track` gives it by distance from the head, for tracks whose head is known.
+    """
+    selection = Selection.of(catalogue, **options)
+    keys = ["filter", "property", *(["from_head_km"] if along_track else [])]
+    totals = pandas.concat(
+        selection.read_each(_months(selection), lambda month: _by_day(_joined(selection, month), keys))
+    )
+    rows = []
+    for labels, group in totals.groupby(keys, sort=False):
+        row = dict(zip(keys, labels, strict=True))
+        for line, names in (("track", _RESULTS), ("shifted", _NULLS)):
+            if len(days := group[group["line"] == line].groupby("day")[["sum", "count"]].sum()):
+                bounds = _mean_and_bounds(days)
+                changes = 100 * (np.expm1(bounds) if row["property"] in RATIOS else bounds)
+                row |= dict(zip(names, (*changes, days["count"].sum()), strict=True))
+        rows.append(row)
+    order = {name: index for index, name in enumerate(("strict", "loose", *RATIOS, "liquid_fraction"))}
+    rows.sort(key=lambda row: [order.get(row[key], row[key]) for key in keys])
+    return pandas.DataFrame(rows, columns=[*keys, *_RESULTS, *_NULLS]).assign(**selection.provenance)
+
+
+def has_clouds(selection: Selection) -> bool:
+    return bool(selection.months("clouds") and track_months(selection))
+
+
+def _months(selection: Selection) -> list[Month]:
+    if not has_clouds(selection):
+        raise CloudtracksError(f"{selection.folder} has no cloud properties here: run `cloudtracks clouds`.")
+    return track_months(selection)
+
+
+def _joined(selection: Selection, month: Month) -> pandas.DataFrame:
+    """Rows sampled before their granule was reprocessed are left out."""
+    tables, segments = [CLOUDS.empty_table()], SEGMENTS.empty_table()
+    if sampled := [own for own in (month, month.after) if own.of_table("clouds").path.exists()]:
+        segments = segments_of(selection, month)
+    for own in sampled:
+        ledger = read_file(own.of_table("granules"), ["granule_id", "source"])
+        ledger = ledger.filter(compute.field("granule_id").isin(segments["granule_id"].unique()))
+        if len(ledger):
+            clouds = read_file(own.of_table("clouds"), CLOUDS.names)
+            tables.append(clouds.filter(compute.field("l1b_source").isin(ledger["source"].combine_chunks())))
+    clouds = pa.concat_tables(tables).drop_columns("granule_id")
+    joined = segments.join(clouds, "segment_id", join_type="inner", use_threads=False)
+    return joined.to_pandas().sort_values(["time", "track_id", "from_head_km", "filter", "line"])
+
+
+def _by_day(rows: pandas.DataFrame, keys: Sequence[str]) -> pandas.DataFrame:
+    """Both sides are needed, so that a gradient across the track cancels."""
+    rows = rows[~rows["crossing"] & (rows["head_known"] | ("from_head_km" not in keys))]
+
+    def places(name: str, counted: str) -> list[pandas.Series]:
+        return [rows[f"{p}_{name}"].where(rows[f"{p}_{counted}"] >= _FEWEST_PIXELS) for p in CLOUD_PLACES]
+
+    changes = {}
+    for name in RATIOS:
+        core, left, right = np.log(places(name, "valid"))
+        changes[name] = core - (left + right) / 2
+    core, left, right = np.divide(places("liquid", "pixels"), places("pixels", "pixels"))
+    changes["liquid_fraction"] = core - (left + right) / 2
+    edge = np.take(DISTANCE_EDGES_KM, np.digitize(rows["from_head_km"], DISTANCE_EDGES_KM[1:]))
+    labels = rows[["filter", "line"]].assign(day=rows["time"].dt.floor("D"), from_head_km=edge)
+    others = [key for key in (*keys, "line", "day") if key != "property"]
+    grouped = labels.assign(**changes).groupby(others)
+    totals = pandas.concat(
+        {name: grouped[name].agg(["sum", "count"]) for name in changes}, names=["property"]
+    )
+    return totals[totals["count"] > 0].reset_index()
+
+
+def _mean_and_bounds(days: pandas.DataFrame) -> np.ndarray:
+    """The wider interval of resampling days and months. One day gives none."""
+    months = days.groupby([days.index.year, days.index.month]).sum()
+    reaches = [
+        student(effective_count(counts) - 1) * np.sqrt(resampled_variance(tops, counts))
+        for blocks, fewest in ((days, 2), (months, _FEWEST_MONTHS))
+        if len(blocks) >= fewest
+        for tops, counts in [blocks.to_numpy(float).T]
+    ]
+    mean, reach = days["sum"].sum() / days["count"].sum(), max(reaches, default=np.nan)
+    return np.array([mean, mean - reach, mean + reach])

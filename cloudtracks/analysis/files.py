@@ -1,0 +1,64 @@
+"""Write results for other programs to read."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import geopandas
+import pandas
+
+from cloudtracks import storage
+from cloudtracks.errors import CloudtracksError
+
+# A box like -140,20,-120,45 cannot be a formula.
+_FORMULA = r"^(?=[=+\-@\t\r])(?![-\d.,]+$)"
+
+
+@contextmanager
+def output(path: str | Path) -> Iterator[Path]:
+    """Yield a local file of the same name, which takes the place of `path` once it is whole."""
+    target = storage.locate(path)
+    remote = storage.is_remote(target)
+    with storage.explained(target):
+        if target.is_dir():
+            raise CloudtracksError(f"{path} is a folder. Give a file's name.")
+        if not remote:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=None if remote else target.parent) as folder:
+            yield (written := Path(folder) / target.name)
+            if remote:
+                bucket, key = storage.bucket_of(target)
+                bucket.put_file(str(written), key)
+            else:
+                shutil.move(written, target)
+
+
+def write_result(frame: pandas.DataFrame, path: str | Path) -> None:
+    """CSV or Parquet, by the suffix. Parquet keeps the geometry, as GeoParquet 1.1."""
+    with output(path) as file:
+        if result_format(path) == "csv":
+            as_text(frame.drop(columns="geometry", errors="ignore")).to_csv(file, index=False)
+        elif isinstance(frame, geopandas.GeoDataFrame):
+            frame.to_parquet(file, write_covering_bbox=True, schema_version="1.1.0")
+        else:
+            frame.to_parquet(file)
+
+
+def result_format(path: str | Path) -> str:
+    formats = {".csv": "csv", ".parquet": "parquet", ".geoparquet": "parquet"}
+    if (suffix := Path(path).suffix.lower()) not in formats:
+        raise CloudtracksError(f"{path}: end the name in .csv or .parquet.")
+    return formats[suffix]
+
+
+def as_text(frame: pandas.DataFrame) -> pandas.DataFrame:
+    """A region is named after the user's file, and a spreadsheet would run a name like =cmd."""
+    names = [name for name in ("region", "model_id", "reason", "source") if name in frame]
+    return pandas.DataFrame(frame).assign(
+        **{
+            name: frame[name].astype("string[python]").str.replace(_FORMULA, "'", regex=True)
+            for name in names
+        }
+    )

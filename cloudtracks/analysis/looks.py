@@ -1,0 +1,100 @@
+"""A region's sums as arrays: how much was seen, and how much track, by time, platform, view and place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import chain
+
+import numpy as np
+
+from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS, Month, Selection
+from cloudtracks.catalogue import sums
+from cloudtracks.catalogue.grids import STORE, SUMS_FOLDER
+from cloudtracks.catalogue.sums import GRID, WEEKS
+from cloudtracks.regions import Region
+
+YEAR, SEASON, WEEK, PLATFORM, VIEW, PLACE = range(6)
+
+type Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Looks:
+    """Each amount has the six axes above. An area of zero means not observed."""
+
+    first_year: int
+    amounts: Columns
+
+
+def read_looks(periods: Sequence[Selection], region: Region, amounts: Sequence[str]) -> list[Looks]:
+    """A region's looks in each period, over the same places."""
+    months = [period.months(SUMS_FOLDER) for period in periods]
+    tables = [_read_region(*pair, region, amounts) for pair in zip(periods, months, strict=True)]
+    used = np.zeros(GRID[1] * GRID[2], bool)
+    for table in chain(*tables):
+        table["place"] = (table["south"].astype(np.int32) + 90) * GRID[2] + table["west"] + 180
+        used[table["place"]] = True
+    return [_as_arrays(*each, used, amounts) for each in zip(periods, months, tables, strict=True)]
+
+
+def span(selection: Selection, months: Sequence[Month]) -> tuple[date, date] | None:
+    """The first and last day that were asked for or, failing that, that have files."""
+    first = selection.start or (months[0].first if months else selection.end)
+    last = selection.end or (months[-1].last if months else selection.start)
+    return (first, last) if first and last else None
+
+
+def is_whole(selection: Selection, month: Month) -> bool:
+    return (selection.start or date.min) <= month.first and month.last <= (selection.end or date.max)
+
+
+def read_days(selection: Selection, month: Month, amounts: Sequence[str]) -> Columns:
+    """The selected days of a month, in 1° cells. Only the daily grids can part a month."""
+    import zarr
+
+    group = zarr.open_group(str(selection.folder / STORE / month.path.stem), mode="r")
+    first, last = max(selection.start or date.min, month.first), min(selection.end or date.max, month.last)
+    days, grids = slice(first.day - 1, last.day), []
+    for amount in amounts:
+        name, _, level = amount.rpartition("_")
+        array = group.get_array(name if level.isdigit() else amount)
+        grids.append(np.asarray(array[int(level), days] if level.isdigit() else array[days]))
+    day, view, row, column = seen = np.nonzero(np.isfinite(grids[0]))
+    keys = {"week": sums.week_of(day + days.start, first), "view_class": view}
+    keys |= {"south": row - 90, "west": column - 180}
+    return keys | {amount: np.nan_to_num(grid[seen]) for amount, grid in zip(amounts, grids, strict=True)}
+
+
+def _read_region(
+    selection: Selection, months: Sequence[Month], region: Region, amounts: Sequence[str]
+) -> list[Columns]:
+    has_sums = region == EVERYWHERE or selection.named_areas.get(region.name) == region.geometry
+    shares = np.ones(GRID[1:], np.float32) if region == EVERYWHERE else sums.cell_shares(region.geometry)
+
+    def read(month: Month) -> Columns:
+        if is_whole(selection, month):
+            return sums.read_sums(month.path, region.name if has_sums else None, shares, amounts)
+        return sums.in_places(read_days(selection, month, amounts), shares, amounts)
+
+    return selection.read_each(months, read)
+
+
+def _as_arrays(
+    selection: Selection, months: list[Month], tables: list[Columns], used: np.ndarray, amounts: Sequence[str]
+) -> Looks:
+    days = span(selection, months)
+    years = range(days[0].year, days[1].year + 1) if days else range(0)
+    number, places = np.cumsum(used) - 1, int(used.sum())
+    shape = (len(years), 12, WEEKS, len(PLATFORMS), GRID[0], places)
+    arrays = {amount: np.zeros(shape, np.float32) for amount in amounts}
+    for month, table in zip(months, tables, strict=True):
+        week = (12 * (month.first.year - years.start) + month.first.month - 1) * WEEKS + table["week"].astype(
+            int
+        )
+        view = (week * len(PLATFORMS) + PLATFORMS.index(month.platform)) * GRID[0] + table["view_class"]
+        index = view * places + number[table["place"]]
+        for amount, array in arrays.items():
+            array.ravel()[index] = table[amount]
+    return Looks(
+        years.start, {name: array[..., : selection.view_classes, :] for name, array in arrays.items()}
+    )

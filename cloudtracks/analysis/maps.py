@@ -1,0 +1,96 @@
+"""Grids as xarray datasets: the density of tracks, and the daily sums behind it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cloudtracks.analysis.groups import MILLION
+from cloudtracks.analysis.looks import is_whole, read_days
+from cloudtracks.analysis.selection import Catalogue, Month, Selection
+from cloudtracks.catalogue import sums
+from cloudtracks.catalogue.grids import STORE, SUMS_FOLDER
+from cloudtracks.errors import CloudtracksError
+
+if TYPE_CHECKING:
+    import xarray
+
+# A month of one platform is 260 MB, if the whole world is asked for.
+MAX_GRID_BYTES = 4 << 30
+
+_UNITS = {"ocean_km2": "km2", "low_cloud_km2": "km2", "track_km": "km", "tracks": "1"}
+
+
+def density(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
+    """The rate and its sums in 1° cells. Those not observed, or outside the regions, are NaN."""
+    import xarray
+
+    selection = Selection.of(catalogue, **options)
+    amounts = [name if name.endswith("km2") else f"{name}_{selection.level}" for name in _UNITS]
+    totals = np.zeros((len(amounts), sums.GRID[1] * sums.GRID[2]))
+
+    def read(month: Month) -> np.ndarray:
+        if is_whole(selection, month):
+            rows = sums.read_sums(month.path, sums.CELLS if selection.max_view else sums.MAP, None, amounts)
+        else:
+            rows = read_days(selection, month, amounts)
+        cell = (rows["south"].astype(int) + 90) * sums.GRID[2] + rows["west"] + 180
+        kept = rows["view_class"] < selection.view_classes
+        return np.array([np.bincount(cell, rows[name] * kept, totals.shape[1]) for name in amounts], "f4")
+
+    months = selection.months(SUMS_FOLDER)
+    for start in range(0, len(months), 48):
+        totals += np.sum(selection.read_each(months[start : start + 48], read), axis=0, dtype=float)
+    shares = sums.cell_shares(selection.area) if selection.regions else 1
+    grids = totals.reshape(-1, *sums.GRID[1:]) * shares
+    grids[:, grids[0] == 0] = np.nan
+    found = xarray.Dataset(
+        {
+            name: (("lat", "lon"), grid, {"units": _UNITS[name]})
+            for name, grid in zip(_UNITS, grids, strict=True)
+        },
+        {"lat": np.arange(-89.5, 90), "lon": np.arange(-179.5, 180)},
+        {"min_score": selection.thresholds[selection.level], **_attributes(selection)},
+    )
+    area = found[selection.denominator]
+    rate = MILLION * found[selection.numerator] / area.where(area > 0)
+    return found.assign(rate=rate.assign_attrs(units=selection.units))
+
+
+def read_grids(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
+    """The daily 1° sums by platform and view class, in the cells that touch the regions.
+
+    What was not observed is NaN.
+    """
+    import xarray
+
+    selection = Selection.of(catalogue, **options)
+    if not (months := selection.months(SUMS_FOLDER)):
+        raise CloudtracksError(f"{selection.folder} has no scanned granule in these months.")
+    touched = sums.cell_shares(selection.area) > 0
+    rows, columns = touched.any(axis=1), touched.any(axis=0)
+    if len(months) * 31 * sums.GRID[0] * 8 * 4 * rows.sum() * columns.sum() > MAX_GRID_BYTES:
+        raise CloudtracksError(
+            f"These grids would take over {MAX_GRID_BYTES >> 30} GiB. Give a region, or a start and an end."
+        )
+    inside = xarray.DataArray(touched[rows][:, columns], dims=("lat", "lon"))
+
+    def read(month: Month) -> "xarray.Dataset":
+        group = xarray.open_zarr(str(selection.folder / STORE / month.path.stem), chunks=None)
+        days = slice(*(day and str(day) for day in (selection.start, selection.end)))
+        group = group.sel(day=days).isel(lat=rows, lon=columns, view_class=slice(selection.view_classes))
+        return group.load().where(inside)
+
+    parts = selection.read_each(months, read)
+    by_platform = [
+        xarray.concat(own, "day").expand_dims(platform=[platform])
+        for platform in selection.platforms
+        if (own := [part for part, month in zip(parts, months, strict=True) if month.platform == platform])
+    ]
+    grids = xarray.concat(by_platform, "platform", join="outer")
+    grids.attrs = _attributes(selection)
+    return grids
+
+
+def _attributes(selection: Selection) -> dict[str, str]:
+    """netCDF has no booleans."""
+    return {name: str(value) for name, value in selection.provenance.items()}

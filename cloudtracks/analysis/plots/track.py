@@ -1,0 +1,93 @@
+"""One track over its composite, with its profile from head to tail."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from matplotlib.figure import Figure
+from pyarrow import compute
+
+from cloudtracks import lines
+from cloudtracks.analysis.pixels import open_store, read_scene
+from cloudtracks.analysis.plots.canvas import COLOURS, GREY, new_figure
+from cloudtracks.analysis.rows import read_file
+from cloudtracks.analysis.selection import Catalogue, Month, Selection
+from cloudtracks.catalogue.records import Row
+from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
+from cloudtracks.catalogue.shapes import parts_of
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.modis.geometry import pixel_width_km
+from cloudtracks.modis.names import GranuleName
+
+_MARGIN_KM = 60
+_OUTLINE_KM = 12
+
+
+def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | None = None) -> Figure:
+    """`track_id` may be any of its pieces' ids. `composites` is the store, if it has been moved."""
+    selection = Selection.of(catalogue)
+    track, month = _find(selection, track_id.strip().upper())
+    store = open_store(selection, composites)
+    granule_ids = sorted({piece.rpartition(".")[0] for piece in track["piece_ids"].split()})
+    images = [read_scene(store, granule_id).image for granule_id in granule_ids]
+    parts = parts_of(shapely.from_wkt(track["pixels_wkt"]))
+    points = np.concatenate(parts)
+    scale = np.array([float(pixel_width_km(points[:, 0].mean())), 1])
+    image, margin = np.concatenate(images), _MARGIN_KM / scale
+    left, top = np.maximum(points.min(axis=0) - margin, 0).astype(int)
+    right, bottom = np.minimum(points.max(axis=0) + margin, image.shape[1::-1]).astype(int)
+
+    title = (
+        f"{track['track_id']}\n{track['time']:%Y-%m-%d %H:%M} UTC at {track['middle_lat']:.1f}°N, "
+        f"{track['middle_lon']:.1f}°E: {track['length_km']:.0f} km, score {track['score']:.2f}"
+    )
+    figure, ((picture,), (contrast,), (width,)) = new_figure(
+        selection, title, (9, 10), 3, height_ratios=(5, 1, 1)
+    )
+    extent = left - 0.5, right - 0.5, bottom - 0.5, top - 0.5
+    picture.imshow(image[top:bottom, left:right], extent=extent, aspect=1 / scale[0], interpolation="nearest")
+    for part in parts:
+        ground = lines.smooth(lines.resample(part * scale, 2), 20)
+        side = _OUTLINE_KM * lines.tangents(ground)[:, ::-1] * (-1, 1)
+        for edge in (ground + side, ground - side):
+            picture.plot(*(edge / scale).T, color="white", linewidth=2.4)
+            picture.plot(*(edge / scale).T, color="black", linewidth=1)
+    for seam in np.cumsum([len(one) for one in images[:-1]]):
+        picture.axhline(seam - 0.5, color="white", linestyle=":")
+    names = ("head", "tail") if track["head_known"] else ("one end", "other end")
+    for name, end, stop in zip(names, points[[0, -1]], (track["head_stop"], track["tail_stop"]), strict=True):
+        style: dict[str, Any] = {"bbox": {"color": "white", "alpha": 0.85}, "ha": "center", "fontsize": 9}
+        outwards = 22 if end[1] < points[:, 1].mean() else -30
+        picture.annotate(f"{name}: {stop}", end, (0, outwards), textcoords="offset points", **style)
+    picture.set(xlabel="column", ylabel="row", xlim=extent[:2], ylim=extent[2:])
+    picture.grid(False)
+
+    segments = read_file(month.of_table("segments"), SEGMENTS.names)
+    profile = segments.filter(compute.field("track_id") == track["track_id"]).to_pandas()
+    along = profile["from_head_km"]
+    contrast.plot(
+        along, profile["green_track"], "o-", markersize=3, color=COLOURS["aqua"], label="in the track"
+    )
+    contrast.plot(along, profile["green_beside"], "o-", markersize=3, color=GREY, label="beside it")
+    contrast.set_ylabel("green channel")
+    contrast.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 0.95))
+    width.sharex(contrast)
+    width.plot(along, profile["width_km"], color=COLOURS["aqua"], drawstyle="steps-mid")
+    width.set(
+        xlabel=f"km from {'the head' if track['head_known'] else 'one end'}", ylabel="width (km)", ylim=0
+    )
+    return figure
+
+
+def _find(selection: Selection, piece_id: str) -> tuple[Row, Month]:
+    if name := GranuleName.parse(piece_id):
+        day = name.start.date()
+        for month in selection.changed(start=day, end=day, platforms=[name.platform]).months("tracks", 1):
+            tracks = read_file(month, TRACKS.names)
+            for track in tracks.filter(compute.match_substring(tracks["piece_ids"], piece_id)).to_pylist():
+                if piece_id in track["piece_ids"].split():
+                    return track, month
+    raise CloudtracksError(
+        f"{selection.folder} has no track {piece_id}. An id is like MYD021KM.A2016178.2130.001."
+    )

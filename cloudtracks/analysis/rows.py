@@ -1,0 +1,119 @@
+"""The selected rows of the catalogue's tables."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, time
+from typing import Any
+
+import geopandas
+import numpy as np
+import pandas
+import pyarrow as pa
+import shapely
+from pyarrow import compute, parquet
+
+from cloudtracks import storage
+from cloudtracks.analysis.selection import Catalogue, Month, Selection, reading
+from cloudtracks.catalogue.schemas import GRANULES, SEGMENTS, TRACKS
+
+TRACK_COLUMNS = [name for name in TRACKS.names if name != "bbox"]
+
+
+def read_tracks(catalogue: Catalogue, **options: Any) -> geopandas.GeoDataFrame:
+    """The tracks that touch the regions, whole and in time order."""
+    tracks = gather(Selection.of(catalogue, **options), TRACK_COLUMNS)
+    return as_geoframe(tracks.sort_by([("time", "ascending"), ("track_id", "ascending")]))
+
+
+def read_segments(catalogue: Catalogue, **options: Any) -> geopandas.GeoDataFrame:
+    """The profiles of those tracks, each from head to tail, with a point for each segment."""
+    selection = Selection.of(catalogue, **options)
+    tables = [segments_of(selection, month) for month in track_months(selection)]
+    frame = pa.concat_tables([SEGMENTS.empty_table(), *tables]).to_pandas()
+    frame = frame.sort_values(["time", "track_id", "from_head_km"], ignore_index=True)
+    return geopandas.GeoDataFrame(frame, geometry=geopandas.points_from_xy(frame.lon, frame.lat), crs=4326)
+
+
+def track_months(selection: Selection) -> list[Month]:
+    """A track at a month's first seam is filed with the month before."""
+    return selection.months("tracks", margin_days=1)
+
+
+def gather(selection: Selection, columns: Sequence[str], months: list[Month] | None = None) -> pa.Table:
+    wanted = track_months(selection) if months is None else months
+    tables = selection.read_each(wanted, lambda month: tracks_of(selection, month, columns))
+    return pa.concat_tables([TRACKS.empty_table().select(columns), *tables])
+
+
+def each_month(selection: Selection, columns: Sequence[str]) -> Iterator[pa.Table]:
+    """The selected tracks a file at a time, so that memory does not grow with the catalogue."""
+    for month in track_months(selection):
+        if len(tracks := tracks_of(selection, month, columns)):
+            yield tracks.sort_by([("time", "ascending"), ("track_id", "ascending")])
+
+
+def tracks_of(selection: Selection, month: Month, columns: Sequence[str]) -> pa.Table:
+    tests = _in_time(selection)
+    if selection.level:
+        tests &= compute.field("score") >= selection.thresholds[selection.level]
+    if selection.max_view:
+        tests &= compute.field("view_zenith_deg") < selection.max_view
+    placed = ["bbox", "middle_lon", "middle_lat", "geometry"] if selection.regions else []
+    needed = dict.fromkeys([*columns, "time", "score", "view_zenith_deg", *placed])
+    tracks = read_file(month, list(needed)).filter(tests)
+    return (tracks.filter(_touching(tracks, selection.area)) if placed else tracks).select(columns)
+
+
+def segments_of(selection: Selection, month: Month) -> pa.Table:
+    chosen = tracks_of(selection, month, ["track_id"])["track_id"].combine_chunks()
+    segments = read_file(month.of_table("segments"), SEGMENTS.names)
+    return segments.filter(compute.is_in(segments["track_id"], chosen))
+
+
+def read_ledger(selection: Selection, columns: Sequence[str]) -> pandas.DataFrame:
+    """The granules of the selected days whose footprints touch the regions, or are unknown."""
+
+    def read(month: Month) -> pa.Table:
+        needed = dict.fromkeys([*columns, "time", *(["geometry"] if selection.regions else [])])
+        granules = read_file(month, list(needed)).filter(_in_time(selection))
+        if selection.regions:
+            shapes = shapely.from_wkb(granules["geometry"])
+            granules = granules.filter(
+                shapely.intersects(selection.area, shapes) | shapely.is_missing(shapes)
+            )
+        return granules.select(columns)
+
+    tables = selection.read_each(selection.months("granules"), read)
+    return pa.concat_tables([GRANULES.empty_table().select(columns), *tables]).to_pandas()
+
+
+def read_file(month: Month, columns: Sequence[str]) -> pa.Table:
+    path = month.path
+    with reading(path), path.open("rb") if storage.is_remote(path) else pa.OSFile(str(path)) as source:
+        return parquet.ParquetFile(source).read(columns, use_threads=False).replace_schema_metadata()
+
+
+def as_geoframe(tracks: pa.Table) -> geopandas.GeoDataFrame:
+    shapes = shapely.from_wkb(tracks["geometry"].to_numpy())
+    return geopandas.GeoDataFrame(tracks.drop_columns("geometry").to_pandas(), geometry=shapes, crs=4326)
+
+
+def _in_time(selection: Selection) -> compute.Expression:
+    tests = compute.scalar(True)
+    if selection.start:
+        tests &= compute.field("time") >= datetime.combine(selection.start, time.min, UTC)
+    if selection.end:
+        tests &= compute.field("time") <= datetime.combine(selection.end, time.max, UTC)
+    return tests
+
+
+def _touching(tracks: pa.Table, area: shapely.Geometry) -> np.ndarray:
+    """Only a line that is near the area, with its middle outside, has to be unpacked."""
+    shapely.prepare(area)
+    touching = shapely.intersects_xy(area, tracks["middle_lon"].to_numpy(), tracks["middle_lat"].to_numpy())
+    xmin, ymin, xmax, ymax = (column.to_numpy() for column in tracks["bbox"].flatten())
+    near = np.zeros(len(tracks), bool)
+    for west, south, east, north in shapely.bounds(shapely.get_parts(area)):
+        near |= (xmax >= west) & (xmin <= east) & (ymax >= south) & (ymin <= north)
+    unsure = np.flatnonzero(near & ~touching)
+    touching[unsure] = shapely.intersects(area, shapely.from_wkb(tracks["geometry"].take(unsure).to_numpy()))
+    return touching

@@ -1,0 +1,160 @@
+"""Results as people read them, in the terminal and in the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import pandas
+
+from cloudtracks.analysis.selection import Selection
+from cloudtracks.catalogue.schemas import CLOUD_PROPERTIES, VIEW_CLASS_EDGES
+
+VIEW_CLASSES = [
+    f"{low}-{high}°" for low, high in zip((0, *VIEW_CLASS_EDGES), (*VIEW_CLASS_EDGES, 66), strict=True)
+]
+MONTHS = [f"{date(2000, month, 1):%b}" for month in range(1, 13)]
+PROPERTIES = {name: text for name, (_, text) in CLOUD_PROPERTIES.items()} | {
+    "liquid_fraction": "liquid cloud fraction (points)"
+}
+
+_LABELS: dict[str, Any] = {
+    "region": str,
+    "month": "{:%Y-%m}".format,
+    "year": str,
+    "season": lambda month: MONTHS[month - 1],
+    "view_class": VIEW_CLASSES.__getitem__,
+    "platform": str,
+    "filter": str,
+    "property": PROPERTIES.__getitem__,
+    "from_head_km": "from {} km".format,
+}
+_LEAST_MATCHED_PCT = 80
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table of text, with what to know before and after reading it."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
+        table = ["  ".join(map(str.rjust, row, widths)).rstrip() for row in (self.header, *self.rows)]
+        return "\n".join(
+            [self.title, "", *(table if self.rows else ["Nothing was observed here."]), "", *self.notes]
+        )
+
+
+def rate_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
+    anomalies = bool(frame["anomaly_pct"].notna().any())
+    rows = [
+        [_number(row.tracks), _number(getattr(row, selection.denominator) / 1e6, ",.1f")]
+        + [
+            _number(row.rate, _digits(row.rate), "not observed"),
+            _span(row.rate_low, row.rate_high, _digits(row.rate)),
+        ]
+        + [_percent(row.anomaly_pct), _percents(row.anomaly_low_pct, row.anomaly_high_pct)] * anomalies
+        for row in frame.itertuples()
+    ]
+    header = ["tracks", "million km²", "rate", "95% interval"] + ["like for like", "95% interval"] * anomalies
+    notes = ["A plain rate moves when the coverage does."]
+    if anomalies:
+        notes[0] += " Like for like sets each row against the others, with the same coverage."
+    if (frame["rate"].notna() & frame["rate_low"].isna()).any():
+        notes.append("An interval needs looks in at least two different weeks.")
+    title = f"Rate in {selection.units}, at scores from {selection.thresholds[selection.level]:g}"
+    return _sheet(title, frame, header, rows, notes, selection)
+
+
+def change_sheet(frame: pandas.DataFrame, day: date, baseline_years: int, selection: Selection) -> Sheet:
+    rows = [
+        [
+            f"{row.min_score:g}",
+            *(_number(rate, _digits(row.rate_before)) for rate in (row.rate_before, row.rate_after)),
+            _percent(row.change_pct),
+            _percents(row.change_low_pct, row.change_high_pct),
+            _verdict(row),
+            f"{row.years_before:.0f} + {row.years_after:.0f}",
+            _percent(row.unadjusted_change_pct),
+        ]
+        for row in frame.itertuples()
+    ]
+    header = ["score from", "before", "after", "change", "95% interval", "verdict", "years", "unadjusted"]
+    notes = [
+        f"Before and after are in {selection.units}.",
+        "The change compares the same places, calendar months, platforms and view angles. Unadjusted does not.",
+    ]
+    found = frame[frame["change_pct"].notna()]
+    if (found["years_before"] + found["years_after"] < 3).any():
+        notes.append("With one year on each side, a change cannot be told from one year's weather.")
+    if (matched := found["matched_pct"].min()) < _LEAST_MATCHED_PCT:
+        notes.append(f"As little as {matched:.0f}% of the later looks have earlier ones to compare with.")
+    title = f"Tracks from {day} on, against the {baseline_years} year{'s' * (baseline_years > 1)} before"
+    return _sheet(title, frame, header, rows, notes, selection)
+
+
+def effect_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
+    rows = [
+        [
+            *(_percent(row.change_pct), _percents(row.change_low_pct, row.change_high_pct)),
+            *(_percent(row.null_pct), _percents(row.null_low_pct, row.null_high_pct)),
+            _number(row.segments),
+        ]
+        for row in frame.itertuples()
+    ]
+    header = ["in tracks", "95% interval", "null", "95% interval", "segments"]
+    notes = [
+        "The null is the same line moved 50 km or more to the side. An interval needs two days of tracks."
+    ]
+    return _sheet("Cloud in tracks, against the cloud on both sides", frame, header, rows, notes, selection)
+
+
+def _sheet(
+    title: str,
+    frame: pandas.DataFrame,
+    header: list[str],
+    rows: list[list[str]],
+    notes: list[str],
+    selection: Selection,
+) -> Sheet:
+    keys = [name for name in frame.columns if name in _LABELS]
+    labels: Sequence[Any] = list(zip(*(map(_LABELS[key], frame[key]) for key in keys), strict=True))
+    names = [key.removesuffix("_class").removesuffix("_km").replace("_", " ") for key in keys]
+    title = f"SIMULATED. {title}" if selection.description.holds_simulated_data else title
+    return Sheet(title, names + header, [[*own, *row] for own, row in zip(labels, rows, strict=True)], notes)
+
+
+def _verdict(row: Any) -> str:
+    if pandas.isna(row.rate_before):
+        return "nothing to compare"
+    if pandas.isna(row.change_low_pct):
+        return "too little to tell"
+    return "fell" if row.change_high_pct < 0 else "rose" if row.change_low_pct > 0 else "no clear change"
+
+
+def _digits(value: float) -> str:
+    return ",.0f" if value >= 100 else ".3g"
+
+
+def _number(value: float, form: str = ",.0f", missing: str = "-") -> str:
+    return missing if pandas.isna(value) else format(value, form)
+
+
+def _span(low: float, high: float, form: str) -> str:
+    if pandas.isna(low) or pandas.isna(high):
+        return "-"
+    return f"{low:{form if low < 100 else _digits(low)}} to {high:{form if high < 100 else _digits(high)}}"
+
+
+def _percent(value: float) -> str:
+    return "-" if pandas.isna(value) else f"{value:+z,.1f}%"
+
+
+def _percents(low: float, high: float) -> str:
+    if pandas.isna(low) or pandas.isna(high):
+        return "-"
+    return f"{_percent(low)} to {_percent(high) if high < 1e5 else 'any'}"
