@@ -19,6 +19,7 @@ from cloudtracks.simulate.window import Window
 
 FOLDER = Path("runs/granules")
 DISTINCT = 12
+JUNE = ("--start", "2016-06-01", "--end", "2016-06-30", "--region", "ne-pacific")
 # Open ocean, a coast, and across 180°.
 PLACES = (Overpass(-140, 30), Overpass(-126, 38), Overpass(-178, 40))
 
