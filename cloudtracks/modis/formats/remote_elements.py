@@ -17,7 +17,7 @@ from cloudtracks.modis.formats.windows import Span, Windows
 _PER_BLOCK = 16
 _BLOCK_BYTES = 6 + 12 * _PER_BLOCK
 _FREE = 1
-_BLOCK_START = re.compile(rb"(?=\x00\x10[\x00-\x3f]...[\x00-\x07\x40-\x47])", re.DOTALL)
+_BLOCK_START = re.compile(rb"\x00\x10(?=[\x00-\x3f]...[\x00-\x07\x40-\x47])", re.DOTALL)
 _CHUNK_HEADER = re.compile(rb"\x00\x03\x00\x00....(..)\x00\x00\x00\x04\x00[\x00-\x09]", re.DOTALL)
 
 # Enough for two of NASA's chunks, which give a place and a rate.
