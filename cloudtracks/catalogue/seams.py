@@ -134,7 +134,7 @@ def _join(chain: list[tuple[Row, bool]], starts: dict[str, datetime], rows: dict
     """`chain` has each piece, and whether it runs backwards."""
     # Only an outer end can be the ship's.
     (first, first_back), (last, last_back) = chain[0], chain[-1]
-    evidence = (first["head_known"] and not first_back) - (last["head_known"] and last_back)
+    evidence = int(first["head_known"] and not first_back) - int(last["head_known"] and last_back)
     if (evidence or sum(piece["length_km"] * (1 - 2 * back) for piece, back in chain)) < 0:
         chain = [(piece, not back) for piece, back in reversed(chain)]
     pieces = [piece for piece, _ in chain]
