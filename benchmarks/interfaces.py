@@ -1,8 +1,11 @@
-"""Wall time of each interface, on one simulated granule and on many.
+"""Wall and CPU time of each command, the Python API and the scan flow, on small and large simulated inputs.
 
-uv run --extra flows python -m benchmarks.interfaces [FOLDER for the granules]
+uv run --extra flows python -m benchmarks.interfaces [pictures|1|60|demo]... [--files FOLDER]
+
+A number is a scan of that many granules, and then each command that reads its catalogue.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -12,53 +15,76 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.granules import PLACES, full_size_granule
-from cloudtracks.composites.scene import read_composite
-from cloudtracks.images import write_image
+from benchmarks.granules import FOLDER, JUNE, full_size_granule, listed_copies
+from cloudtracks.images import read_image, write_image
 from cloudtracks.simulate.archive import Archive
 
-_SETTINGS = "start='2016-06-01', end='2016-06-30', regions='ne-pacific', out='{}'"
+_SETTINGS = "start='2016-06-01', end='2016-06-30', regions='ne-pacific', out={!r}"
 
 
 def timed(title: str, *arguments: object) -> None:
-    started = time.monotonic()
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-    print(f"{time.monotonic() - started:6.1f} s  {title}", flush=True)
+    before, started = os.times(), time.monotonic()
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{title} failed: {done.stdout}{done.stderr}")
+    cpu = sum(os.times()[2:4]) - sum(before[2:4])
+    print(f"{time.monotonic() - started:6.2f} s {cpu:6.2f} CPU s  {title}", flush=True)
 
 
 def command(title: str, *arguments: object) -> None:
     timed(title, "-m", "cloudtracks", *arguments)
 
 
-def scans(paths: list[Path], work: Path) -> None:
+def pictures(files: Path, work: Path) -> None:
+    timed("floor: Python's start", "-c", "")
+    timed("floor: importing NumPy, OpenCV and ONNX Runtime", "-c", "import cv2, cloudtracks.detect.runtime")
+    command("--help", "--help")
+    command("scan --help", "scan", "--help")
+    for collection in ("7", "6.1"):
+        granule = full_size_granule(files, 0, collection)
+        command(f"composite, collection {collection}", "composite", granule, "--out", work / "one.png")
+    write_image(work / "ten.png", np.tile(read_image(work / "one.png"), (2, 5, 1)))
+    for size in ("one", "ten"):
+        command(f"detect, the size of {size}", "detect", work / f"{size}.png", "--out", work / size)
+        command(
+            f"evaluate, the size of {size}", "evaluate", "--truth", work / size, "--predicted", work / size
+        )
+
+
+def scans(files: Path, work: Path, count: int) -> None:
+    out = work / "command"
     with Archive() as archive:
         os.environ.update(archive.environment)
-        for index, path in enumerate(paths):
-            archive.add(path, PLACES[index % len(PLACES)].corners())
-        days = ("scan", "--start", "2016-06-01", "--end", "2016-06-30", "--region", "ne-pacific")
-        for title in ("command", "command again, with nothing to do"):
-            command(f"scan of {len(paths)}: {title}", *days, "--out", work / "command")
-        api = f"from cloudtracks.scan import *; scan(ScanSettings({_SETTINGS.format(work / 'api')}))"
-        timed(f"scan of {len(paths)}: Python", "-c", api)
-        flow = f"from flows.scan_archive import *; scan_archive({_SETTINGS.format(work / 'flow')})"
-        timed(f"scan of {len(paths)}: flow, starting a temporary server", "-c", flow)
-    command(f"scan of {len(paths)}: from the store", "scan", "--from", work / "api", "--out", work / "again")
+        listed_copies(archive, files, work, count)
+        command(f"{count}: scan --dry-run", "scan", *JUNE, "--out", out, "--dry-run")
+        for title in ("scan", "scan again, with nothing to do"):
+            command(f"{count}: {title}", "scan", *JUNE, "--out", out)
+        api = f"from cloudtracks.scan import *; scan(ScanSettings({_SETTINGS.format(str(work / 'api'))}))"
+        timed(f"{count}: scan in Python", "-c", api)
+        flow = f"from flows.scan_archive import *; scan_archive({_SETTINGS.format(str(work / 'flow'))})"
+        timed(f"{count}: scan as a flow, starting a temporary server", "-c", flow)
+    command(f"{count}: scan --from the store", "scan", "--from", out, "--out", work / "again")
+    for name in ("status", "verify", "stats"):
+        command(f"{count}: {name}", name, out)
+    for name, target in (("plot", "plots"), ("report", "report.html"), ("export", "tracks.gpkg")):
+        command(f"{count}: {name}", name, out, "--out", work / target)
 
 
 def main() -> None:
-    paths = [full_size_granule(Path(sys.argv[1] if sys.argv[1:] else "runs/granules"), n) for n in range(12)]
-    with TemporaryDirectory() as folder:
-        work = Path(folder)
-        os.environ["PREFECT_HOME"] = str(work / "prefect")
-        command("--help", "--help")
-        command("demo", "demo", "--out", work / "demo")
-        command("status", "status", work / "demo" / "catalogue")
-        command("composite", "composite", paths[0], "--out", work / "one.png")
-        command("detect, one granule", "detect", work / "one.png", "--out", work / "found")
-        write_image(work / "ten.png", np.tile(read_composite(paths[0]), (2, 5, 1)))
-        command("detect, ten times the size", "detect", work / "ten.png", "--out", work / "found")
-        for count in (1, 12):
-            scans(paths[:count], work / str(count))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["pictures", "1", "60", "demo"])
+    parser.add_argument("--files", type=Path, default=FOLDER, help="where the granules are kept")
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        with TemporaryDirectory() as folder:
+            work = Path(folder)
+            os.environ["PREFECT_HOME"] = str(work / "prefect")
+            if part == "pictures":
+                pictures(arguments.files, work)
+            elif part == "demo":
+                command("demo", "demo", "--out", work / "demo")
+            else:
+                scans(arguments.files, work, int(part))
 
 
 if __name__ == "__main__":

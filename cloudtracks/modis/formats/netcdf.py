@@ -66,7 +66,7 @@ class NetcdfFile(PackedSource):
         try:
             return super().read(name, band)
         except OtherLayout:
-            return self._through_library(self._dataset(name), band).unpack()
+            return self._through_library(self._dataset(name), band).unpack({})
 
     def _chunks(self, data: h5py.Dataset, places: list[tuple[int, ...]]) -> list[bytes]:
         try:

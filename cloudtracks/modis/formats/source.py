@@ -1,8 +1,10 @@
 """What every container offers, and the compressed form in which arrays leave it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import deflate
@@ -48,11 +50,11 @@ class Plane:
     deflated: bool = True
     shuffled: bool = False
 
-    def unpack(self) -> np.ndarray:
-        """libdeflate verifies every checksum. The HDF4 library often stops short of it."""
-        stored, (_, rows, columns) = np.dtype(self.dtype), self.sides
+    def unpack(self, shared: dict[bytes, np.ndarray]) -> np.ndarray:
+        """`shared` keeps the chunks that hold other bands too."""
+        stored, (layers, rows, columns) = np.dtype(self.dtype), self.sides
         down, across = math.ceil(self.shape[0] / rows), math.ceil(self.shape[1] / columns)
-        if down * across * rows * columns * stored.itemsize > MAX_PLANE_BYTES:
+        if down * across * math.prod(self.sides) * stored.itemsize > MAX_PLANE_BYTES:
             raise ValueError("an array is too large")
         if len(self.chunks) != down * across:
             raise ValueError("an array has the wrong number of chunks")
@@ -60,13 +62,17 @@ class Plane:
         last, values = None, None
         for index, chunk in enumerate(self.chunks):
             if chunk != last:  # Runs of equal chunks are usual among the uncertainties.
-                last, values = chunk, self._values(chunk, stored)
-            image[index // across, :, index % across] = values
+                last, values = chunk, shared.get(chunk) if layers > 1 else None
+            if values is None:
+                values = self._values(chunk, stored)
+                if layers > 1:
+                    shared[chunk] = values
+            image[index // across, :, index % across] = values[self.layer]
         return np.ascontiguousarray(image.reshape(down * rows, -1)[: self.shape[0], : self.shape[1]])
 
     def _values(self, chunk: bytes, stored: np.dtype) -> np.ndarray:
-        if (size := math.prod(self.sides) * stored.itemsize) > MAX_PLANE_BYTES:
-            raise ValueError("a chunk is too large")
+        """libdeflate verifies every checksum. The HDF4 library often stops short of it."""
+        size = math.prod(self.sides) * stored.itemsize
         try:
             data = deflate.zlib_decompress(chunk, size) if self.deflated else chunk
         except deflate.DeflateError as error:
@@ -75,7 +81,7 @@ class Plane:
             raise ValueError("a chunk has the wrong length")
         if self.shuffled:
             data = np.stack(tuple(np.frombuffer(data, np.uint8).reshape(stored.itemsize, -1)), 1).tobytes()
-        return np.ndarray(self.sides, stored, data)[self.layer]
+        return np.ndarray(self.sides, stored, data)
 
 
 class PackedSource(Source):
@@ -85,4 +91,8 @@ class PackedSource(Source):
         raise NotImplementedError
 
     def read(self, name: str, band: int | None) -> np.ndarray:
-        return self.plane(name, band).unpack()
+        return self.plane(name, band).unpack(self._shared[name])
+
+    @cached_property
+    def _shared(self) -> dict[str, dict[bytes, np.ndarray]]:
+        return defaultdict(dict)
