@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from cloudtracks import storage
 from cloudtracks.benchmark.local import run_here
 from cloudtracks.benchmark.run import run_benchmark
 from cloudtracks.benchmark.settings import BenchmarkSettings
+from cloudtracks.detect.bundle import MANIFEST, Bundle
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.training.runs import Run
 
@@ -55,13 +57,16 @@ def train_benchmark(
     unlabelled_empty: bool | None = None,
     recipe: str | None = None,
     deployment: str | None = None,
+    publish: str | None = None,
 ) -> Path:
     """Rebuild the CloudTracks benchmark, and return the best bundle: the `model` for scan-archive.
 
     With `deployment`, such as "train-run/gpu", all of a round's runs are sent to its workers at once.
-    They must see `out` and `data` at the same paths.
+    They must see `out` and `data` at the same paths. With `publish`, a folder or an s3:// address, the best
+    bundle is copied there.
     """
-    settings = BenchmarkSettings(**{name: value for name, value in locals().items() if name != "deployment"})
+    given = {name: value for name, value in locals().items() if name not in ("deployment", "publish")}
+    settings, target = BenchmarkSettings(**given), storage.locate(publish) if publish else None
 
     def run_all(runs: Sequence[Run]) -> None:
         if deployment:
@@ -75,4 +80,9 @@ def train_benchmark(
     report = run_benchmark(settings, run_all, get_run_logger().info)
     create_markdown_artifact(report.data, key="benchmark-data")
     create_markdown_artifact(report.tables, key="benchmark-tables")
+    if target:
+        with storage.explained(target):
+            # The manifest goes last, so a mixture fails its checksums.
+            for name in (*Bundle.open(report.best).manifest.files, MANIFEST):
+                storage.write_bytes(target / name, (report.best / name).read_bytes())
     return report.best

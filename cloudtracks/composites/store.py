@@ -2,11 +2,9 @@
 
 import json
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from cloudtracks import storage
 from cloudtracks.errors import CloudtracksError
@@ -93,13 +91,6 @@ class CompositeStore:
                     (staging / "new").rename(target)
         finally:
             storage.remove(staging)
-
-    @contextmanager
-    def replacing(self, granule_id: str) -> Iterator[Path]:
-        with TemporaryDirectory() as name:
-            yield (folder := Path(name) / "new")
-            files = (path for path in folder.rglob("*") if path.is_file())
-            self.put(granule_id, {path.relative_to(folder).as_posix(): path.read_bytes() for path in files})
 
     @property
     def staging(self) -> Path:

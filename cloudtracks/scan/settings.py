@@ -57,7 +57,7 @@ class ScanSettings(Settings):
     @field_validator("regions", mode="before")
     @classmethod
     def _regions(cls, value: Any) -> object:
-        several = value if isinstance(value, list | tuple) else [value]
+        several = value if isinstance(value, list | tuple) else str(value).split(" + ")
         if len(several) == 4 and all(isinstance(item, int | float) for item in several):
             several = [several]
         return [",".join(map(str, item)) if isinstance(item, list | tuple) else str(item) for item in several]

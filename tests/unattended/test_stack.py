@@ -1,0 +1,120 @@
+"""The real local stack, driven through the `prefect` command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import psutil
+import pytest
+import requests
+
+from tests.granules import statuses
+from tests.processes import free_ports, running
+
+pytestmark = pytest.mark.slow
+
+STACK = (sys.executable, Path(__file__).parents[2] / "deploy" / "stack.py")
+
+
+@pytest.fixture(autouse=True)
+def own_prefect(monkeypatch, tmp_path):
+    if not find_spec("prefect"):
+        pytest.skip("needs the flows extra")
+    for name in [name for name in os.environ if name.startswith("PREFECT_") and "ANALYTICS" not in name]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "client"))
+
+
+def test_one_command_starts_everything_and_its_deployments_run(archive, out, journey, tmp_path, monkeypatch):
+    home, (port,) = tmp_path / "prefect", free_ports(1)
+    monkeypatch.delenv("EARTHDATA_TOKEN")  # It comes from a block.
+    monkeypatch.setenv("PREFECT_WORKER_QUERY_SECONDS", "2")
+    monkeypatch.setenv("PREFECT_SERVER_UI_ENABLED", "false")
+    options = ("--model", "starter", "--out", out, "--start", "26 June 2016", "--end", "2016-07-02")
+    options += ("--regions", "ne-pacific + nw-pacific", "--token-block", "earthdata", "--home", home)
+
+    def prefect(*arguments):
+        command = [
+            "sh",
+            "-c",
+            '. "$0" && exec "$@"',
+            home / "env",
+            sys.executable,
+            "-m",
+            "prefect",
+            *arguments,
+        ]
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=600, env=os.environ | {"COLUMNS": "200"}
+        )
+
+    def api(path, **body):
+        login = tuple((home / "password").read_text().split(":"))
+        return requests.post(f"http://127.0.0.1:{port}/api/{path}", json=body, auth=login, timeout=60).json()
+
+    with running(*STACK, *options, "--port", port, stdout=subprocess.PIPE) as stack:
+        children = []
+        try:
+            assert "every six hours" in stack.stdout.readline() and "Ready" in stack.stdout.readline()
+            children = psutil.Process(stack.pid).children(recursive=True)
+            listening = {
+                c.laddr.ip for child in children for c in child.net_connections() if c.status == "LISTEN"
+            }
+            assert listening == {"127.0.0.1"}
+            assert requests.post(f"http://127.0.0.1:{port}/api/flows/filter", timeout=60).status_code == 401
+            flows = {flow["id"]: flow["name"] for flow in api("flows/filter")}
+            pools = {
+                f"{flows[d['flow_id']]}/{d['name']}": d["work_pool_name"] for d in api("deployments/filter")
+            }
+            assert pools == {
+                "scan-archive/default": "cpu",
+                "scan-archive/scheduled": "cpu",
+                "scan-archive/gpu": "gpu",
+                "train-benchmark/default": "gpu",
+                "train-benchmark/spread": "cpu",
+                "train-run/gpu": "gpu",
+            }
+            kind = next(kind for kind in api("block_types/filter") if kind["slug"] == "secret")["id"]
+            (schema, *_) = api("block_schemas/filter", block_schemas={"block_type_id": {"any_": [kind]}})
+            secret = {"name": "earthdata", "data": {"value": archive.token}}
+            api("block_documents/", **secret, block_type_id=kind, block_schema_id=schema["id"])
+
+            run = ("deployment", "run", "--watch", "--watch-interval", "2")
+            days = ("-p", "start=2016-06-26", "-p", "end=2016-06-26", "-p", "workers=1")
+            assert prefect(*run, "scan-archive/gpu", *days, "-p", "model=null").returncode == 1
+            assert not out.exists() and "must name its model" in (home / "gpu-worker.log").read_text()
+
+            archive.fail(journey.files[0].name, "404", times=1)
+            assert prefect(*run, "scan-archive/default", *days).returncode == 1
+            assert sorted(statuses(out).values()) == ["missing", "ok"]
+            done = prefect(*run, "scan-archive/scheduled", "-p", "workers=1")
+            assert done.returncode == 0, done.stdout
+            journey.assert_clean(out)
+
+            # It reaches the GPU worker, which refuses the settings before any training or download.
+            assert prefect(*run, "train-benchmark/default", "-p", "profile=none").returncode == 1
+            assert "setting profile 'none'" in (home / "gpu-worker.log").read_text()
+
+            runs = api("flow_runs/filter")
+            assert any(run["auto_scheduled"] and run["parameters"]["catch_up"] for run in runs)
+            assert api("task_runs/count") == 3
+            assert archive.token not in json.dumps([runs, api("logs/filter"), api("deployments/filter")])
+        finally:
+            stack.send_signal(signal.SIGTERM)
+            stack.wait(120)
+    assert stack.returncode == 0 and not any(
+        child.is_running() and child.status() != "zombie" for child in children
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [((), "Missing option '--model'"), (("--model", "absent"), "is not a model bundle")],
+)
+def test_the_stack_does_not_start_without_a_model(options, advice, tmp_path):
+    result = subprocess.run([*STACK, *options, "--home", tmp_path / "home"], capture_output=True, text=True)
+    assert result.returncode and advice in result.stderr and not (tmp_path / "home").exists()
