@@ -1,5 +1,6 @@
 """Folders on a disk or at s3:// addresses, behind pathlib's interface."""
 
+import errno
 import os
 import re
 import shutil
@@ -117,6 +118,8 @@ def explained(place: Path) -> Iterator[None]:
             raise
         cause = getattr(error, "strerror", None) or error
         advice = "Check the bucket and the AWS_ settings" if from_s3 or is_remote(place) else "Put that right"
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            advice = "Free some space"
         raise CloudtracksError(
             f"Cannot use {getattr(error, 'filename', None) or place} ({cause}). {advice}, and try again."
         ) from error

@@ -43,7 +43,7 @@ class Description(BaseModel):
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / FILE
-        if not path.is_file():
+        if not path.exists():
             raise CloudtracksError(f"{folder} is not a catalogue: it has no {FILE}.")
         try:
             content = json.loads(path.read_bytes())

@@ -18,7 +18,8 @@ _METADATA = "zarr.json"
 
 
 def is_store(folder: Path) -> bool:
-    return (folder / _METADATA).is_file()
+    # In a bucket, `is_file` would take a refused request for an absent file.
+    return (folder / _METADATA).exists()
 
 
 class CompositeStore:
@@ -67,6 +68,10 @@ class CompositeStore:
 
     def put(self, granule_id: str, files: Mapping[str, bytes]) -> None:
         """Make these files a granule's group, unless that holds a newer production. It is whole or absent."""
+        with storage.explained(self.folder):
+            self._put(granule_id, files)
+
+    def _put(self, granule_id: str, files: Mapping[str, bytes]) -> None:
         target, name = self.folder / granule_id, _source(files[_METADATA])
 
         def outdated() -> bool:

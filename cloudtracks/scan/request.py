@@ -26,7 +26,7 @@ def open_bundle(model: Path | None) -> Iterator[Bundle]:
         yield Bundle.open(model)
         return
     model = model.parent if model.name == MANIFEST else model
-    if not (model / MANIFEST).is_file():
+    if not (model / MANIFEST).exists():
         raise CloudtracksError(f"{model} is not a model bundle: give the folder that holds {MANIFEST}.")
     with local_copy(model) as folder:
         try:

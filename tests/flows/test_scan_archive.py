@@ -2,7 +2,9 @@ import pytest
 
 from cloudtracks.errors import CloudtracksError
 from tests import oregon
+from tests.cluster import cluster  # noqa: F401
 from tests.granules import name_at, statuses
+from tests.journey import SETTINGS, journey  # noqa: F401
 
 
 @pytest.fixture
@@ -35,3 +37,24 @@ def test_the_flow_does_every_month_before_it_fails(scan_archive, archive, one_tr
     assert statuses(tmp_path / "out") == {june.granule_id: "missing", july.granule_id: "ok"}
     summary = scan_archive(**settings)
     assert (summary.granules, summary.already_done) == ({"ok": 1}, 1)
+
+
+def test_the_flow_stops_too_when_the_search_is_down(scan_archive, archive, tmp_path):
+    archive.fail_search("500")
+    with pytest.raises(CloudtracksError, match="Every search of two months failed"):
+        scan_archive(tmp_path, "2002-01-01", "2021-12-31", "ne-pacific", "terra", attempts=1)
+    assert len(archive.requests) == 2
+
+
+@pytest.mark.slow
+def test_the_flow_sends_its_granules_to_dask(scan_archive, archive, cluster, journey, tmp_path):  # noqa: F811
+    from prefect_dask import DaskTaskRunner
+
+    journey.list_in(archive)
+    cluster.add_worker()
+    scan_archive(tmp_path / "out", **SETTINGS | {"end": "2016-06-30"}, scheduler=cluster.address)
+    scan_archive.with_options(task_runner=DaskTaskRunner(address=cluster.address))(
+        tmp_path / "out", **SETTINGS
+    )
+    journey.assert_clean(tmp_path / "out")
+    assert not (tmp_path / "out" / ".scratch").exists()  # where a local scan downloads

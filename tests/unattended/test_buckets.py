@@ -12,7 +12,7 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.scan import ScanSettings, scan
 from tests.granules import name_at
 from tests.journey import ARGUMENTS
-from tests.processes import CLOUDTRACKS, running, until
+from tests.processes import CLOUDTRACKS, cloudtracks, running, until
 
 pytestmark = pytest.mark.slow
 
@@ -40,8 +40,10 @@ def test_everything_in_a_bucket_with_two_scans_at_once(archive, bucket, run, jou
 
 
 def test_mistakes_get_one_line(archive, bucket, run):
-    with pytest.raises(CloudtracksError, match=r"s3://absent/x.*Check the bucket"):
-        run(out="s3://absent/x")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+        result = cloudtracks("status", bucket)
+    assert result.returncode == 2 and "AWS_ settings" in result.stderr and result.stderr.count("\n") == 1
     with pytest.raises(CloudtracksError, match=f"{bucket} is not a model bundle"):
         run(model=bucket)
     with pytest.raises(CloudtracksError, match="L1B files must be in a folder"):

@@ -84,9 +84,10 @@ def test_ctrl_c_while_the_workers_start_prints_no_traceback(archive, out):
 
 def test_a_file_that_crashes_the_hdf4_library(archive, run, out, journey, tmp_path):
     content = bytearray(journey.files[1].read_bytes())
-    # The first descriptor is the library's version. Said to be longer, it overflows a buffer on the stack.
-    assert struct.unpack_from(">H", content, 10) == (30,)
-    struct.pack_into(">I", content, 18, 20_000)
+    # Lengths that overflow the library's buffers: of its version, and of number types, which stop our reader.
+    for at in range(10, 10 + 12 * struct.unpack_from(">H", content, 4)[0], 12):
+        if struct.unpack_from(">H", content, at)[0] in (30, 106):
+            struct.pack_into(">I", content, at + 8, 2000)
     (bad := tmp_path / journey.files[1].name).write_bytes(content)
     archive.add(bad, journey.corners[1])
     summary = run()
