@@ -63,7 +63,7 @@ def matches(catalogue, planted):
 
 def test_each_track_comes_back_once_within_3_km_and_15_percent(catalogue, planted):
     found = matches(catalogue, planted)
-    assert sorted(track.track_id for track in found) == list(tracks_at(catalogue, 0).track_id)
+    assert sorted(track.track_id for track in found) == sorted(tracks_at(catalogue, 0).track_id)
     for track, truth in zip(found, planted.truth(), strict=True):
         offsets, length = offsets_km(track.geometry, truth)
         assert np.percentile(offsets, 95) < 3

@@ -3,7 +3,6 @@ import pytest
 from cloudtracks.scan import ScanSettings, scan
 from tests.cluster import cluster  # noqa: F401
 from tests.journey import SETTINGS, journey  # noqa: F401
-from tests.s3 import bucket, s3_server  # noqa: F401
 
 
 @pytest.fixture
