@@ -2,14 +2,12 @@
 
 import logging
 import multiprocessing
-import tempfile
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 
 import loky
 
@@ -19,6 +17,7 @@ from cloudtracks.errors import CloudtracksError, CredentialsError, needs_extra
 from cloudtracks.scan.crew import start_workers
 from cloudtracks.scan.plan import Job
 from cloudtracks.scan.request import open_bundle
+from cloudtracks.scan.scratch import temporary_folder
 from cloudtracks.scan.station import Orders, Result, Station, failure
 from cloudtracks.storage import explained
 
@@ -121,9 +120,7 @@ class _Post:
                 )
             token = "" if settings.source else find_token()
             workers = stack.enter_context(start_workers(min(threads, loky.cpu_count()), settings, bundle))
-            self.station = Station(
-                orders, bundle, workers, token, settings.scratch or Path(tempfile.gettempdir())
-            )
+            self.station = Station(orders, bundle, workers, token, settings.scratch or temporary_folder())
             stack.callback(self.station.close)
             stack.callback(self.station.stop)
             self.close = stack.pop_all().close
@@ -165,8 +162,8 @@ def _post(run: str, orders: Orders, worker: distributed.Worker) -> Iterator[_Pos
 def _close_when_idle(key: tuple[str, str]) -> None:
     while post := _posts.get(key):
         with _posts_lock:
-            if not post.busy and time.monotonic() - post.used > _IDLE_S and _posts.pop(key, None):
-                post.close()
+            if not post.busy and time.monotonic() - post.used > _IDLE_S and key in _posts:
+                _posts.pop(key).close()
                 return
         time.sleep(_IDLE_S / 10)
 

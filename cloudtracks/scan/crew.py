@@ -1,15 +1,14 @@
 """Who does a scan's granules: this machine, or (in cluster.py) the workers of a Dask cluster."""
 
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Protocol
 
 from cloudtracks.detect.batching import shared_network
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.scan.plan import Job
+from cloudtracks.scan.scratch import temporary_folder
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.station import WARM_UP, Orders, Result, Station
 from cloudtracks.scan.workers import Workers
@@ -43,7 +42,7 @@ def start_workers(count: int, settings: ScanSettings, bundle: Bundle) -> Iterato
 class LocalCrew:
     def __init__(self, orders: Orders, bundle: Bundle, workers: Workers, token: str) -> None:
         settings = orders.settings
-        usual = Path(tempfile.gettempdir()) if is_remote(settings.out) else settings.out / ".scratch"
+        usual = temporary_folder() if is_remote(settings.out) else settings.out / ".scratch"
         self._station = Station(orders, bundle, workers, token, settings.scratch or usual)
         self._bundle, self._workers = bundle, workers
         self._lanes = workers.count + settings.downloads

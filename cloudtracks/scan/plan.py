@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
+from functools import partial
 from pathlib import Path
 
 from cloudtracks.catalogue.records import Record, Row
@@ -86,11 +87,11 @@ class Searches:
         return batch
 
     def _ask(self, month: Month) -> list[Future[list[RemoteGranule]]]:
-        how = self._token, self._settings.policy, self._stop
-        return [
-            self._pool.submit(search, platform, *month, region, *how, collection=self._settings.collection)
-            for platform, region in self._queries
-        ]
+        settings = self._settings
+        ask = partial(
+            search, token=self._token, policy=settings.policy, stop=self._stop, collection=settings.collection
+        )
+        return [self._pool.submit(ask, platform, *month, region) for platform, region in self._queries]
 
 
 def _search_row(platform: Platform, day: date, region: Region) -> Row:

@@ -21,7 +21,7 @@ _MAX_UNSAVED = 1000
 
 
 class _Paced:
-    """A chore that is done every `seconds`, or so much less often that it takes a twentieth of the time."""
+    """A chore that is done every `seconds`, or up to 30 times less often, to take a twentieth of the time."""
 
     def __init__(self, chore: Callable[[], None], seconds: float) -> None:
         self._chore, self._seconds = chore, seconds
@@ -30,7 +30,9 @@ class _Paced:
     def __call__(self) -> None:
         if (started := time.monotonic()) >= self._due:
             self._chore()
-            self._due = (now := time.monotonic()) + max(self._seconds, 20 * (now - started))
+            self._due = (now := time.monotonic()) + min(
+                max(self._seconds, 20 * (now - started)), 30 * self._seconds
+            )
 
 
 class Runner:

@@ -13,6 +13,11 @@ _PREFIX = "cloudtracks-scan-"
 _ABANDONED_S = 3600
 
 
+def temporary_folder() -> Path:
+    """Where scratch goes when the catalogue is not on this machine. Users cannot share its lock file."""
+    return Path(tempfile.gettempdir()) / f"cloudtracks-{Path.home().name}"
+
+
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A folder is in use for as long as its lock is held, and a kill releases that."""

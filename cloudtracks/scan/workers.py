@@ -3,10 +3,12 @@
 import os
 import queue
 import signal
+import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -73,15 +75,12 @@ class Workers:
             self._idle.put(index)
 
     def _submit(self, index: int, function: str, arguments: tuple[object, ...]) -> Future[Any]:
-        # A process starts here and inherits the mask, so Ctrl-C cannot reach it before `_serve` has run.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            return self._pools[index].submit(_call, function, *arguments)
-        except BrokenProcessPool:  # It died while idle, which is no granule's fault.
-            self._replace(index)
-            return self._pools[index].submit(_call, function, *arguments)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        with _interrupts_held():
+            try:
+                return self._pools[index].submit(_call, function, *arguments)
+            except BrokenProcessPool:  # It died while idle, which is no granule's fault.
+                self._replace(index)
+                return self._pools[index].submit(_call, function, *arguments)
 
     def _new_pool(self) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=self._environment)
@@ -95,6 +94,19 @@ class Workers:
         self._closed = True
         for pool in self._pools:
             pool.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A process started meanwhile inherits the mask, so Ctrl-C cannot reach it before `_serve` has run."""
+    if sys.platform == "win32":
+        yield
+        return
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _call(function: str, *arguments: object) -> Any:

@@ -54,3 +54,10 @@ def test_impossible_settings_get_one_line(changes, advice):
 @pytest.mark.parametrize("regions", ["1,2,3,4", ["1,2,3,4"], (1, 2, 3, 4), [[1, 2, 3, 4]]])
 def test_a_box_may_be_text_or_numbers(regions):
     assert ScanSettings(out="x", source="y", regions=regions).regions == ("1,2,3,4",)
+
+
+def test_one_text_may_hold_several_regions():
+    assert ScanSettings(out="x", source="y", regions="australia + 1,+2,3,4").regions == (
+        "australia",
+        "1,+2,3,4",
+    )

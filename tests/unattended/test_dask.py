@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+import psutil
 import pytest
 
 from cloudtracks.errors import CloudtracksError, CredentialsError
@@ -10,6 +11,7 @@ from tests.granules import statuses
 from tests.journey import ARGUMENTS
 from tests.processes import CLOUDTRACKS, free_ports, kill, running, until
 
+pytestmark = pytest.mark.slow
 pytest.importorskip("distributed", reason="needs the dask extra")
 
 
@@ -20,9 +22,11 @@ def test_a_worker_is_lost_with_its_granules_and_another_joins(archive, cluster, 
     with running(*command, "--scheduler", cluster.address, stdout=subprocess.PIPE) as scan:
         until(lambda: len(list(out.glob("composites.zarr/M*"))) == 2)
         kill(first)
-        cluster.add_worker()
+        second = cluster.add_worker()
         assert "5 ok, 1 night" in scan.communicate()[0] and scan.returncode == 0
     journey.assert_clean(out)
+    left = [" ".join(child.cmdline()) for child in psutil.Process(second.pid).children(recursive=True)]
+    assert not any("LokyProcess" in command for command in left)
     assert archive.token not in cluster.log.read_text()
 
 

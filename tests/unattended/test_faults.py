@@ -193,3 +193,10 @@ def test_a_granule_reprocessed_by_nasa(archive, run, out, journey, tmp_path):
     journey.list_in(archive)
     assert run().granules == {"ok": 1}
     journey.assert_clean(out)
+
+
+def test_workers_that_share_one_network_find_the_same_tracks(run, out, journey):
+    run(workers=2, inference_batch=2)
+    found, clean = table(out, "tracks"), table(journey.clean, "tracks")
+    assert list(found.piece_ids) == list(clean.piece_ids)
+    assert list(found.length_km) == pytest.approx(list(clean.length_km), rel=1e-3)
