@@ -79,6 +79,7 @@ def main() -> None:
         with TemporaryDirectory() as folder:
             work = Path(folder)
             os.environ["PREFECT_HOME"] = str(work / "prefect")
+            os.environ["PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"] = "300"
             if part == "pictures":
                 pictures(arguments.files, work)
             elif part == "demo":
