@@ -30,12 +30,13 @@ _SHIPS = 45
 class Background:
     """`layers` is uint8: red, green, blue, how plainly low cloud shows, land, and what is not to be taught.
 
-    `corner` is its (row, column) in a granule, or None if resizing has lost the scan pattern.
+    `corner` is its (row, column) in a granule. A `resized` one is blurred, and has lost its scan pattern.
     """
 
     layers: np.ndarray
-    corner: tuple[int, int] | None = (0, 0)
+    corner: tuple[int, int] = (0, 0)
     tracks: Sequence[Stretch] = ()
+    resized: bool = False
 
     @classmethod
     def clean(cls, rng: np.random.Generator, tiles: list[np.ndarray]) -> Self:
@@ -68,9 +69,7 @@ class Background:
         red, green, blue = np.moveaxis(image.astype(np.float32), 2, 0)
         low_cloud = (255 * ramp(red, 15, 50) * ramp(green, 25, 70) * ramp(blue, 20, 60)).astype(np.uint8)
         unsure = cv2.dilate(mask[..., 0], np.ones((1 + 20 * image.shape[1] // COLUMNS,) * 2, np.uint8))
-        return cls(
-            np.dstack([image, low_cloud, 0 * unsure, unsure]), (0, 0) if image.shape[1] == COLUMNS else None
-        )
+        return cls(np.dstack([image, low_cloud, 0 * unsure, unsure]), resized=image.shape[1] != COLUMNS)
 
     def cut(self, row: int, column: int, side: int) -> Self:
         """A square, moved as far as it must be to fit. It shares no memory with the whole."""
@@ -78,8 +77,9 @@ class Background:
         moved = (Stretch(track.points - (column, row), track.from_head_px) for track in self.tracks)
         return type(self)(
             self.layers[row : row + side, column : column + side].copy(),
-            self.corner and (self.corner[0] + row, self.corner[1] + column),
+            (self.corner[0] + row, self.corner[1] + column),
             [track for track in moved if (abs(track.points - side / 2).max(axis=1) < side / 2 + 8).any()],
+            self.resized,
         )
 
 

@@ -45,7 +45,6 @@ class Crops:
             layers = (share * layers + (1 - share) * other).astype(np.uint8)
             layers[..., UNSURE] = crop.layers[..., UNSURE] | other[..., UNSURE]
 
-        assert crop.corner
         window, unsure = Window(SIDE, SIDE, *crop.corner), layers[..., UNSURE].copy()
         image, tracks = _recolour(rng, layers[..., :3]), crop.tracks
         for _ in range(rng.poisson(0.25)):
@@ -57,7 +56,8 @@ class Crops:
         across, down = signs = rng.choice([-1, 1], 2)
         points = [track.points * signs + (SIDE - 1) * (signs < 0) for track in tracks]
         target = draw_maps(points, (SIDE, SIDE), [track.from_head_px for track in tracks])
-        picture = _degrade(rng, image)[::down, ::across]
+        # Or on a blurred background, sharpness alone would tell the tracks from the cloud.
+        picture = _degrade(rng, image, 0.75 if crop.resized else 0.2)[::down, ::across]
         counted = cv2.resize(unsure[::down, ::across], target.shape[1:], interpolation=cv2.INTER_AREA) < 64
         if rng.random() < 0.07:
             gap = _random_gap(rng, SIDE)
@@ -69,15 +69,15 @@ class Crops:
 def _cut(rng: np.random.Generator, pool: Sequence[Background]) -> Background:
     whole = pool[int(rng.integers(len(pool)))]
     rows, columns = whole.layers.shape[:2]
-    side = SIDE if whole.corner else int(SIDE / rng.uniform(1, 2.4))
+    side = int(SIDE / rng.uniform(1, 2.4)) if whole.resized else SIDE
     # Reaching past the sides gives the swath's edges more than their share.
     beyond = side // 2 if columns > 2 * SIDE else 0
     crop = whole.cut(
         int(rng.integers(rows - side + 1)), int(rng.integers(-beyond, columns - side + beyond + 1)), side
     )
-    if crop.corner:
+    if not crop.resized:
         return crop
-    # A resized scene has lost its scan pattern, so it can be enlarged, turned and placed anywhere.
+    # With no scan pattern to keep, it can be enlarged, turned and placed anywhere.
     layers = cv2.resize(np.rot90(crop.layers, rng.integers(4)).copy(), (SIDE, SIDE))
     return replace(crop, layers=layers, corner=(0, int(rng.integers(COLUMNS - SIDE))))
 
@@ -103,9 +103,9 @@ def _recolour(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
     return cv2.LUT(np.ascontiguousarray(image), table[:, None])
 
 
-def _degrade(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
+def _degrade(rng: np.random.Generator, image: np.ndarray, blurred_share: float) -> np.ndarray:
     """Pictures also reach `detect` resized, as JPEGs, and with scans missing."""
-    if rng.random() < 0.18:
+    if rng.random() < blurred_share:
         size = image.shape[1::-1]
         smaller = int(size[0] / rng.uniform(1.2, 3)), int(size[1] / rng.uniform(1.2, 4.2))
         image = cv2.resize(image, smaller, interpolation=int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR])))

@@ -24,7 +24,7 @@ from cloudtracks.training.tracer.network import TracerNetwork
 from cloudtracks.training.tracer.targets import tracer_loss
 
 _BATCH = 8
-_PEAK_RATE = 3e-3
+_PEAK_RATE, _PEAK_RATE_FURTHER = 4e-3, 1.5e-3
 _ROUNDS = 4
 _CALIBRATION_SCENES = 60
 
@@ -55,7 +55,7 @@ def train_starter(
         network.load_state_dict(load_file(earlier.file(WEIGHTS)))
         identity["started_from"] = earlier.model_id
 
-    length = -(-steps // _ROUNDS)
+    length, peak_rate = -(-steps // _ROUNDS), _PEAK_RATE_FURTHER if start_from else _PEAK_RATE
 
     def run_round(number: int) -> None:
         before, lock = deepcopy(network).eval(), threading.Lock()
@@ -67,7 +67,7 @@ def train_starter(
             return [np.stack(part) for part in zip(*(source.sample(rng) for _ in range(_BATCH)), strict=True)]
 
         def learning_rate(step: int) -> float:
-            return _PEAK_RATE * annealed(number * length + step, _ROUNDS * length) * min(1, step / 50)
+            return peak_rate * annealed(number * length + step, _ROUNDS * length) * min(1, step / 50)
 
         job = Job(
             network,
