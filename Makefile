@@ -7,7 +7,7 @@ RUN = "$(UV)" run --inexact
 # Without cached bytecode, every worker process would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint benchmark uv
+.PHONY: demo test test-all lint benchmark stack uv
 
 demo: uv
 	$(RUN) cloudtracks demo --out demo
@@ -26,6 +26,9 @@ lint: uv
 
 benchmark: uv
 	$(RUN) --extra satpy --extra train python -m benchmarks.scan_speed $(ARGS)
+
+stack: uv
+	$(RUN) --extra flows --extra s3 python deploy/stack.py $(ARGS)
 
 uv:
 	@"$(UV)" --version >/dev/null 2>&1 || python3 scripts/get_uv.py .tools

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
 
 from cloudtracks import lines
@@ -24,23 +25,34 @@ from cloudtracks.training.data.tracks import Track, draw_mask
 from cloudtracks.training.metrics import compare, count_matches, lies_on, summarise
 
 SEEDS = {"validation": trials.VALIDATION_SEED, "test": trials.TEST_SEED}
-SCENES = 30
+SCENES, EMPTY_GRANULES = 45, 100
+
+
+def contrast(image: np.ndarray, track: np.ndarray) -> float:
+    """How many grey levels brighter than its sides a track's middle is, at 3.7 um."""
+    normal = lines.tangents(track)[:, ::-1] * (-1, 1)
+    left, middle, right = (
+        map_coordinates(image[..., 1], (track + px * normal).T[::-1], float, order=1, mode="nearest")
+        for px in (-12, 0, 12)
+    )
+    return float(np.median(middle - (left + right) / 2))
 
 
 def report_simulated(detector: Detector, seed: int) -> None:
     comparisons, planted, heads, offsets, judged = [], [], [], [], []
     for scene in trials.scenes_with_tracks(seed, SCENES):
-        found, shape = detector.detect(scene.image()), scene.kelvin.shape
+        image = scene.image()
+        found, shape = detector.detect(image), scene.kelvin.shape
         true, predicted = (
             [lines.resample(line.points, 1) for line in side] for side in (scene.tracks, found)
         )
         masks = (draw_mask(map(Track.of, side), shape) for side in (scene.tracks, found))
         comparisons.append(compare(*masks, true, predicted))
         judged += [(line.score, lies_on(line.points, true)) for line in found]
-        for plume, track in zip(scene.plumes, true, strict=True):
+        for track in true:
             match = next((n for n, points in enumerate(predicted) if count_matches([track], [points])), None)
             view = np.degrees(abs(geometry.view_zenith(track[:, 0]))).mean()
-            planted.append((match is not None, plume.strength, view, len(track)))
+            planted.append((match is not None, contrast(image, track), view, len(track)))
             if match is not None:
                 offsets.append(np.median(KDTree(track).query(predicted[match])[0]))
                 if found[match].head_known:
@@ -49,12 +61,12 @@ def report_simulated(detector: Detector, seed: int) -> None:
     scores = summarise(comparisons)
     print(f"{SCENES} simulated half granules, {len(planted)} tracks")
     print("  " + ", ".join(f"{key} {scores[key]:.2f}" for key in ("track_f1", "paper_iou", "count_mae")))
-    hit, strength, view, length = np.array(planted).T
+    hit, levels, view, length = np.array(planted).T
     lines_found = sum(image.predicted_lines for image in comparisons)
     print(f"  {hit.sum():.0f} found, in {lines_found} lines; median offset {np.median(offsets):.1f} px")
     print(f"  head known for {len(heads)}, right for {sum(heads)}")
     for name, values, edges in (
-        ("plume strength", strength, (0.3, 0.5, 0.9, 1.6)),
+        ("contrast", levels, (0, 10, 30, 255)),
         ("view zenith", view, (0, 30, 55, 66)),
         ("length in px", length, (0, 60, 150, 1000)),
     ):
@@ -63,14 +75,16 @@ def report_simulated(detector: Detector, seed: int) -> None:
             f"{edges[n]}-{edges[n + 1]}: {hit[bins == n].mean():.0%} of {(bins == n).sum()}" for n in range(3)
         )
         print(f"  recall by {name}: {'; '.join(shares)}")
-    empty = [detector.detect(scene.image()) for scene in trials.granules_without_tracks(seed, SCENES)]
+    empty = [detector.detect(scene.image()) for scene in trials.granules_without_tracks(seed, EMPTY_GRANULES)]
     false = [len(found) for found in empty]
     score, real = np.array(judged + [(line.score, False) for found in empty for line in found]).T
-    for low, high in pairwise((0, 0.8, 1)):
+    for low, high in pairwise((0, 0.8, 0.9, 0.97, 1)):
         if (chosen := (score > low) & (score <= high)).any():
             mean, share = score[chosen].mean(), real[chosen].mean()
             print(f"  {chosen.sum()} lines scored {low}-{high}: mean {mean:.2f}, {share:.2f} real")
-    print(f"{SCENES} simulated empty granules: {np.mean(false):.2f} false tracks each, at most {max(false)}")
+    print(
+        f"{len(empty)} simulated empty granules: {np.mean(false):.2f} false tracks each, at most {max(false)}"
+    )
 
 
 def report_real(detector: Detector, folder: Path) -> None:

@@ -8,11 +8,16 @@ import typer
 
 from cloudtracks.cli import (
     benchmark,
+    clouds,
     composite,
     demo,
     detect,
     evaluate,
+    export,
+    plot,
+    report,
     scan,
+    stats,
     status,
     train,
     train_starter,
@@ -28,6 +33,11 @@ app.command()(demo.demo)
 app.command()(scan.scan)
 app.command()(status.status)
 app.command()(verify.verify)
+app.command()(stats.stats)
+app.command()(plot.plot)
+app.command()(report.report)
+app.command()(export.export)
+app.command()(clouds.clouds)
 app.command()(composite.composite)
 app.command()(detect.detect)
 app.command()(evaluate.evaluate)

@@ -21,4 +21,6 @@ def open_network(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession |
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers = [p for p in onnxruntime.get_available_providers() if p.startswith(("CUDA", "CPU"))]
+    if "CUDAExecutionProvider" in providers:
+        onnxruntime.preload_dlls()  # CUDA may have come as wheels, which the loader does not search.
     return onnxruntime.InferenceSession(bundle.file(NETWORK), options, providers=providers)
