@@ -89,6 +89,7 @@ def run(out: Path, total: int) -> object:
 
 
 def measure(step: str, folder: Path, total: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     out = folder / "catalogue"
     address: multiprocessing.SimpleQueue[str] = multiprocessing.SimpleQueue()
     multiprocessing.Process(target=serve, args=(total, address), daemon=True).start()
