@@ -2,7 +2,7 @@
 
 uv run --extra flows python -m benchmarks.backfill_scale FOLDER [run|plan|resume]... [--granules N]
 
-`run` goes through the flow, and is handed its listings. `plan` (a dry run) and `resume` search over HTTP.
+`plan` is a dry run, and `run` goes through the flow. Only `resume` gets its listings over HTTP.
 """
 
 import argparse
@@ -95,7 +95,6 @@ def measure(step: str, folder: Path, total: int) -> None:
     multiprocessing.Process(target=serve, args=(total, address), daemon=True).start()
     os.environ.update(CLOUDTRACKS_CMR_URL=f"{address.get()}/search/", EARTHDATA_TOKEN="stand-in")
     os.environ["PREFECT_HOME"] = str(folder / "prefect")
-    os.environ["PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"] = "300"
     searching, search = [], plan.search
 
     def timed_search(*arguments: object, **options: object) -> list[RemoteGranule]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -10,9 +11,7 @@ from pyarrow import parquet
 from cloudtracks.storage import is_remote, write_bytes
 
 
-def write_geoparquet(
-    table: pa.Table, path: Path, shape: str, about: dict[str, str], row_group_size: int = 100_000
-) -> None:
+def write_geoparquet(table: pa.Table, path: Path, shape: str, about: dict[str, str], **layout: Any) -> None:
     """`shape` is LineString or Polygon. With no crs given, readers take lon/lat on WGS 84."""
     column = {
         "encoding": "WKB",
@@ -22,7 +21,7 @@ def write_geoparquet(
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
     table = table.replace_schema_metadata({"geo": json.dumps(geo), "cloudtracks": json.dumps(about)})
     content = pa.BufferOutputStream()
-    parquet.write_table(table, content, compression="zstd", row_group_size=row_group_size)
+    parquet.write_table(table, content, compression="zstd", **layout)
     write_bytes(path, content.getvalue().to_pybytes())
 
 

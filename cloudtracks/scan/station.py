@@ -56,10 +56,9 @@ class Station:
         self._store = CompositeStore(orders.store) if orders.store else None
         self._stop = threading.Event()
         fetching = fetching_for(orders.settings, bundle.manifest.recipe, token)
-        with ExitStack() as stack:
-            folder = stack.enter_context(scratch_folder(scratch))
-            self._downloader = stack.enter_context(Downloader(fetching, folder, workers.call, self._stop))
-            self.close = stack.pop_all().close
+        stack = ExitStack()
+        folder, self.close = stack.enter_context(scratch_folder(scratch)), stack.close
+        self._downloader = Downloader(fetching, folder, workers.call, self._stop)
 
     def stop(self) -> None:
         """Abandon the granules in hand."""
