@@ -7,6 +7,7 @@ import struct
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
@@ -21,6 +22,7 @@ SPECIAL = 0x4000
 
 _DESCRIPTOR = np.dtype([("key", ">u4"), ("offset", ">i4"), ("length", ">i4")])
 _MAX_BLOCKS = 50_000
+_MAX_HELD_BYTES = 1 << 25
 
 
 class Elements(ABC):
@@ -50,6 +52,7 @@ class Elements(ABC):
 class LocalElements(Elements):
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._size = file, file.seek(0, 2)
+        self._held_at, self._held = 0, b""
         blocks: list[bytes] = []
         offset, length = len(MAGIC), 6
         while offset:
@@ -78,8 +81,16 @@ class LocalElements(Elements):
     def read(self, offset: int, length: int) -> bytes:
         if offset < 0 or not 0 <= length <= min(MAX_PLANE_BYTES, self._size - offset):
             raise OtherLayout("an element lies outside the file")
+        if 0 <= (start := offset - self._held_at) <= len(self._held) - length:
+            return self._held[start : start + length]
         self._file.seek(offset)
         return self._file.read(length)
+
+    def expect(self, first: int, last: int) -> None:
+        """One read in place of two for each chunk."""
+        with suppress(OtherLayout):
+            start, stop = (self.find((CHUNK | SPECIAL,), number)[1] for number in (first, last))
+            self._held_at, self._held = start, self.read(start, min(stop - start, _MAX_HELD_BYTES))
 
     def groups(self) -> list[int]:
         return self._groups
