@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from cloudtracks.catalogue.records import Outcome
 from cloudtracks.earthdata.fetch import fetch_whole, writing_to
@@ -60,12 +60,6 @@ class Downloader:
         self._s3 = S3Access(fetching.token, fetching.policy, stop) if fetching.access == "s3" else None
         self._trusted: bool | None = None
         self._comparing = threading.Lock()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        pass
 
     def scan(self, remote: RemoteGranule, compute: Compute) -> tuple[Outcome | None, Transfers]:
         """`compute` may be called twice: what fails from ranges is tried again from the whole file."""
