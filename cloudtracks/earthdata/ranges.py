@@ -12,9 +12,8 @@ import requests
 from cloudtracks.earthdata.fetch import MAX_BYTES
 from cloudtracks.earthdata.link import Link
 from cloudtracks.earthdata.retry import RequestFailed, Transient
-from cloudtracks.errors import GranuleError
+from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.modis.extracts import extract_hdf4
-from cloudtracks.modis.formats.source import OtherLayout
 from cloudtracks.modis.formats.windows import Windows
 from cloudtracks.modis.l1b import HDF5_MAGIC
 
@@ -46,10 +45,12 @@ def fetch_extract(link: Link, target: Path, bands: Sequence[str], call: Callable
                 extract_hdf4(Windows(file.size, head, file.fetch, space), target, bands)
     except RequestFailed as error:
         raise Surprise(FAILED) from error
-    except (OtherLayout, GranuleError) as error:
-        raise Surprise(LAYOUT) from error
     except ValueError as error:
         raise Surprise(DAMAGED) from error
+    except Exception as error:  # One odd file in a million must not end the scan.
+        if isinstance(error, Surprise | OSError | CloudtracksError) and not isinstance(error, GranuleError):
+            raise
+        raise Surprise(LAYOUT) from error
 
 
 def _netcdf(
