@@ -70,10 +70,7 @@ def watch(title: str, out: Path, *arguments: object) -> float:
 
 def long_run(paths: list[Path], work: Path) -> None:
     out = work / "catalogue"
-    os.environ |= {
-        "PREFECT_HOME": str(work / "prefect"),
-        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
-    }
+    os.environ["PREFECT_HOME"] = str(work / "prefect")
     with Archive() as archive:
         os.environ.update(archive.environment)
         for index, path in enumerate(paths):
