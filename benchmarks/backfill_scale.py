@@ -70,18 +70,11 @@ def no_work(station: Station, job: plan.Job) -> Result:
     return Result(Outcome(Record.of(job.name, "ok", job.remote.footprint, n_tracks=0, track_km=0.0)))
 
 
-def run(out: Path, total: int) -> object:
+def run(out: Path) -> object:
     from flows.scan_archive import scan_archive  # isort: skip
     from prefect import get_client
 
-    def search(
-        platform: str, first: date, last: date, *others: object, **more: object
-    ) -> list[RemoteGranule]:
-        found = listings(PRODUCTS[platform], first, last, total)
-        return [RemoteGranule(g.name, g.path.name, "", g.size, None, g.night, g.area) for g in found]
-
-    with patch.object(plan, "search", search):
-        summary = scan_archive(out=out, **SCAN)
+    summary = scan_archive(out=out, **SCAN)
     time.sleep(10)  # The server records tasks a little after they end.
     with get_client(sync_client=True) as client:
         tasks = client.request("POST", "/task_runs/count").json()
@@ -95,7 +88,14 @@ def measure(step: str, folder: Path, total: int) -> None:
     multiprocessing.Process(target=serve, args=(total, address), daemon=True).start()
     os.environ.update(CLOUDTRACKS_CMR_URL=f"{address.get()}/search/", EARTHDATA_TOKEN="stand-in")
     os.environ["PREFECT_HOME"] = str(folder / "prefect")
-    searching, search = [], plan.search
+
+    def handed(
+        platform: str, first: date, last: date, *others: object, **more: object
+    ) -> list[RemoteGranule]:
+        found = listings(PRODUCTS[platform], first, last, total)
+        return [RemoteGranule(g.name, g.path.name, "", g.size, None, g.night, g.area) for g in found]
+
+    searching, search = [], plan.search if step == "resume" else handed
 
     def timed_search(*arguments: object, **options: object) -> list[RemoteGranule]:
         started = time.thread_time()
@@ -110,9 +110,9 @@ def measure(step: str, folder: Path, total: int) -> None:
         patch.object(plan, "search", timed_search),
     ):
         if step == "plan":
-            print(estimate(ScanSettings(out=folder / "new", timeout_s=600, **SCAN)))
+            print(estimate(ScanSettings(out=folder / "new", **SCAN)))
         else:
-            print(run(out, total) if step == "run" else scan(ScanSettings(out=out, timeout_s=600, **SCAN)))
+            print(run(out) if step == "run" else scan(ScanSettings(out=out, timeout_s=600, **SCAN)))
     beyond = time.process_time() - started - sum(searching)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     print(

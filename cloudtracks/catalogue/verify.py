@@ -16,7 +16,7 @@ from cloudtracks.catalogue.geoparquet import read_geoparquet
 from cloudtracks.catalogue.reader import pending
 from cloudtracks.catalogue.records import read_records
 from cloudtracks.catalogue.schemas import GRANULES, TRACKS
-from cloudtracks.catalogue.writer import CatalogueWriter
+from cloudtracks.catalogue.writer import VISITS, CatalogueWriter, supersedes
 from cloudtracks.composites.store import STORE, CompositeStore, is_store
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.progress import progress_bar
@@ -55,6 +55,8 @@ def verify(
                     repaired.append(partition)
                 except CloudtracksError:  # A damaged record, which the check below reports.
                     break
+            if repaired:  # Records may have been lost, so a catch-up must look at every month again.
+                storage.remove(folder / VISITS)
         found = _Check(folder, description).run(store, deep)
     found.notes += [f"Rebuilt from the records: {_some(repaired)}."] if repaired else []
     return found
@@ -170,7 +172,7 @@ class _Check:
             self._pieces.subtract(piece.rpartition(".")[0] for piece in pieces)
 
     def _check_store(self, store: CompositeStore, deep: bool, complete: bool) -> None:
-        found, faults = self._found, []
+        found, faults, newer = self._found, [], []
         if store.recipe != self._description.recipe:
             found.problems.append(
                 f"{store.folder} holds {store.recipe} composites, not {self._description.recipe}."
@@ -181,7 +183,9 @@ class _Check:
         found.composites = len(shared)
         with progress_bar("Checking composites", len(shared)) as advance:
             for name in shared:
-                if held[name].filename != self._sources[name] or (deep and not _is_sound(store, name)):
+                if supersedes(held[name].filename, self._sources[name]):
+                    newer.append(name)
+                elif held[name].filename != self._sources[name] or (deep and not _is_sound(store, name)):
                     faults.append(name)
                 advance(1)
         if faults:
@@ -189,6 +193,8 @@ class _Check:
                 f"Composites that are damaged, or not of the file that was scanned: {_some(faults)}. "
                 f"Delete them from {store.folder}."
             )
+        if newer:
+            found.notes.append(f"The store has a newer production, which a scan would take: {_some(newer)}.")
         if absent := self._sources.keys() - held.keys():
             found.notes.append(f"Scanned, but with no composite in the store: {_some(absent)}.")
         if complete and (extra := held.keys() - self._sources.keys()):
@@ -211,8 +217,10 @@ def _difference(public: pa.Table, wanted: pa.Table, key: str) -> str | None:
     have, want = Counter(public[key].to_pylist()), Counter(wanted[key].to_pylist())
     if want - have:
         return f"lacks {_some(want - have)}"
+    if lost := have.keys() - want.keys():
+        return f"has rows with no record (scan their days again), {_some(lost)}"
     if have - want:
-        return f"has rows that the records do not, or has them twice: {_some(have - want)}"
+        return f"has rows twice, {_some(have - want)}"
     changed = [name for name in wanted.column_names if not _same(public[name], wanted[name])]
     return f"differs from the records in {', '.join(changed)}" if changed else None
 

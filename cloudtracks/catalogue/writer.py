@@ -32,7 +32,7 @@ from cloudtracks.locks import check_locking, locked
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import Region
 
-LOCK = ".lock"
+LOCK, VISITS = ".lock", "visits"
 
 
 class CatalogueWriter:
@@ -174,7 +174,7 @@ class CatalogueWriter:
                 f"{SUMS_FOLDER}/",
                 f"{STORE}/",
                 "pending/",
-                "visits/",
+                f"{VISITS}/",
             )
             deep = [f"{name}/{part}/**/" for part in pending(self.folder) for name in ("records", STORE)]
             for prefix in (*flat, *deep):

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from cloudtracks.catalogue.geoparquet import read_geoparquet
 from cloudtracks.catalogue.reader import to_retry
 from cloudtracks.catalogue.records import partition_of
-from cloudtracks.catalogue.tables import public_file
-from cloudtracks.catalogue.writer import LOCK
+from cloudtracks.catalogue.tables import public_file, read_entries
+from cloudtracks.catalogue.writer import LOCK, VISITS
 from cloudtracks.locks import locked
 from cloudtracks.scan.plan import Month
 from cloudtracks.scan.request import Request
@@ -28,7 +28,7 @@ class Visits:
         self._settings = settings = request.settings
         regions = sorted(region.geometry.wkt for region in request.regions)
         query = repr((regions, sorted(settings.platforms), settings.collection))
-        self._path = settings.out / "visits" / f"{hashlib.sha256(query.encode()).hexdigest()[:16]}.json"
+        self._path = settings.out / VISITS / f"{hashlib.sha256(query.encode()).hexdigest()[:16]}.json"
 
     def months(self) -> list[Month]:
         """The months to scan. A catch-up takes new ones first, and then those that have waited longest."""
@@ -44,7 +44,7 @@ class Visits:
 
         def due(month: Month) -> bool:
             when = visited(month)
-            return when.date() <= month[1] + LATE or now - when > REVISIT or self._has_failures(month)
+            return when.date() <= month[1] + LATE or now - when > REVISIT or self._is_unfinished(month)
 
         return sorted(filter(due, months), key=visited)
 
@@ -59,9 +59,11 @@ class Visits:
         except (FileNotFoundError, ValueError):
             return {}
 
-    def _has_failures(self, month: Month) -> bool:
+    def _is_unfinished(self, month: Month) -> bool:
         for platform in self._settings.platforms:
             partition = partition_of(platform, datetime.fromordinal(month[0].toordinal()))
+            if not read_entries(self._settings.out, partition)[1]:  # Records are lost, or not published.
+                return True
             if (path := public_file(self._settings.out, "granules", partition)).exists():
                 times = to_retry(read_geoparquet(path, ["time", "status", "reason"])[0])["time"].to_pylist()
                 if any(month[0] <= time.date() <= month[1] for time in times):

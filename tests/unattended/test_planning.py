@@ -107,7 +107,7 @@ JUNE = "terra-2016-06.parquet"
 FIRST = name_at().granule_id
 DAMAGE = {
     "lacks MOD": lambda c: rewrite(c / "tracks" / JUNE, lambda t: t[1:]),
-    "has them twice": lambda c: rewrite(c / "tracks" / JUNE, lambda t: pa.concat_tables([t, t[:1]])),
+    "has rows twice": lambda c: rewrite(c / "tracks" / JUNE, lambda t: pa.concat_tables([t, t[:1]])),
     "differs from the records in status": lambda c: rewrite(
         c / "granules" / JUNE, lambda t: t.set_column(t.column_names.index("status"), "status", t["platform"])
     ),
@@ -141,5 +141,6 @@ def test_verify_finds_what_it_cannot_repair(copy):
 @pytest.mark.slow
 def test_a_deleted_day_is_scanned_again(run, copy, journey):
     (copy / "records" / "terra-2016-07" / "01.arrow").unlink()
-    assert run().granules == {"ok": 1}
+    assert any("no record (scan their days again)" in text for text in verify(copy).problems)
+    assert run(catch_up=True).granules == {"ok": 1}
     journey.assert_clean(copy)
