@@ -12,7 +12,7 @@ from cloudtracks.analysis import intervals
 from cloudtracks.analysis.groups import MILLION, as_frame, groups, regions_for, share
 from cloudtracks.analysis.intervals import Spread
 from cloudtracks.analysis.looks import WEEK, YEAR, Looks, read_looks
-from cloudtracks.analysis.selection import Catalogue, Day, Selection, choices, period
+from cloudtracks.analysis.selection import Catalogue, Day, Selection, check_day, choices, period
 from cloudtracks.catalogue.schemas import SCORE_LEVELS
 from cloudtracks.errors import CloudtracksError
 
@@ -42,8 +42,9 @@ def compare(
     """
     selection, day = Selection.of(catalogue, **options), period(day)[0]
     by = choices("grouping for a comparison", by, ("region", "platform", "season", "view"))
-    if not 1 <= baseline_years <= 50:
-        raise CloudtracksError(f"A baseline of {baseline_years} years is impossible: give 1 to 50.")
+    check_day(day)
+    if not 1 <= baseline_years <= 30:
+        raise CloudtracksError(f"A baseline of {baseline_years} years is impossible: give 1 to 30.")
     if not (selection.start or date.min) < day <= (selection.end or date.max):
         raise CloudtracksError(f"{day} does not lie between the start and the end: widen them.")
     first = day.replace(year=day.year - baseline_years, day=1) + timedelta(day.day - 1)

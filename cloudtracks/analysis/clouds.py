@@ -30,7 +30,6 @@ from cloudtracks.modis import mod06
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.progress import progress_bar
 from cloudtracks.regions import Region
-from cloudtracks.scan.scratch import scratch_folder
 from cloudtracks.scan.workers import Workers
 from cloudtracks.storage import explained
 
@@ -59,12 +58,16 @@ def sample_clouds(
     with (
         explained(selection.folder),
         Workers(workers or loky.cpu_count()) as processes,
-        scratch_folder(Path(tempfile.gettempdir())) as scratch,
+        tempfile.TemporaryDirectory(prefix="cloudtracks-", ignore_cleanup_errors=True) as scratch,
     ):
         for month in selection.months("granules", margin_days=1):
             if granules := _to_sample(selection, month, summary):
                 stop = threading.Event()
-                lend = _lend_local(local, month) if local else _lend_fetched(month, granules, scratch, stop)
+                lend = (
+                    _lend_local(local, month)
+                    if local
+                    else _lend_fetched(month, granules, Path(scratch), stop)
+                )
                 _sample_month(month.of_table("clouds"), granules, lend, processes, stop, summary)
     return summary
 

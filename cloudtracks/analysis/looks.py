@@ -7,10 +7,12 @@ from itertools import chain
 
 import numpy as np
 
+from cloudtracks.analysis.rows import read_file
 from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS, Month, Selection
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.grids import STORE, SUMS_FOLDER
 from cloudtracks.catalogue.sums import GRID, WEEKS
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.regions import Region
 
 YEAR, SEASON, WEEK, PLATFORM, VIEW, PLACE = range(6)
@@ -28,13 +30,28 @@ class Looks:
 
 def read_looks(periods: Sequence[Selection], region: Region, amounts: Sequence[str]) -> list[Looks]:
     """A region's looks in each period, over the same places."""
-    months = [period.months(SUMS_FOLDER) for period in periods]
+    months = [summed_months(period) for period in periods]
     tables = [_read_region(*pair, region, amounts) for pair in zip(periods, months, strict=True)]
     used = np.zeros(GRID[1] * GRID[2], bool)
     for table in chain(*tables):
         table["place"] = (table["south"].astype(np.int32) + 90) * GRID[2] + table["west"] + 180
         used[table["place"]] = True
     return [_as_arrays(*each, used, amounts) for each in zip(periods, months, tables, strict=True)]
+
+
+def summed_months(selection: Selection) -> list[Month]:
+    """The files of sums/. One that has been lost must not pass for a month that was not observed."""
+    months = selection.months(SUMS_FOLDER)
+    known = {month.path.stem for month in months} | set(selection.behind)
+    unsummed = [month for month in selection.months("granules") if month.path.stem not in known]
+    for month, ledger in zip(
+        unsummed, selection.read_each(unsummed, lambda m: read_file(m, ["ocean_km2"])), strict=True
+    ):
+        if np.nansum(ledger["ocean_km2"].to_numpy()):
+            raise CloudtracksError(
+                f"{month.of_table(SUMS_FOLDER).path} is missing. Run `cloudtracks verify --repair`."
+            )
+    return months
 
 
 def span(selection: Selection, months: Sequence[Month]) -> tuple[date, date] | None:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cloudtracks.analysis.groups import MILLION
-from cloudtracks.analysis.looks import is_whole, read_days
+from cloudtracks.analysis.looks import is_whole, read_days, summed_months
 from cloudtracks.analysis.selection import Catalogue, Month, Selection
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.grids import STORE, SUMS_FOLDER
+from cloudtracks.catalogue.grids import STORE
 from cloudtracks.errors import CloudtracksError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def density(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
         kept = rows["view_class"] < selection.view_classes
         return np.array([np.bincount(cell, rows[name] * kept, totals.shape[1]) for name in amounts], "f4")
 
-    months = selection.months(SUMS_FOLDER)
+    months = summed_months(selection)
     for start in range(0, len(months), 48):
         totals += np.sum(selection.read_each(months[start : start + 48], read), axis=0, dtype=float)
     shares = sums.cell_shares(selection.area) if selection.regions else 1
@@ -64,7 +64,7 @@ def read_grids(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
     import xarray
 
     selection = Selection.of(catalogue, **options)
-    if not (months := selection.months(SUMS_FOLDER)):
+    if not (months := summed_months(selection)):
         raise CloudtracksError(f"{selection.folder} has no scanned granule in these months.")
     touched = sums.cell_shares(selection.area) > 0
     rows, columns = touched.any(axis=1), touched.any(axis=0)

@@ -31,6 +31,7 @@ EVERYWHERE = Region(sums.ALL, shapely.box(-180, -90, 180, 90))
 type Day = str | int | date
 type Catalogue = str | Path | Selection
 
+_YEARS = range(1990, 2051)
 _log = logging.getLogger(__name__)
 
 
@@ -67,7 +68,7 @@ class Selection:
 
     `regions` are names, boxes, polygon files or shapely areas. `start` and `end` are days, months or years,
     both included. A rate is `measure` (km or tracks) `per` area (low-cloud or ocean). `score` picks one of
-    the catalogue's three thresholds.
+    the catalogue's three thresholds. It remembers the rates' sums, so make a new one after a scan.
     """
 
     def __init__(
@@ -86,7 +87,7 @@ class Selection:
         self.folder = storage.locate(catalogue)
         with storage.explained(self.folder):
             self.description = Description.read(self.folder)
-            behind = pending(self.folder)
+            self.behind = behind = pending(self.folder)
         self.named_areas = sums.named_areas(self.description)
         self.thresholds = sums.score_thresholds(self.description)
         self.regions = self._regions(regions)
@@ -94,6 +95,8 @@ class Selection:
         self.start, self.end = period(start)[0] if start else None, period(end)[1] if end else None
         if self.start and self.end and self.start > self.end:
             raise CloudtracksError(f"The start {self.start} is after the end {self.end}: swap them.")
+        for day in filter(None, (self.start, self.end)):
+            check_day(day)
         if max_view not in (None, *VIEW_CLASS_EDGES):
             raise CloudtracksError(f"The view angle {max_view} is no class's edge: give 30, 45 or 55.")
         self.max_view = max_view
@@ -197,6 +200,11 @@ def reading(path: Path) -> Iterator[None]:
         raise CloudtracksError(
             f"{path} is damaged. {advice or 'Run `cloudtracks verify --repair`'}."
         ) from error
+
+
+def check_day(day: date) -> None:
+    if day.year not in _YEARS:
+        raise CloudtracksError(f"{day} is far from MODIS's years: give one from {_YEARS[0]} to {_YEARS[-1]}.")
 
 
 def period(given: Day) -> tuple[date, date]:

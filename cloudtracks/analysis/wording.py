@@ -86,7 +86,7 @@ def change_sheet(frame: pandas.DataFrame, day: date, baseline_years: int, select
     header = ["score from", "before", "after", "change", "95% interval", "verdict", "years", "unadjusted"]
     notes = [
         f"Before and after are in {selection.units}.",
-        "The change compares the same places, calendar months, platforms and view angles. Unadjusted does not.",
+        "The change compares like places, calendar months, platforms and view angles; unadjusted does not.",
     ]
     found = frame[frame["change_pct"].notna()]
     if (found["years_before"] + found["years_after"] < 3).any():

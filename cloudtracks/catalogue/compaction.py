@@ -1,5 +1,6 @@
 """Compact a month's tracks from its many records into one sorted file, and their segments into another."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,12 @@ from cloudtracks.catalogue.geoparquet import write_geoparquet
 from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
 from cloudtracks.catalogue.seams import flat_segments
 
-# A box query skips row groups by their bounds, but reads every file's list of them.
-_ROWS_PER_GROUP = 2500
+# A query skips row groups by their statistics, but first reads those of every file. So there are few.
+_ROWS_PER_GROUP = 2700
+_LAYOUT = {
+    "write_statistics": ["time", "platform", "region", "bbox.xmin", "bbox.ymin", "bbox.xmax", "bbox.ymax"],
+    "use_dictionary": ["granule_id", "platform", "region", "head_stop", "tail_stop", "model_id"],
+}
 
 
 def write_tracks(folder: Path, partition: str, tracks: pa.Table, about: dict[str, str]) -> None:
@@ -23,8 +28,9 @@ def write_tracks(folder: Path, partition: str, tracks: pa.Table, about: dict[str
     columns = [segments[n] if n in segments.column_names else tracks[n].take(owner) for n in SEGMENTS.names]
     name = f"{partition}.parquet"
     write_parquet(pa.table(columns, SEGMENTS), folder / "segments" / name)
-    public = tracks.select(TRACKS.names)
-    write_geoparquet(public, folder / "tracks" / name, "LineString", about, row_group_size=_ROWS_PER_GROUP)
+    public, rows = tracks.select(TRACKS.names), max(len(tracks), 1)
+    even = math.ceil(rows / math.ceil(rows / _ROWS_PER_GROUP))
+    write_geoparquet(public, folder / "tracks" / name, "LineString", about, row_group_size=even, **_LAYOUT)
 
 
 def write_parquet(table: pa.Table, path: Path) -> None:

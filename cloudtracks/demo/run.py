@@ -36,20 +36,7 @@ _GRANULES = (
 
 def run_demo(out: Path) -> tuple[ScanSummary, int]:
     """Leave a catalogue, overlays and a map in `out`. Returns the summary and the true track count."""
-    catalogue = out / "catalogue"
-    if (catalogue / description.FILE).exists():
-        scanned = geopandas.read_parquet(catalogue / "granules").query("status == 'ok'")
-        if not (out / "SIMULATED.txt").exists() or not scanned.simulated.all():
-            raise CloudtracksError(
-                f"{catalogue} is not a demo's, and the demo would replace it. Choose another --out."
-            )
-        shutil.rmtree(catalogue)
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "SIMULATED.txt").write_text(
-        "The catalogue and pictures here are simulated. Nothing was observed.\n"
-    )
-
-    planted = []
+    catalogue, planted = _make_room(out), []
     with tempfile.TemporaryDirectory() as folder, Archive() as archive:
         for seed, (product, hour, minute, overpass, count) in enumerate(_GRANULES):
             rng, window = np.random.default_rng(seed), Window(overpass.rows)
@@ -66,3 +53,28 @@ def run_demo(out: Path) -> tuple[ScanSummary, int]:
     draw_overlays(catalogue, out)
     draw_map(catalogue, planted, out / "map.png")
     return summary, len(planted)
+
+
+def run_history(out: Path) -> None:
+    """Leave a catalogue of several years in `out`."""
+    from cloudtracks.demo.history import History
+    from cloudtracks.demo.history_catalogue import write_history
+
+    write_history(_make_room(out), History())
+
+
+def _make_room(out: Path) -> Path:
+    """Where the catalogue goes. An earlier demo's is removed."""
+    catalogue = out / "catalogue"
+    if (catalogue / description.FILE).exists():
+        scanned = geopandas.read_parquet(catalogue / "granules").query("status == 'ok'")
+        if not (out / "SIMULATED.txt").exists() or not scanned.simulated.all():
+            raise CloudtracksError(
+                f"{catalogue} is not a demo's, and the demo would replace it. Choose another --out."
+            )
+        shutil.rmtree(catalogue)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "SIMULATED.txt").write_text(
+        "The catalogue and pictures here are simulated. Nothing was observed.\n"
+    )
+    return catalogue

@@ -42,5 +42,10 @@ def say(axes: Axes, text: str) -> None:
     axes.set_yticks([])
 
 
+def legend(axes: Axes) -> None:
+    """Above the axes, where it hides nothing."""
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=5, frameon=False, borderaxespad=0)
+
+
 def units_label(selection: Selection) -> str:
     return selection.units.replace(" per ", " per\n")

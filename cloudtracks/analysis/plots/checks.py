@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from pyarrow import compute
 
 from cloudtracks.analysis.effects import DISTANCE_EDGES_KM, cloud_effects
-from cloudtracks.analysis.plots.canvas import COLOURS, GREY, new_figure, say
+from cloudtracks.analysis.plots.canvas import COLOURS, GREY, legend, new_figure, say
 from cloudtracks.analysis.plots.curves import mark_rules
 from cloudtracks.analysis.rows import gather, read_ledger
 from cloudtracks.analysis.selection import Catalogue, Selection
@@ -104,5 +104,5 @@ def _stack(axes: Any, table: pandas.DataFrame, colours: dict[str, str]) -> None:
         top = bottom + table[name].reindex(edges).fillna(0).to_numpy()
         axes.fill_between(edges, bottom, top, step="post", color=colour, linewidth=0, label=name)
         bottom = top
-    axes.set_ylim(0, 1.25 * bottom.max() or None)
-    axes.legend(loc="upper left", ncols=len(colours), frameon=False)
+    axes.set_ylim(bottom=0)
+    legend(axes)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from cloudtracks.analysis.change import GLOBAL_SULPHUR_RULE
 from cloudtracks.analysis.groups import regions_for
-from cloudtracks.analysis.plots.canvas import COLOURS, GREY, new_figure, plain, say, units_label
+from cloudtracks.analysis.plots.canvas import COLOURS, GREY, legend, new_figure, plain, say, units_label
 from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.analysis.series import rates
 from cloudtracks.analysis.wording import MONTHS, VIEW_CLASSES
@@ -38,7 +38,8 @@ def plot_series(catalogue: Catalogue, **options: Any) -> Figure:
     figure, axes = new_figure(selection, title, (11, 0.5 + 5.5 * len(own)), 2 * len(own), sharex=True)
     for (name, region), (upper, lower) in zip(own, axes.reshape(-1, 2), strict=True):
         monthly, together, yearly = (rates(region, by) for by in (["month", "platform"], "month", "year"))
-        upper.set(title=name, ylabel=units_label(selection))
+        upper.set_title(name, loc="left")
+        upper.set_ylabel(units_label(selection))
         lower.set_ylabel("like for like: against the same\nmonths and coverage (%)")
         _by_platform(upper, monthly, lambda rows: rows["month"] + pandas.Timedelta(days=14), _RATE)
         if together["anomaly_pct"].notna().any():
@@ -47,7 +48,10 @@ def plot_series(catalogue: Catalogue, **options: Any) -> Figure:
             middles = pandas.to_datetime([f"{year}-07-01" for year in years["year"]])
             _bars(lower, middles, years, _ANOMALY, COLOURS["both"], "years")
             lower.axhline(0, color=COLOURS["both"], linewidth=0.7)
-            lower.legend(loc="lower left", ncols=2, frameon=False)
+            bounds = [together["anomaly_pct"].abs().quantile(0.98), years["anomaly_high_pct"].median(), 20]
+            reach = 1.5 * np.nanmax(bounds)
+            lower.set_ylim(-min(reach, 100), reach)
+            legend(lower)
         else:
             say(lower, "This needs the same months of two years.")
         if len(monthly):
@@ -66,7 +70,8 @@ def plot_season(catalogue: Catalogue, **options: Any) -> Figure:
         for one, per in zip(row, ("ocean", "low-cloud"), strict=True):
             chosen = region.changed(per=per)
             _by_platform(one, rates(chosen, ["season", "platform"]), lambda rows: rows["season"], _RATE)
-            one.set(title=name, ylabel=units_label(chosen), xlim=(0.5, 12.5))
+            one.set_title(name, loc="left")
+            one.set(ylabel=units_label(chosen), xlim=(0.5, 12.5))
             one.set_xticks(range(1, 13), MONTHS)
     return figure
 
@@ -82,7 +87,8 @@ def plot_view(catalogue: Catalogue, **options: Any) -> Figure:
         labels = units_label(selection), "against all angles at the\nsame place and month (%)"
         for one, columns, label in zip(row, (_RATE, _ANOMALY), labels, strict=True):
             _by_platform(one, frame, lambda rows: rows["view_class"], columns)
-            one.set(title=name, ylabel=label, xlabel="view zenith angle", xlim=(-0.3, 3.3))
+            one.set_title(name, loc="left")
+            one.set(ylabel=label, xlabel="view zenith angle", xlim=(-0.3, 3.3))
             one.set_xticks(range(len(VIEW_CLASSES)), VIEW_CLASSES)
     return figure
 
@@ -120,9 +126,9 @@ def _by_platform(axes: Axes, frame: pandas.DataFrame, across: Any, columns: tupl
     highest = frame[columns[0]].max()
     if columns == _RATE:
         axes.set_ylim(
-            0, 1.25 * np.fmin(2 * highest, np.fmax(highest, frame[columns[2]].quantile(0.95))) or None
+            0, 1.1 * np.fmin(1.6 * highest, np.fmax(highest, frame[columns[2]].quantile(0.95))) or None
         )
-    axes.legend(loc="upper left" if columns == _RATE else "lower left", ncols=2, frameon=False)
+    legend(axes)
 
 
 def _curve(

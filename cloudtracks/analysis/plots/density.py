@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from cloudtracks.analysis.maps import density
 from cloudtracks.analysis.plots.canvas import new_figure, units_label
@@ -74,6 +75,7 @@ def _draw_land(axes: Axes, land: np.ndarray, extent: tuple[int, int, int, int]) 
     axes.imshow(np.where(land, 0, np.nan), ListedColormap(["#ded9cc"]), interpolation="nearest", **placed)
     if land.any() and not land.all():
         axes.contour(land, [0.5], colors="#55595e", linewidths=0.4, **placed)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 3, 6, 10]))
     axes.spines[:].set_visible(True)
     axes.xaxis.set_major_formatter(lambda x, _: _degrees((x + 180) % 360 - 180, "WE"))
     axes.yaxis.set_major_formatter(lambda y, _: _degrees(y, "SN"))

@@ -10,7 +10,7 @@ from pyarrow import compute
 
 from cloudtracks import lines
 from cloudtracks.analysis.pixels import open_store, read_scene
-from cloudtracks.analysis.plots.canvas import COLOURS, GREY, new_figure
+from cloudtracks.analysis.plots.canvas import COLOURS, GREY, legend, new_figure
 from cloudtracks.analysis.rows import read_file
 from cloudtracks.analysis.selection import Catalogue, Month, Selection
 from cloudtracks.catalogue.records import Row
@@ -71,7 +71,7 @@ def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | Non
     )
     contrast.plot(along, profile["green_beside"], "o-", markersize=3, color=GREY, label="beside it")
     contrast.set_ylabel("green channel")
-    contrast.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 0.95))
+    legend(contrast)
     width.sharex(contrast)
     width.plot(along, profile["width_km"], color=COLOURS["aqua"], drawstyle="steps-mid")
     width.set(

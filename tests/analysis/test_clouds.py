@@ -1,0 +1,154 @@
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from cloudtracks import analysis, lines
+from cloudtracks.analysis.clouds import sample_clouds
+from cloudtracks.catalogue.cloud_bands import sample_granule
+from cloudtracks.catalogue.records import as_table
+from cloudtracks.composites.groups import store_scene
+from cloudtracks.composites.store import STORE, CompositeStore
+from cloudtracks.errors import CloudtracksError, GranuleError
+from cloudtracks.modis import mod06
+from cloudtracks.modis.l1b import open_source
+from cloudtracks.simulate.cloud_product import simulate_clouds, write_clouds
+from cloudtracks.simulate.orbit import Overpass
+from cloudtracks.simulate.window import Window
+from cloudtracks.storage import locate
+from tests.drawn import BEFORE_MIDNIGHT, ROWS, SCANS, line, publish, record, scenes
+from tests.granules import plume
+
+WIDE = {"head_width_km": 7, "tail_width_km": 7}
+PLUMES = [plume((x, 10), (x + 90, 110), (x + 120, 230), **WIDE) for x in range(-820, 700, 210)]
+PLUMES.append(plume((-100, 200), (150, 40), **WIDE))
+LINES = [lines.Line(Window(ROWS).to_pixels(lines.resample(p.path_km, 4)), 0.9, True) for p in PLUMES]
+CORNERS = Overpass(-170, 30, scans=SCANS).corners()
+
+
+@pytest.fixture(scope="module")
+def days(tmp_path_factory):
+    """Five days' scenes and cloud products, with droplets 15% smaller in the tracks."""
+    folder, made = tmp_path_factory.mktemp("mod06"), []
+    for day in range(5):
+        (scene,) = scenes(start=BEFORE_MIDNIGHT - timedelta(day))
+        arrays = simulate_clouds(np.random.default_rng(day), scene.swath, PLUMES, -0.15)
+        made.append((scene, arrays, write_clouds(folder, scene.name, arrays)))
+    return made
+
+
+def sampled(scene, arrays, folder, *found):
+    (granule,) = as_table([record(scene, *found)]).to_pylist()
+    return sample_granule(write_clouds(folder, scene.name, arrays), granule).to_pandas()
+
+
+def test_the_formulas_give_the_published_values():
+    assert mod06.droplets_cm3(np.array(10), np.array(10)) == pytest.approx(137, abs=0.1)
+    assert mod06.water_path_gm2(np.array(10), np.array(10)) == pytest.approx(55.6, abs=0.1)
+
+
+def test_a_planted_change_in_radius_comes_back_with_a_null_near_zero(days, archive, run, tmp_path):
+    for _, _, path in days:
+        archive.add(path, CORNERS)
+    publish(tmp_path, *(record(scene, *LINES) for scene, *_ in days[1:]), record(days[0][0]))
+    status, said = run("clouds", tmp_path, "--workers", 1)
+    assert status == 0 and "4 sampled" in said and "droplet effective radius" in said
+    assert sorted(archive.downloads) == sorted(path.name for *_, path in days[1:])
+    for _, effects in analysis.cloud_effects(tmp_path).groupby("filter"):
+        effects = effects.set_index("property")
+        planted = {"re_um": -15, "tau": 17.6, "nd_cm3": 62.8, "lwp_gm2": 0, "liquid_fraction": 0}
+        assert effects.change_pct[list(planted)].to_dict() == pytest.approx(planted, rel=0.05, abs=1)
+        radius = effects.loc["re_um"]
+        assert radius.change_high_pct < -13 and radius.null_low_pct < 0 < radius.null_high_pct
+        assert abs(radius.null_pct) < 0.5 and radius.null_segments > radius.segments / 2 > 300
+    along = analysis.cloud_effects(tmp_path, along_track=True).query(
+        "filter == 'loose' and property == 're_um'"
+    )
+    assert along.from_head_km.tolist() == [0, 20, 50, 100, 200] and (along.change_pct < -12).all()
+    assert run("plot", tmp_path, "--kind", "clouds", "--out", tmp_path / "clouds.png")[0] == 0
+    assert "4 already done" in run("clouds", tmp_path)[1] and len(archive.downloads) == 4
+    print(said)
+
+
+@pytest.mark.slow
+def test_a_failure_loses_nothing_and_a_reprocessed_granule_is_sampled_again(days, tmp_path):
+    (first, _, path), (second, *_) = days[:2]
+    folder = publish(tmp_path / "out", record(first, LINES[3]), record(second, LINES[3]))
+    (tmp_path / path.name).write_bytes(path.read_bytes())
+    done = sample_clouds(folder, tmp_path, workers=1)
+    assert (done.sampled, list(done.failed)) == (1, [second.name.granule_id])
+    publish(folder, record(scenes(production="2018001000000")[0], LINES[4]))
+    assert analysis.read_clouds(folder).empty
+    assert sample_clouds(folder, path.parent, workers=1).sampled == 2
+    assert len(analysis.read_clouds(folder)) == 4 * len(analysis.read_segments(folder))
+    with pytest.raises(CloudtracksError, match="holds no files named like MOD06"):
+        sample_clouds(folder, folder)
+
+
+@pytest.mark.slow
+def test_every_command_works_in_a_bucket(days, bucket, run, tmp_path):
+    scene, _, path = days[0]
+    for folder in (locate(bucket), tmp_path / "local"):
+        publish(folder, record(scene, *LINES))
+        store_scene(CompositeStore.for_recipe(folder / STORE, scene.recipe), scene)
+    for arguments in (
+        ["clouds", "--from", path.parent, "--workers", 1],
+        ["stats", "--by", "month,view", "--start", "2016-06-15", "--region", "-175,25,-170,35"],
+        ["stats", "--compare", "2016-06"],
+        ["plot", "--track", f"{scene.name.granule_id}.001", "--out", tmp_path / "a.png"],
+        ["export", "--out", tmp_path / "labels"],
+        ["export", "--out", f"{bucket}-out/a.gpkg"],
+        ["report", "--out", f"{bucket}-out/a.html"],
+    ):
+        remote, local = (run(arguments[0], folder, *arguments[1:]) for folder in (bucket, tmp_path / "local"))
+        assert remote == local and remote[0] == 0
+    assert b"droplet effective radius" in locate(f"{bucket}-out/a.html").read_bytes()
+    assert float(analysis.read_grids(bucket, regions="ne-pacific").tracks[0, 0].sum()) == len(
+        analysis.read_tracks(bucket)
+    )
+
+
+def test_each_filter_drops_its_own_pixels_and_left_is_left(days, tmp_path):
+    scene, arrays, _ = days[0]
+    arrays = {name: values.copy() for name, values in arrays.items()}
+    faults = {
+        "phase": 3,
+        "tau": 3,
+        "layers": 2,
+        "top_k": 260,
+        "inhomogeneity_pct": 40,
+        "re_uncertainty_pct": 20,
+    }
+    for number, (name, value) in enumerate((faults | {"re_um": np.nan}).items()):
+        arrays[name][20 * number : 20 * number + 20] = value
+    arrays["cloud_fraction"][28:32] = 0.8
+    # The line runs south, so its left is the east.
+    arrays["top_m"][:] = np.where(scene.swath.pixels[0] > scene.swath.pixels[0][:, 677:678], 2000, 1000)
+    rows = sampled(scene, arrays, tmp_path, line((677, 0), (677, 180))).query("line == 'track'")
+    passing = {name: (own.core_valid.to_numpy()[1::2] > 20).tolist() for name, own in rows.groupby("filter")}
+    assert passing["strict"] == [False] * 5 + [True, False, False, True]
+    assert passing["loose"] == [False] + [True] * 4 + [False, False, True, True]
+    last = rows.iloc[-1]
+    assert (last.left_top_km, last.right_top_km, last.core_top_k) == pytest.approx((2, 1, 284))
+    assert rows.core_liquid.iloc[0] == 0 < rows.core_pixels.iloc[0] and np.isnan(rows.core_re_um.iloc[0])
+
+
+def test_a_file_of_another_place_or_size_is_refused(days, tmp_path):
+    scene, arrays, _ = days[0]
+    with pytest.raises(GranuleError, match="does not show the same place"):
+        sampled(scene, arrays | {"lat": arrays["lat"] + 1}, tmp_path, LINES[0])
+    with pytest.raises(GranuleError, match="but its granule has"):
+        sampled(scene, arrays | {"tau": arrays["tau"][:-10]}, tmp_path, LINES[0])
+
+
+def test_a_real_atmosphere_product_is_read_as_nasa_codes_it(real_data, monkeypatch):
+    """MOD05 has the layout of MOD06, of which there is no real file here."""
+    (path,) = (real_data / "modis" / "other-products").glob("MOD05*")
+    pixels = np.array([2, 1002, 2027]), np.array([2, 677, 1353])
+    with open_source(path) as source:
+        with pytest.raises(GranuleError, match="it has no Cloud_Phase"):
+            mod06.read_pixels(source, path.name, 2030, *pixels)
+        monkeypatch.setattr(mod06, "FINE", {})
+        monkeypatch.delitem(mod06.COARSE, "cloud_fraction")
+        found = mod06.read_pixels(source, path.name, 2030, *pixels)
+    assert found["view_zenith"] == pytest.approx([65, 0, 65], abs=1)

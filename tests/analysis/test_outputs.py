@@ -1,0 +1,108 @@
+import json
+import re
+from pathlib import Path
+
+import duckdb
+import geopandas
+import numpy as np
+import pandas
+import pytest
+import shapely
+
+from cloudtracks import analysis
+from cloudtracks.analysis import plots
+from cloudtracks.analysis.export import export
+from cloudtracks.detect.labelme import read_labelme
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.images import read_image
+from tests.granules import table
+
+DOCS = Path(__file__).parents[2] / "docs"
+JOINED = "MOD021KM.A2016182.2355.002"
+
+
+@pytest.mark.parametrize("name", ["a.gpkg", "a.GeoJSON", "a.csv"])
+def test_an_export_holds_the_tracks(small, run, tmp_path, name):
+    assert run("export", small, "--out", tmp_path / name) == (
+        0,
+        f"Wrote 4 SIMULATED tracks to {tmp_path / name}\n",
+    )
+    if name == "a.csv":
+        found = pandas.read_csv(tmp_path / name, parse_dates=["time"])
+        found["geometry"] = shapely.from_wkt(found.geometry)
+    else:
+        found = geopandas.read_file(tmp_path / name)
+        assert found.crs == 4326
+    found, truth = (frame.set_index("track_id").sort_index() for frame in (found, table(small, "tracks")))
+    assert (found.time == truth.time).all() and found.width_km.isna().all()
+    assert found.length_km.tolist() == pytest.approx(truth.length_km.tolist())
+    assert shapely.hausdorff_distance(found.geometry.to_numpy(), truth.geometry.to_numpy()).max() < 1e-4
+    assert export(small, tmp_path / name, table="segments").count == len(analysis.read_segments(small))
+    assert export(small, tmp_path / name, regions="australia").count == 0
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_labelme_files_hold_each_granules_pieces_and_corrections_are_kept(small, run, tmp_path):
+    assert export(small, tmp_path, "labelme", score="high").count == 2
+    first, second = sorted(tmp_path.glob("*.json"))
+    labels = read_labelme(second)
+    assert len(labels.shapes) == 3 and labels.simulated and all(shape.by_model for shape in labels.shapes)
+    assert labels.shapes[0].points.tolist() == [[400, 1], [400, 100]]
+    assert read_image(tmp_path / labels.image_path).shape[:2] == labels.size
+    first.write_text(json.dumps(json.loads(first.read_text()) | {"shapes": []}))
+    assert f"Kept {first}" in run("export", small, "--out", tmp_path)[1]
+    assert not read_labelme(first).shapes
+
+
+def test_the_map_is_centred_on_the_data_and_the_series_has_its_gap(small):
+    picture = plots.plot_density(small).axes[0]
+    assert 155 < picture.get_xlim()[0] < 180 < picture.get_xlim()[1] < 205
+    series = plots.plot_series(small, start=2014, end=2020).axes[0]
+    assert [text.get_text() for text in series.texts] == ["all ECAs 0.1%", "global 0.5%"]
+    assert np.flatnonzero(np.isfinite(series.lines[0].get_ydata())).tolist() == [27, 29, 30]
+
+
+def test_a_track_across_a_seam_is_drawn_over_both_composites(small, run, tmp_path):
+    figure = plots.plot_track(small, "mod021km.a2016183.0000.001")
+    assert JOINED in figure.get_suptitle() and figure.axes[0].get_ylim() == pytest.approx((400, 40), abs=1)
+    assert run("plot", small, "--track", JOINED, "--out", tmp_path / "a.png")[0] == 0
+    assert read_image(tmp_path / "a.png").std() > 10
+    with pytest.raises(CloudtracksError, match="has no track"):
+        plots.plot_track(small, JOINED[:-1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("regions", [[], ["--region", "australia", "--region", "ne-pacific"]])
+def test_every_plot_is_drawn(small, run, tmp_path, regions):
+    assert run("plot", small, "--out", tmp_path, *regions)[0] == 0
+    assert {path.stem for path in tmp_path.iterdir()} == set(plots.PLOTS) - {"clouds"}
+    assert all(read_image(path).std() > 5 for path in tmp_path.iterdir())
+
+
+def test_the_examples_for_other_tools_run_and_agree_with_ours(small, monkeypatch):
+    monkeypatch.chdir(small.parent)
+    text, names = (DOCS / "catalogue.md").read_text(encoding="utf-8"), {}
+    outside = text[text.index("## Without cloudtracks") :].split("\n## ")[0]
+    for code in re.findall(r"```python\n(.*?)```", outside, re.DOTALL):
+        assert "cloudtracks" not in code
+        exec(code, names)
+    monthly, profile = (duckdb.sql(sql).df() for sql in re.findall(r"```sql\n(.*?)```", outside, re.DOTALL))
+    ours = analysis.rates(small, "month").dropna(subset="rate")
+    assert monthly.rate.tolist() == pytest.approx(ours.rate.tolist())
+    assert profile.segments.sum() == analysis.read_segments(small).head_known.sum()
+    assert len(names["tracks"]) == len(analysis.read_tracks(small, regions="-180,20,-120,45")) > 0
+    assert float(names["rate"].max()) == pytest.approx(
+        float(analysis.density(small, start="2016-06", end="2016-06").rate.max())
+    )
+
+
+@pytest.mark.slow
+def test_the_examples_of_the_api_run(small, monkeypatch, tmp_path):
+    (tmp_path / "catalogue").symlink_to(small)
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for code in re.findall(
+        r"```python\n(.*?)```", (DOCS / "analysis.md").read_text(encoding="utf-8"), re.DOTALL
+    ):
+        exec(code, names)
+    assert isinstance(names["monthly"], geopandas.GeoDataFrame) and (tmp_path / "report.html").exists()
