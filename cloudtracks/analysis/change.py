@@ -115,7 +115,7 @@ def change_between(before: Side, after: Side) -> dict[str, Any]:
     first, second = (side.spreads() for side in weighted)
     if "week" not in first or "week" not in second:
         return row
-    found = {
+    found: dict[str, Spread] = {
         length: first[length] + second[length]
         for length in ("week", "month")
         if length in first and length in second

@@ -20,6 +20,7 @@ DISTANCE_EDGES_KM = (0, 20, 50, 100, 200, 400)
 
 _FEWEST_PIXELS = 3
 _FEWEST_MONTHS = 4
+_NEEDED = [name for name in CLOUDS.names if name != "source" and "_top_" not in name]
 _RESULTS = ("change_pct", "change_low_pct", "change_high_pct", "segments")
 _NULLS = ("null_pct", "null_low_pct", "null_high_pct", "null_segments")
 
@@ -27,8 +28,9 @@ _NULLS = ("null_pct", "null_low_pct", "null_high_pct", "null_segments")
 def read_clouds(catalogue: Catalogue, **options: Any) -> geopandas.GeoDataFrame:
     """The selected tracks' rows of clouds/, each with its segment's columns and a point."""
     selection = Selection.of(catalogue, **options)
-    frames = [_joined(selection, month) for month in _months(selection)]
-    frame = pandas.concat(frames, ignore_index=True)
+    rows = pa.concat_tables(_joined(selection, month, CLOUDS.names) for month in _months(selection))
+    order = ("time", "track_id", "from_head_km", "filter", "line")
+    frame = rows.sort_by([(name, "ascending") for name in order]).to_pandas()
     return geopandas.GeoDataFrame(frame, geometry=geopandas.points_from_xy(frame.lon, frame.lat), crs=4326)
 
 
@@ -41,7 +43,9 @@ def cloud_effects(catalogue: Catalogue, along_track: bool = False, **options: An
     selection = Selection.of(catalogue, **options)
     keys = ["filter", "property", *(["from_head_km"] if along_track else [])]
     totals = pandas.concat(
-        selection.read_each(_months(selection), lambda month: _by_day(_joined(selection, month), keys))
+        selection.read_each(
+            _months(selection), lambda month: _by_day(_joined(selection, month, _NEEDED), keys)
+        )
     )
     rows = []
     for labels, group in totals.groupby(keys, sort=False):
@@ -67,24 +71,24 @@ def _months(selection: Selection) -> list[Month]:
     return track_months(selection)
 
 
-def _joined(selection: Selection, month: Month) -> pandas.DataFrame:
+def _joined(selection: Selection, month: Month, columns: Sequence[str]) -> pa.Table:
     """Rows sampled before their granule was reprocessed are left out."""
-    tables, segments = [CLOUDS.empty_table()], SEGMENTS.empty_table()
+    tables, segments = [CLOUDS.empty_table().select(columns)], SEGMENTS.empty_table()
     if sampled := [own for own in (month, month.after) if own.of_table("clouds").path.exists()]:
         segments = segments_of(selection, month)
     for own in sampled:
         ledger = read_file(own.of_table("granules"), ["granule_id", "source"])
         ledger = ledger.filter(compute.field("granule_id").isin(segments["granule_id"].unique()))
         if len(ledger):
-            clouds = read_file(own.of_table("clouds"), CLOUDS.names)
+            clouds = read_file(own.of_table("clouds"), columns)
             tables.append(clouds.filter(compute.field("l1b_source").isin(ledger["source"].combine_chunks())))
     clouds = pa.concat_tables(tables).drop_columns("granule_id")
-    joined = segments.join(clouds, "segment_id", join_type="inner", use_threads=False)
-    return joined.to_pandas().sort_values(["time", "track_id", "from_head_km", "filter", "line"])
+    return segments.join(clouds, "segment_id", join_type="inner", use_threads=False)
 
 
-def _by_day(rows: pandas.DataFrame, keys: Sequence[str]) -> pandas.DataFrame:
+def _by_day(joined: pa.Table, keys: Sequence[str]) -> pandas.DataFrame:
     """Both sides are needed, so that a gradient across the track cancels."""
+    rows = joined.drop_columns(["segment_id", "track_id", "granule_id", "l1b_source"]).to_pandas()
     rows = rows[~rows["crossing"] & (rows["head_known"] | ("from_head_km" not in keys))]
 
     def places(name: str, counted: str) -> list[pandas.Series]:

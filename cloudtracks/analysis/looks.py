@@ -42,15 +42,18 @@ def read_looks(periods: Sequence[Selection], region: Region, amounts: Sequence[s
 def summed_months(selection: Selection) -> list[Month]:
     """The files of sums/. One that has been lost must not pass for a month that was not observed."""
     months = selection.months(SUMS_FOLDER)
-    known = {month.path.stem for month in months} | set(selection.behind)
-    unsummed = [month for month in selection.months("granules") if month.path.stem not in known]
-    for month, ledger in zip(
-        unsummed, selection.read_each(unsummed, lambda m: read_file(m, ["ocean_km2"])), strict=True
-    ):
-        if np.nansum(ledger["ocean_km2"].to_numpy()):
-            raise CloudtracksError(
-                f"{month.of_table(SUMS_FOLDER).path} is missing. Run `cloudtracks verify --repair`."
-            )
+    known = {month.path.stem for month in months}
+
+    def check(month: Month) -> None:
+        path, marker = month.of_table(SUMS_FOLDER).path, selection.folder / "pending" / month.path.stem
+        observed = np.nansum(read_file(month, ["ocean_km2"])[0].to_numpy())
+        # In this order, as a scan writes the file before it removes its marker.
+        if observed and not marker.exists() and not path.exists():
+            raise CloudtracksError(f"{path} is missing. Run `cloudtracks verify --repair`.")
+
+    selection.read_each(
+        [month for month in selection.months("granules") if month.path.stem not in known], check
+    )
     return months
 
 

@@ -90,7 +90,7 @@ def _map_tracks(selection: Selection, count: int) -> list[list[Any]]:
     )
     parts, owners = shapely.get_parts(shapes, return_index=True)
     points, part = shapely.get_coordinates(parts, return_index=True)
-    rows = [
+    rows: list[list[Any]] = [
         [
             name,
             f"{time:%Y-%m-%d %H:%M}",

@@ -87,7 +87,7 @@ class Selection:
         self.folder = storage.locate(catalogue)
         with storage.explained(self.folder):
             self.description = Description.read(self.folder)
-            self.behind = behind = pending(self.folder)
+            behind = pending(self.folder)
         self.named_areas = sums.named_areas(self.description)
         self.thresholds = sums.score_thresholds(self.description)
         self.regions = self._regions(regions)

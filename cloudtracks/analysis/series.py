@@ -67,7 +67,9 @@ def rate_rows(
             found = plain.bounded(row[counted] / area, at, row["tracks"], per_track)
             row |= dict(zip(_COLUMNS[4:7], found * MILLION, strict=True))
         if fit and fit[1].bottoms[at].any():
-            found = fit[1].bounded(fit[0][at].flat[0], at, row["tracks"], per_track)
+            # Only the tracks in shared strata bear on it.
+            shared = np.nan_to_num(fit[1].tops[at].sum() / per_track)
+            found = fit[1].bounded(fit[0][at].flat[0], at, shared, per_track)
             row |= dict(zip(_COLUMNS[7:], 100 * found - 100, strict=True))
         yield labels | row
 

@@ -45,7 +45,7 @@ def sample_granule(path: Path, granule: Row) -> pa.Table:
     x, y = np.rint(centres[:, :2]).astype(int).clip(0, (COLUMNS - 1, rows - 1)).T
     with open_source(path) as source:
         pixels = mod06.read_pixels(source, path.name, rows, np.append(y, row), np.append(x, column))
-    apart_m = EARTH.inv(*centres[:, 2:].T, pixels["lon"][: len(x)], pixels["lat"][: len(x)])[2]
+    apart_m = EARTH.inv(centres[:, 2], centres[:, 3], pixels["lon"][: len(x)], pixels["lat"][: len(x)])[2]
     if np.mean(apart_m < 1000 * _MISPLACED_KM) < 0.5:
         raise GranuleError(f"{path.name} does not show the same place as {granule['granule_id']}.")
     pixels = {name: values[len(x) :] for name, values in pixels.items()}

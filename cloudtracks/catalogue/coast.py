@@ -16,11 +16,12 @@ def coast_km(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     levels = _levels()
     y, x = (lat + 90) * PER_DEGREE, (lon + 180) * PER_DEGREE
     row, column = y.astype(int).clip(0, len(levels) - 2), x.astype(int).clip(0, levels.shape[1] - 2)
-    return sum(
+    corners = [
         levels[row + up, column + right].astype(float) ** 2 * up_share * right_share
         for up, up_share in enumerate((row + 1 - y, y - row))
         for right, right_share in enumerate((column + 1 - x, x - column))
-    ) / np.float64(SQUARED_LEVELS_PER_KM)
+    ]
+    return np.sum(corners, axis=0) / SQUARED_LEVELS_PER_KM
 
 
 @cache

@@ -13,7 +13,7 @@ CELL_DEGREES = 0.25
 _GRID = (round(180 / CELL_DEGREES), round(360 / CELL_DEGREES), len(VIEW_CLASS_EDGES) + 1)
 _X = np.arange(0.5, COLUMNS, 2)
 # A scan is so nearly a great circle that positions 40 km apart give all the others.
-_KNOTS = column_at(np.linspace(*across_km(_X[[0, -1]]), 60))
+_KNOTS = column_at(np.linspace(-1, 1, 60) * across_km(_X[-1]))
 _FROM_KNOTS = np.array([np.interp(across_km(_X), across_km(_KNOTS), unit) for unit in np.eye(len(_KNOTS))])
 # Pixel areas follow the satellite's altitude, which changes slowly.
 _SCANS_PER_AREA = 52

@@ -102,7 +102,7 @@ def _zarr_files(
     about = {"platform": platform, "model_id": description.model.id}
     group = zarr.create_group(store, attributes=about | {"simulated": description.holds_simulated_data})
     n_days = calendar.monthrange(first.year, first.month)[1]
-    coordinates = {
+    coordinates: dict[str, tuple[np.ndarray, Any]] = {
         "day": (np.arange(n_days), {"units": f"days since {first}"}),
         "score_threshold": (np.array(sums.score_thresholds(description)), {}),
         "view_class": (np.arange(GRID[0]), {"view_zenith_edges_deg": VIEW_CLASS_EDGES}),

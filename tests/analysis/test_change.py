@@ -30,6 +30,7 @@ def test_one_command_gives_the_fall_back_and_finds_none_where_there_is_none(tmp_
     assert years.loc[2020:].mean() / years.loc[:2019].mean() == pytest.approx(1 - fall, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_short_record_gives_the_fall_back_from_a_catalogue(tmp_path):
     history = replace(CALM, years=range(2016, 2021), months=[7])
     write_history(tmp_path, history)

@@ -54,6 +54,7 @@ def test_labelme_files_hold_each_granules_pieces_and_corrections_are_kept(small,
     assert not read_labelme(first).shapes
 
 
+@pytest.mark.slow
 def test_the_map_is_centred_on_the_data_and_the_series_has_its_gap(small):
     picture = plots.plot_density(small).axes[0]
     assert 155 < picture.get_xlim()[0] < 180 < picture.get_xlim()[1] < 205
@@ -62,6 +63,7 @@ def test_the_map_is_centred_on_the_data_and_the_series_has_its_gap(small):
     assert np.flatnonzero(np.isfinite(series.lines[0].get_ydata())).tolist() == [27, 29, 30]
 
 
+@pytest.mark.slow
 def test_a_track_across_a_seam_is_drawn_over_both_composites(small, run, tmp_path):
     figure = plots.plot_track(small, "mod021km.a2016183.0000.001")
     assert JOINED in figure.get_suptitle() and figure.axes[0].get_ylim() == pytest.approx((400, 40), abs=1)

@@ -49,3 +49,7 @@ def legend(axes: Axes) -> None:
 
 def units_label(selection: Selection) -> str:
     return selection.units.replace(" per ", " per\n")
+
+
+def degrees(value: float, sides: str) -> str:
+    return f"{abs(value):g}°{sides[int(value > 0)] if value % 180 else ''}"

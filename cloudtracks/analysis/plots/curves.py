@@ -96,6 +96,8 @@ def plot_view(catalogue: Catalogue, **options: Any) -> Figure:
 def mark_rules(axes: Axes, months: pandas.Series, labelled: bool = False) -> None:
     """Set a time axis to these months, and mark the rules within them."""
     first, last = months.min(), months.max() + pandas.offsets.MonthBegin()
+    if last - first < pandas.Timedelta(days=180):  # or the ticks would be days, which the data is not
+        first, last = first - pandas.DateOffset(months=3), last + pandas.DateOffset(months=3)
     axes.set_xlim(first, last)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
     for day, limit in RULES.items():

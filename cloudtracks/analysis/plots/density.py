@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cloudtracks.analysis.maps import density
-from cloudtracks.analysis.plots.canvas import new_figure, units_label
+from cloudtracks.analysis.plots.canvas import degrees, new_figure, units_label
 from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.composites.ocean import is_ocean
 
@@ -77,9 +77,5 @@ def _draw_land(axes: Axes, land: np.ndarray, extent: tuple[int, int, int, int]) 
         axes.contour(land, [0.5], colors="#55595e", linewidths=0.4, **placed)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 3, 6, 10]))
     axes.spines[:].set_visible(True)
-    axes.xaxis.set_major_formatter(lambda x, _: _degrees((x + 180) % 360 - 180, "WE"))
-    axes.yaxis.set_major_formatter(lambda y, _: _degrees(y, "SN"))
-
-
-def _degrees(value: float, sides: str) -> str:
-    return f"{abs(value):g}°{sides[int(value > 0)] if value % 180 else ''}"
+    axes.xaxis.set_major_formatter(lambda x, _: degrees((x + 180) % 360 - 180, "WE"))
+    axes.yaxis.set_major_formatter(lambda y, _: degrees(y, "SN"))

@@ -10,7 +10,7 @@ from pyarrow import compute
 
 from cloudtracks import lines
 from cloudtracks.analysis.pixels import open_store, read_scene
-from cloudtracks.analysis.plots.canvas import COLOURS, GREY, legend, new_figure
+from cloudtracks.analysis.plots.canvas import COLOURS, GREY, degrees, legend, new_figure
 from cloudtracks.analysis.rows import read_file
 from cloudtracks.analysis.selection import Catalogue, Month, Selection
 from cloudtracks.catalogue.records import Row
@@ -38,9 +38,10 @@ def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | Non
     left, top = np.maximum(points.min(axis=0) - margin, 0).astype(int)
     right, bottom = np.minimum(points.max(axis=0) + margin, image.shape[1::-1]).astype(int)
 
+    place = f"{degrees(round(track['middle_lat'], 1), 'SN')} {degrees(round(track['middle_lon'], 1), 'WE')}"
     title = (
-        f"{track['track_id']}\n{track['time']:%Y-%m-%d %H:%M} UTC at {track['middle_lat']:.1f}°N, "
-        f"{track['middle_lon']:.1f}°E: {track['length_km']:.0f} km, score {track['score']:.2f}"
+        f"{track['track_id']}\n{track['time']:%Y-%m-%d %H:%M} UTC at {place}: "
+        f"{track['length_km']:.0f} km, score {track['score']:.2f}"
     )
     figure, ((picture,), (contrast,), (width,)) = new_figure(
         selection, title, (9, 10), 3, height_ratios=(5, 1, 1)
