@@ -30,9 +30,12 @@ from cloudtracks.catalogue.tables import EMPTY
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.locks import check_locking, locked
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.progress import progress_bar
 from cloudtracks.regions import Region
 
 LOCK, VISITS = ".lock", "visits"
+
+_FLAT_FOLDERS = ("tracks", "granules", "segments", SUMS_FOLDER, STORE, "pending", VISITS)
 
 
 class CatalogueWriter:
@@ -112,12 +115,16 @@ class CatalogueWriter:
 
     def publish(self) -> None:
         """Bring everything that is derived from the records up to date."""
-        for partition in reversed(pending(self.folder)):
-            with self._lock():
-                if (marker := self.folder / "pending" / partition).exists():
-                    write_grids(self.folder, partition, self._write_tables(partition).joined)
-                    self._check()
-                    storage.remove(marker)
+        names = pending(self.folder)
+        # A new region changes every month.
+        with progress_bar("Publishing", len(names)) as advance:
+            for partition in reversed(names):
+                with self._lock():
+                    if (marker := self.folder / "pending" / partition).exists():
+                        write_grids(self.folder, partition, self._write_tables(partition).joined)
+                        self._check()
+                        storage.remove(marker)
+                advance(1)
 
     def republish(self, names: Iterable[str]) -> None:
         with self._lock():
@@ -166,19 +173,12 @@ class CatalogueWriter:
     def _remove_partial_files(self) -> None:
         """Every write is made under the lock, so these are a killed scan's."""
         if not storage.is_remote(self.folder):
-            flat = (
-                "",
-                "tracks/",
-                "granules/",
-                "segments/",
-                f"{SUMS_FOLDER}/",
-                f"{STORE}/",
-                "pending/",
-                f"{VISITS}/",
-            )
-            deep = [f"{name}/{part}/**/" for part in pending(self.folder) for name in ("records", STORE)]
-            for prefix in (*flat, *deep):
-                for path in self.folder.glob(f"{prefix}.*.????????.partial"):
+            patterns = [f".{description.FILE}.*", *(f"{name}/.*" for name in _FLAT_FOLDERS)]
+            patterns += [
+                f"{name}/{part}/**/.*" for part in pending(self.folder) for name in ("records", STORE)
+            ]
+            for pattern in patterns:
+                for path in self.folder.glob(f"{pattern}.partial"):
                     path.unlink()
 
 

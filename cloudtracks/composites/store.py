@@ -2,8 +2,9 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from pathlib import Path
 
 from cloudtracks import storage
@@ -54,11 +55,14 @@ class CompositeStore:
     def ids(self) -> list[str]:
         return [name for name in storage.listing(self.folder) if GranuleName.parse(name)]
 
-    def names(self) -> list[GranuleName]:
+    def names(self, wanted: Callable[[GranuleName], bool] = bool) -> list[GranuleName]:
         """The granules held, with their production times where their metadata can be read."""
+        listed = [name for text in self.ids() if (name := GranuleName.parse(text)) and wanted(name)]
+        found: list[GranuleName] = []
         with ThreadPoolExecutor(16 if storage.is_remote(self.folder) else 1) as pool:
-            found = pool.map(lambda name: self.held(name) or GranuleName.parse(name), self.ids())
-            return [name for name in found if name]
+            for some in batched(listed, 1000):  # `map` makes all its futures at once.
+                found += pool.map(lambda name: self.held(name.granule_id) or name, some)
+        return found
 
     def held(self, granule_id: str) -> GranuleName | None:
         try:

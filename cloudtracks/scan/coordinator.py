@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import loky
@@ -49,15 +50,12 @@ def run_scan(
 
             client = stack.enter_context(connect(settings.scheduler))
         scan = stack.enter_context(closing(_Scan(request, client, token)))
-        months: list[Month | None] = [None] if settings.source else [*scan.visits.months()]
-        for index, month in enumerate(months):
+        steps = scan.steps()
+        for index, (title, work) in enumerate(steps):
             if index and settings.hours and time.monotonic() - started > 3600 * settings.hours:
-                total.months_left = len(months) - index
+                total.months_left = len(steps) - index
                 break
-            following = months[index + 1] if index + 1 < len(months) else None
-            total.add(
-                run_batch(f"{month[0]:%Y-%m}" if month else "folder", partial(scan.run, month, following))
-            )
+            total.add(run_batch(title, work))
     total.seconds = time.monotonic() - started
     return total
 
@@ -67,7 +65,7 @@ class _Scan:
         self._request, self._client, self._find_token = request, client, find
         self._stack, self._screen = ExitStack(), Screen(request.area)
         self.close = self._stack.close
-        self.visits = Visits(request)
+        self._visits = Visits(request)
         self._token = "" if request.settings.source else find()
         try:
             self._start()
@@ -102,12 +100,26 @@ class _Scan:
         stack.callback(self._crew.close)
         self._searches = stack.enter_context(closing(plan.Searches(settings, request.regions, self._token)))
 
-    def run(self, month: Month | None, following: Month | None) -> ScanSummary:
-        """One month of a search or, with none, all of the source."""
-        started, summary = time.monotonic(), ScanSummary(batches=1)
+    def steps(self) -> list[tuple[str, Callable[[], ScanSummary]]]:
+        """The title and the work of each batch: a month of a search, or a part of the source."""
+        if self._request.settings.source:
+            parts = self._request.source_batches(self._catalogue.entries(UNNAMED).values())
+            return [(part.title, partial(self._run_part, part)) for part in parts]
+        months = self._visits.months()
+        pairs = zip_longest(months, months[1:])
+        return [
+            (f"{month[0]:%Y-%m}", partial(self._run_month, month, following)) for month, following in pairs
+        ]
+
+    def _run_part(self, batch: plan.Batch) -> ScanSummary:
+        self._work(batch, summary := ScanSummary(batches=1), set())
+        return summary
+
+    def _run_month(self, month: Month, following: Month | None) -> ScanSummary:
+        summary = ScanSummary(batches=1)
         kept: set[str] = set()
         try:
-            self._attempt(month, following, summary, kept)
+            self._work(self._searches.batch(month, following), summary, kept)
         except CredentialsError:
             # A backfill can outlast a token. A login, or a Prefect block, may have another.
             if (token := self._find_token()) == self._token:
@@ -115,22 +127,16 @@ class _Scan:
             self.close()
             self._token = token
             self._start()
-            self._attempt(month, following, summary, kept)
-        if month:
-            self.visits.add(month)
-        summary.seconds = time.monotonic() - started
+            self._work(self._searches.batch(month, following), summary, kept)
+        self._visits.add(month)
         return summary
 
-    def _attempt(
-        self, month: Month | None, following: Month | None, summary: ScanSummary, kept: set[str]
-    ) -> None:
-        if month:
-            batch = self._searches.batch(month, following)
-        else:
-            batch = self._request.source_batch(self._catalogue.entries(UNNAMED).values())
+    def _work(self, batch: plan.Batch, summary: ScanSummary, kept: set[str]) -> None:
+        started = time.monotonic()
         batch.jobs = [job for job in batch.jobs if job.name.granule_id not in kept] if kept else batch.jobs
         work = triage(batch, self._catalogue.entries, self._screen)
         summary.already_done, summary.elsewhere = work.already_done, work.elsewhere
         self._runner.run(batch.title, work, self._crew, summary, kept)
+        summary.seconds += time.monotonic() - started
         if batch.fatal:
             raise batch.fatal

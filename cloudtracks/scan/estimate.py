@@ -3,6 +3,7 @@
 import shutil
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 import loky
@@ -112,12 +113,13 @@ def estimate(settings: ScanSettings, link_mbit: float = 200) -> Estimate:
                     found.fetch_bytes += expected_bytes(job.remote, fetching)
 
         if settings.source:
-            count(request.source_batch([]))
+            for batch in request.source_batches([]):
+                count(batch)
             return found
         months = Visits(request).months()
         searches = plan.Searches(settings, request.regions, "")
         with closing(searches), progress_bar("Searching", len(months)) as advance:
-            for month, following in zip(months, [*months[1:], None], strict=False):
+            for month, following in zip_longest(months, months[1:]):
                 count(searches.batch(month, following))
                 advance(1)
     return found

@@ -6,15 +6,19 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
+from itertools import batched
 from pathlib import Path
 
 from cloudtracks.catalogue.records import Record, Row
+from cloudtracks.composites.store import CompositeStore
 from cloudtracks.earthdata.search import RemoteGranule, search
 from cloudtracks.errors import CloudtracksError, GranuleError, SearchError
 from cloudtracks.modis.names import PRODUCTS, GranuleName, Platform
 from cloudtracks.regions import Region
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.workers import Workers
+
+PART_GRANULES = 5000
 
 _SUFFIXES = {".hdf", ".hdf4", ".h4", ".he4"}
 _SEARCH_THREADS = 4
@@ -132,8 +136,21 @@ def local(settings: ScanSettings, files: Sequence[Path], unnamed: Iterable[Row])
     return batch
 
 
-def stored(settings: ScanSettings, names: Sequence[GranuleName]) -> Batch:
-    return Batch("Scanning", _newest([Job(name) for name in names if _wanted(name, settings)]))
+def stored(settings: ScanSettings, store: CompositeStore) -> Batch:
+    return Batch(
+        "Scanning", _newest([Job(name) for name in store.names(lambda name: _wanted(name, settings))])
+    )
+
+
+def in_parts(batch: Batch) -> list[Batch]:
+    """Twenty years from a source are then published as they go, and their ledger is never all in memory."""
+    if len(batch.jobs) <= PART_GRANULES:
+        return [batch]
+    parts = [
+        Batch(f"{jobs[0].name.start:%Y-%m-%d}", list(jobs)) for jobs in batched(batch.jobs, PART_GRANULES)
+    ]
+    parts[0].problems, parts[0].healed = batch.problems, batch.healed
+    return parts
 
 
 def _wanted(name: GranuleName, settings: ScanSettings) -> bool:

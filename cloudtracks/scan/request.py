@@ -88,7 +88,7 @@ class Request:
             | {"regions": [region.name for region in self.regions]},
         )
 
-    def source_batch(self, unnamed: Iterable[Row]) -> plan.Batch:
+    def source_batches(self, unnamed: Iterable[Row]) -> list[plan.Batch]:
         if self.source_store:
-            return plan.stored(self.settings, self.source_store.names())
-        return plan.local(self.settings, self.files, unnamed)
+            return plan.in_parts(plan.stored(self.settings, self.source_store))
+        return plan.in_parts(plan.local(self.settings, self.files, unnamed))

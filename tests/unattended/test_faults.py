@@ -16,7 +16,7 @@ import pytest
 
 from cloudtracks.errors import CloudtracksError, CredentialsError
 from cloudtracks.modis.names import GranuleName
-from cloudtracks.scan import ScanSettings, runner
+from cloudtracks.scan import ScanSettings, plan, runner, scan
 from cloudtracks.scan.coordinator import run_scan
 from tests.granules import plant, statuses, table
 from tests.journey import ARGUMENTS, SETTINGS
@@ -200,3 +200,9 @@ def test_workers_that_share_one_network_find_the_same_tracks(run, out, journey):
     found, clean = table(out, "tracks"), table(journey.clean, "tracks")
     assert list(found.piece_ids) == list(clean.piece_ids)
     assert list(found.length_km) == pytest.approx(list(clean.length_km), rel=1e-3)
+
+
+def test_a_large_store_is_scanned_in_parts(out, journey, monkeypatch):
+    monkeypatch.setattr(plan, "PART_GRANULES", 3)  # which falls on the seam
+    summary = scan(ScanSettings(source=journey.clean, out=out, workers=1))
+    assert summary.batches == 2 and table(out, "tracks").equals(table(journey.clean, "tracks"))
