@@ -22,11 +22,14 @@ RECORDS = {
     "No change in coverage": replace(USUAL, changes=()),
     **{f"Only {change} changes": replace(USUAL, changes=[change]) for change in COVERAGE_CHANGES},
     "Years differ by 10%": replace(USUAL, year_spread=0.1),
+    "That, and each keeps 30% of the last": replace(USUAL, year_spread=0.1, year_memory=0.3),
     "Weather lasts 10 days": replace(USUAL, weather_memory=0.9),
     "One year after": replace(USUAL, years=range(2015, 2021)),
     "Julys only": replace(USUAL, months=[7]),
+    "Five days a year": replace(USUAL, months=[7], days=range(1, 6), changes=()),
     "15 tracks a year": replace(USUAL, tracks_per_million_km2=0.02),
     "One year each side": replace(USUAL, years=range(2019, 2021)),
+    "That, and years differ by 10%": replace(USUAL, years=range(2019, 2021), year_spread=0.1),
 }
 
 

@@ -24,7 +24,8 @@ _COLUMNS = (
     *("unadjusted_change_pct", "tracks_before", "tracks_after", "years_before", "years_after"),
     *("matched_pct", "blocks"),
 )
-_FEWEST_YEARS = 3
+FEWEST_YEARS = 3
+_LEAST_FREEDOM = 2
 
 
 def compare(
@@ -113,15 +114,13 @@ def change_between(before: Side, after: Side) -> dict[str, Any]:
     row |= {"change_pct": 100 * new / old - 100, "unadjusted_change_pct": 100 * plain[1] / plain[0] - 100}
 
     first, second = (side.spreads() for side in weighted)
-    if "week" not in first or "week" not in second:
-        return row
-    found: dict[str, Spread] = {
-        length: first[length] + second[length]
-        for length in ("week", "month")
-        if length in first and length in second
-    }
-    if row["years_before"] + row["years_after"] >= _FEWEST_YEARS:
+    found = {length: first[length] + second[length] for length in first if length in second}
+    if row["years_before"] + row["years_after"] >= FEWEST_YEARS:
+        # The years' spread holds the weeks', and says more than two or three weeks on one side can.
+        found = {n: found[n] for n in found if min(first[n].freedom, second[n].freedom) >= _LEAST_FREEDOM}
         found["year"] = _between_years(weighted)
+    if not found:
+        return row
     row["blocks"] = max(found, key=lambda length: found[length].widened)
     if new:
         counts = weighted[1].tracks, weighted[0].tracks
@@ -150,7 +149,7 @@ class _Weighted:
         months, pull = side.area.sum(axis=WEEK, keepdims=True), share(weight * base, whole)
         self.own_shares = {
             length: by_time(areas**2, pull).sum() / max(self.expected.sum(), 1e-30)
-            for length, areas in (("week", side.area), ("month", months))
+            for length, areas in (("week", side.area), ("month", months), ("side", _by_stratum(side.area)))
         }
 
     def spreads(self) -> dict[str, Spread]:
@@ -167,8 +166,11 @@ def _between_years(sides: Sequence[_Weighted]) -> Spread:
         tops, bottoms = (np.bincount(year, v.sum(axis=WEEK).ravel()) for v in (side.observed, side.expected))
         tops, bottoms = tops[bottoms > 0], bottoms[bottoms > 0]
         thinness += 1 / intervals.effective_count(bottoms)
-        if tops.any():
-            strays = tops / bottoms * bottoms.sum() / tops.sum() - 1
+        if tops.any() and len(tops) > 1:
+            # Where looks are sparse, a year moves its own expectation more than it moves the others'.
+            own, together = side.own_shares["month"], side.own_shares["side"]
+            shrunk = np.clip(1 - own + (together - own) / (len(tops) - 1), 0.3, 1)
+            strays = (tops / bottoms * bottoms.sum() / tops.sum() - 1) / shrunk
             squares += float(bottoms @ strays**2 / bottoms.mean())
             freedom += len(tops) - 1
     return Spread(squares / max(freedom, 1) * thinness, max(freedom, 1))

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas
 
+from cloudtracks.analysis.change import FEWEST_YEARS
 from cloudtracks.analysis.selection import Selection
 from cloudtracks.catalogue.schemas import CLOUD_PROPERTIES, VIEW_CLASS_EDGES
 
@@ -52,13 +53,13 @@ class Sheet:
 def rate_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
     anomalies = bool(frame["anomaly_pct"].notna().any())
     rows = [
-        [_number(row.tracks), _number(getattr(row, selection.denominator) / 1e6, ",.1f")]
+        [_number(row.tracks), _number(area / 1e6, _digits(area / 1e6))]
         + [
             _number(row.rate, _digits(row.rate), "not observed"),
             _span(row.rate_low, row.rate_high, _digits(row.rate)),
         ]
         + [_percent(row.anomaly_pct), _percents(row.anomaly_low_pct, row.anomaly_high_pct)] * anomalies
-        for row in frame.itertuples()
+        for row, area in zip(frame.itertuples(), frame[selection.denominator], strict=True)
     ]
     header = ["tracks", "million km²", "rate", "95% interval"] + ["like for like", "95% interval"] * anomalies
     notes = ["A plain rate moves when the coverage does."]
@@ -89,7 +90,7 @@ def change_sheet(frame: pandas.DataFrame, day: date, baseline_years: int, select
         "The change compares like places, calendar months, platforms and view angles; unadjusted does not.",
     ]
     found = frame[frame["change_pct"].notna()]
-    if (found["years_before"] + found["years_after"] < 3).any():
+    if (found["years_before"] + found["years_after"] < FEWEST_YEARS).any():
         notes.append("With one year on each side, a change cannot be told from one year's weather.")
     if (matched := found["matched_pct"].min()) < _LEAST_MATCHED_PCT:
         notes.append(f"As little as {matched:.0f}% of the later looks have earlier ones to compare with.")
@@ -133,7 +134,11 @@ def _verdict(row: Any) -> str:
         return "nothing to compare"
     if pandas.isna(row.change_low_pct):
         return "too little to tell"
-    return "fell" if row.change_high_pct < 0 else "rose" if row.change_low_pct > 0 else "no clear change"
+    if row.change_low_pct <= 0 <= row.change_high_pct:
+        return "no clear change"
+    if row.years_before + row.years_after < FEWEST_YEARS:
+        return "lower that year" if row.change_pct < 0 else "higher that year"
+    return "fell" if row.change_pct < 0 else "rose"
 
 
 def _digits(value: float) -> str:

@@ -31,6 +31,7 @@ class History:
 
     years: Sequence[int] = range(2015, 2022)
     months: Sequence[int] = range(1, 13)
+    days: Sequence[int] = range(1, 32)
     boxes: Sequence[Box] = ((-155, 25, -125, 45),)
     rule: date = date(2020, 1, 1)
     fall: float = 0.25
@@ -41,6 +42,7 @@ class History:
     weather_memory: float = 0.6
     month_spread: float = 0.05
     year_spread: float = 0.03
+    year_memory: float = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,7 @@ def simulate_skies(history: History, rng: np.random.Generator) -> Skies:
     days = np.arange(f"{history.years[0]}-01-01", f"{history.years[-1] + 1}-01-01", dtype="datetime64[D]")
     month = days.astype("datetime64[M]").astype(int) - 12 * (history.years[0] - 1970)
     kept = np.isin(month % 12 + 1, history.months)
+    kept &= np.isin((days - days.astype("datetime64[M]")).astype(int) + 1, history.days)
     days, month = days[kept], month[kept]
     west, south = _cells(history.boxes)
     shape = (len(days), 2, len(west))
@@ -95,10 +98,11 @@ def simulate_skies(history: History, rng: np.random.Generator) -> Skies:
     low_cloud = ocean * (0.55 + 0.1 * summer) * rng.uniform(0.5, 1.5, shape)
     usual = low_cloud * history.tracks_per_million_km2 / 1e6 * lanes / lanes.mean() * (1 + 0.5 * summer)
     usual *= _FOUND_SHARES[view_class] * _PLATFORM_FACTORS[:, None] * (1 - history.fall * after)
-    usual *= noise(history.year_spread, (len(history.years), 1, 1))[month // 12]
+    usual *= noise(history.year_spread, (len(history.years), 1, 1), history.year_memory)[month // 12]
     usual *= noise(history.month_spread, (12 * len(history.years), 1, 1))[month]
-    weather = noise(history.weather_spread, (len(days), 1, 1), history.weather_memory)
-    tracks = rng.poisson(usual * weather * noise(0.7, (len(days), 1, len(west)), history.weather_memory))
+    weather = noise(history.weather_spread, (len(kept), 1, 1), history.weather_memory)[kept]
+    local = noise(0.7, (len(kept), 1, len(west)), history.weather_memory)[kept]
+    tracks = rng.poisson(usual * weather * local)
     return Skies(days, west, south, seen, view_class, ocean, low_cloud, usual, tracks)
 
 
