@@ -1,6 +1,5 @@
 """Fetch just the bands in use from a granule, by byte range."""
 
-import mmap
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from cloudtracks.earthdata.link import Link
 from cloudtracks.earthdata.retry import RequestFailed, Transient
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.modis.extracts import extract_hdf4
-from cloudtracks.modis.formats.windows import Windows
+from cloudtracks.modis.formats.windows import Span, Windows
 from cloudtracks.modis.l1b import HDF5_MAGIC
 
 NO_RANGES = "the server does not serve ranges"
@@ -26,6 +25,7 @@ DAMAGED = "the ranges were damaged"
 # The positions come first in NASA's files, and take up about this share.
 _HEAD_SHARE = 1 / 160
 _HEAD_BYTES = 1 << 16
+_EXTRACT_NETCDF = "cloudtracks.modis.extracts:extract_netcdf"
 
 
 class Surprise(Exception):
@@ -38,11 +38,15 @@ def fetch_extract(link: Link, target: Path, bands: Sequence[str], call: Callable
     try:
         head = file.fetch(0, max(_HEAD_BYTES, int((link.granule.size or 0) * _HEAD_SHARE)))
         assert file.size
-        if head.startswith(HDF5_MAGIC):
-            _netcdf(file, head, target, bands, call)
-        else:
-            with mmap.mmap(-1, file.size) as space:  # Untouched pages cost no memory.
-                extract_hdf4(Windows(file.size, head, file.fetch, space), target, bands)
+        # A sparse file, so that memory does not grow with the granules in flight.
+        with (sparse := target.with_name("sparse")).open("w+b") as space:
+            space.truncate(file.size)
+            windows = Windows(file.size, head, file.fetch, space)
+            if head.startswith(HDF5_MAGIC):
+                _netcdf(windows, partial(call, _EXTRACT_NETCDF, sparse, target, bands))
+            else:
+                extract_hdf4(windows, target, bands)
+        sparse.unlink()
     except RequestFailed as error:
         raise Surprise(FAILED) from error
     except ValueError as error:
@@ -53,22 +57,13 @@ def fetch_extract(link: Link, target: Path, bands: Sequence[str], call: Callable
         raise Surprise(LAYOUT) from error
 
 
-def _netcdf(
-    file: "_RemoteFile", head: bytes, target: Path, bands: Sequence[str], call: Callable[..., Any]
-) -> None:
-    assert file.size
-    with (sparse := target.with_name("sparse")).open("w+b") as space:
-        space.truncate(file.size)
-        windows = Windows(file.size, head, file.fetch, space)
-        while True:
-            space.flush()
-            missed, unchecked = call(
-                "cloudtracks.modis.extracts:extract_netcdf", sparse, windows.held, target, bands
-            )
-            if not missed:
-                return windows.confirm(unchecked)
-            if not windows.load(*missed):
-                raise ValueError("it points outside itself")
+def _netcdf(windows: Windows, attempt: Callable[[list[Span]], tuple[list[Span], list[Span]]]) -> None:
+    while True:
+        missed, unchecked = attempt(windows.held)
+        if not missed:
+            return windows.confirm(unchecked)
+        if not windows.load(*missed):
+            raise ValueError("it points outside itself")
 
 
 class _RemoteFile:

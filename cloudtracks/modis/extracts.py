@@ -24,7 +24,7 @@ def extract_hdf4(windows: Windows, target: Path, bands: Iterable[str]) -> None:
 
 
 def extract_netcdf(
-    sparse: Path, held: list[Span], target: Path, bands: Iterable[str]
+    sparse: Path, target: Path, bands: Iterable[str], held: list[Span]
 ) -> tuple[list[Span], list[Span]]:
     """One try. Gives the spans to fetch before the next and, once there are none, the spans to confirm."""
     import h5py
@@ -41,20 +41,23 @@ def extract_netcdf(
         return raw.missed, raw.unchecked
 
 
-def _extract(
-    source: PackedSource, target: Path, bands: Iterable[str], ahead: _Each = lambda steps: None
-) -> None:
+def _no_warning(steps: Iterable[Callable[[], object]]) -> None:
+    """HDF4 fetches as it goes."""
+
+
+def _extract(source: PackedSource, target: Path, bands: Iterable[str], ahead: _Each = _no_warning) -> None:
     """`ahead` is told the steps that are coming. A dark granule's bands are left out."""
     ahead(
         [*(partial(source.describe, n) for n in ARRAYS), *(partial(source.attribute, n) for n in ATTRIBUTES)]
     )
-    granule, plane = L1B(target, source), cache(source.plane)
+    granule = L1B(target, source)
+    plane = source.plane if ahead is _no_warning else cache(source.plane)
     keys: list[PlaneKey] = [(name, None) for name in TIE_ARRAYS]
     ahead(partial(plane, *key) for key in keys)
     if not granule.is_dark:
         keys += [key for band in bands for key in granule.planes_of(band)]
         ahead(partial(plane, *key) for key in keys[len(TIE_ARRAYS) :])
-    planes = {key: plane(*key) for key in keys}
+    planes = ((key, plane(*key)) for key in keys)
     arrays = {name: array for name in ARRAYS if (array := source.describe(name))}
     write_extract(target, {name: source.attribute(name) for name in ATTRIBUTES}, arrays, planes)
 

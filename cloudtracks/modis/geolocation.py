@@ -46,8 +46,8 @@ def _polynomial(*coefficients: np.ndarray) -> np.ndarray:
 
     This works on transposes, where taking a column copies one run of memory.
     """
-    total: np.ndarray
-    total, *rest = (cv2.transpose(part.astype(np.float32)).take(_LEFT, axis=0) for part in coefficients)
+    columns: list[np.ndarray] = [cv2.transpose(part.astype(np.float32)) for part in coefficients]
+    total, *rest = (part.take(_LEFT, axis=0) for part in columns)
     for part in rest:
         total *= _SHARE.astype(np.float32)[:, None]
         total += part

@@ -96,7 +96,8 @@ class Fields:
         suns = self.cos_zenith, self._cos_zenith_at_start()
         shares = np.empty_like(suns[0]), suns[1]  # The second overwrites its sun, block by block.
         for rows in blocks(suns[0].shape):
-            reflected, emitted, kelvin33 = map(cv2.LUT, (band.counts[rows] for band in bands), tables)
+            looked_up: list[np.ndarray] = list(map(cv2.LUT, (band.counts[rows] for band in bands), tables))
+            reflected, emitted, kelvin33 = looked_up
             emitted *= radiometry.co2_transmission(self.kelvin31[rows], kelvin33)
             reflected -= emitted
             for sun, share in zip(suns, shares, strict=True):

@@ -3,8 +3,8 @@
 python -m tests.modis.fuzz_ranges FILE ROUNDS
 """
 
+import io
 import json
-import mmap
 import resource
 import signal
 import sys
@@ -25,8 +25,7 @@ MORE_MEMORY, CPU_S = 1 << 30, 5
 
 
 def read_by_range(fetch, size, target, bands=BANDS):
-    with mmap.mmap(-1, size) as space:
-        extract_hdf4(Windows(size, fetch(0, size // 160), fetch, space), target, bands)
+    extract_hdf4(Windows(size, fetch(0, size // 160), fetch, io.BytesIO()), target, bands)
 
 
 def content(path):

@@ -1,7 +1,7 @@
 """An extract: the parts of a granule that a scan needs, still compressed, on their way to a worker."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,28 +14,27 @@ type PlaneKey = tuple[str, int | None]
 
 
 def write_extract(
-    path: Path, attributes: dict[str, Any], arrays: dict[str, Array], planes: Mapping[PlaneKey, Plane]
+    path: Path, attributes: dict[str, Any], arrays: dict[str, Array], planes: Iterable[tuple[PlaneKey, Plane]]
 ) -> None:
-    """The magic, an index on one line, and then the chunks."""
-    listed = [(key, vars(plane) | {"chunks": list(map(len, plane.chunks))}) for key, plane in planes.items()]
-    index = [attributes, {name: vars(array) for name, array in arrays.items()}, listed]
+    """The magic, the chunks, an index, and the index's offset."""
+    listed = []
     with path.open("wb", buffering=1 << 20) as file:
-        file.write(MAGIC + json.dumps(index).encode() + b"\n")
-        for plane in planes.values():
+        file.write(MAGIC)
+        for key, plane in planes:
+            listed.append((key, file.tell(), vars(plane) | {"chunks": list(map(len, plane.chunks))}))
             file.writelines(plane.chunks)
+        index = [attributes, {name: vars(array) for name, array in arrays.items()}, listed]
+        file.write(json.dumps(index).encode() + file.tell().to_bytes(8))
 
 
 class Extract(PackedSource):
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        file.seek(len(MAGIC))
-        self.attributes, arrays, listed = json.loads(file.readline())
+        file.seek(-8, 2)
+        file.seek(int.from_bytes(file.read()))
+        self.attributes, arrays, listed = json.loads(file.read()[:-8])
         self.arrays = {name: Array(**about) for name, about in arrays.items()}
-        self.planes: dict[PlaneKey, tuple[int, dict[str, Any]]] = {}
-        offset = file.tell()
-        for (name, band), about in listed:
-            self.planes[name, band] = offset, about
-            offset += sum(about["chunks"])
+        self.planes = {(name, band): (offset, about) for (name, band), offset, about in listed}
 
     def attribute(self, name: str) -> Any:
         return self.attributes.get(name)

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from mmap import mmap
 from typing import BinaryIO
 
 from cloudtracks.modis.formats.source import OtherLayout
@@ -41,9 +40,7 @@ def missing(held: list[Span], start: int, stop: int) -> list[Span]:
 class Windows:
     """`fetch(start, stop)` gives exactly those bytes. They are kept at their own offsets in `space`."""
 
-    def __init__(
-        self, size: int, head: bytes, fetch: Callable[[int, int], bytes], space: mmap | BinaryIO
-    ) -> None:
+    def __init__(self, size: int, head: bytes, fetch: Callable[[int, int], bytes], space: BinaryIO) -> None:
         self.size, self._fetch, self._space = size, fetch, space
         self.held: list[Span] = []
         self._requests, self._bytes = 1, len(head)
@@ -89,4 +86,5 @@ class Windows:
     def _keep(self, start: int, data: bytes | memoryview) -> None:
         self._space.seek(start)
         self._space.write(data)
+        self._space.flush()
         self.held = joined([*self.held, (start, start + len(data))])
