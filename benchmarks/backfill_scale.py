@@ -67,7 +67,9 @@ def serve(total: int, address: "multiprocessing.SimpleQueue[str]") -> None:
 
 
 def no_work(station: Station, job: plan.Job) -> Result:
-    return Result(Outcome(Record.of(job.name, "ok", job.remote.footprint, n_tracks=0, track_km=0.0)))
+    return Result(
+        Outcome(Record.of(job.name, "ok", job.remote.footprint, n_tracks=0, track_km=0, ocean_km2=0))
+    )
 
 
 def run(out: Path) -> object:

@@ -2,6 +2,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+_LISTED = 20
+
 
 def verify(
     catalogue: Annotated[str, Argument(help="A catalogue's folder or s3:// address.")],
@@ -19,8 +21,10 @@ def verify(
 
     found = api.verify(catalogue, composites, deep, repair)
     for kind, texts in (("Problem", found.problems), ("Note", found.notes)):
-        for text in texts:
+        for text in texts[:_LISTED]:
             print(f"{kind}: {text}")
+        if len(texts) > _LISTED:
+            print(f"and {len(texts) - _LISTED:,} more.")
     checked = f"{found.granules:,} granules, {found.tracks:,} tracks and {found.composites:,} composites"
     print(f"Checked {checked}: {f'{len(found.problems):,} problem(s)' if found.problems else 'they agree'}.")
     if found.problems:
