@@ -25,9 +25,9 @@ from cloudtracks.scan.visits import Visits
 from cloudtracks.storage import explained, is_remote
 
 # For a full granule and the starter model. docs/backfill.md says how they were measured.
-CPU_SECONDS = 0.85
-COMPOSITE_BYTES = 25e6
-CATALOGUE_BYTES = 0.1e6
+CPU_SECONDS = 0.97
+COMPOSITE_BYTES = 26e6
+CATALOGUE_BYTES = 0.09e6
 
 
 @dataclass
