@@ -1,6 +1,6 @@
 """Wall and CPU time of each command, the Python API and the scan flow, on small and large simulated inputs.
 
-uv run --extra flows python -m benchmarks.interfaces [pictures|1|60|demo]... [--files FOLDER]
+uv run --extra flows python -m benchmarks.interfaces [pictures|1|12|demo]... [--files FOLDER]
 
 A number is a scan of that many granules, and then each command that reads its catalogue.
 """
@@ -72,7 +72,7 @@ def scans(files: Path, work: Path, count: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["pictures", "1", "60", "demo"])
+    parser.add_argument("parts", nargs="*", default=["pictures", "1", "12", "demo"])
     parser.add_argument("--files", type=Path, default=FOLDER, help="where the granules are kept")
     arguments = parser.parse_args()
     for part in arguments.parts:
