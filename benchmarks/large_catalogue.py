@@ -2,7 +2,7 @@
 
 python -m benchmarks.large_catalogue FOLDER [--tracks 5000000] [--only NAME ...]
 
-The first run builds FOLDER (4 GB). Seven simulated months over the default regions are published as a scan's
+The first run builds FOLDER (5 GB). Seven simulated months over the default regions are published as a scan's
 are, and then repeated under other dates, with lines and columns filled out to a real track's size. Its
 segments and daily grids are left out, as nothing timed here reads them.
 """
@@ -31,14 +31,16 @@ from cloudtracks.regions import DEFAULT_REGIONS
 MONTHS = np.arange("2002-01", "2022-01", dtype="datetime64[M]")
 # Granules reach about this far beyond the regions that they were chosen for.
 MARGIN = np.array([-10, -10, 10, 10])
-SAMPLE = History([2002], range(1, 8), [tuple(box + MARGIN) for box in DEFAULT_REGIONS.values()], changes=())
+BOXES = [tuple(box + MARGIN) for box in DEFAULT_REGIONS.values()]
+SAMPLE = History(years=[2002], months=range(1, 8), boxes=BOXES, changes=())
 GRANULES_PER_MONTH = 1040
 QUERY = """
 import sys, time, geopandas
 from datetime import UTC, datetime
 year = [("time", ">=", datetime(2016, 1, 1, tzinfo=UTC)), ("time", "<", datetime(2017, 1, 1, tzinfo=UTC))]
 start = time.perf_counter()
-tracks = geopandas.read_parquet(sys.argv[1] + "/tracks", bbox=(-140, 25, -120, 45), filters=year)
+box = [float(edge) for edge in sys.argv[2:]]
+tracks = geopandas.read_parquet(sys.argv[1] + "/tracks", bbox=box, filters=year)
 print(f"{len(tracks):,} tracks in {time.perf_counter() - start:.2f} s, after Python's start")
 """
 
@@ -47,11 +49,12 @@ def build(folder: Path, count: int) -> None:
     sample, rng = folder / "sample", np.random.default_rng(0)
     write_history(sample, SAMPLE)
     (folder / "sums").mkdir()
+    each = -(-count // (2 * len(MONTHS)))
     for platform in ("terra", "aqua"):
         for number in SAMPLE.months:
             name = f"{platform}-2002-{number:02d}.parquet"
             tracks, granules = (parquet.read_table(sample / table / name) for table in ("tracks", "granules"))
-            tracks = full_sized(tracks.take(np.arange(-(-count // (2 * len(MONTHS)))) % len(tracks)), rng)
+            tracks = full_sized(tracks.take(np.resize(rng.permutation(len(tracks)), each)), rng)
             granules = granules.take(np.arange(GRANULES_PER_MONTH) % len(granules)).cast(GRANULES)
             for month in MONTHS[number - 1 :: len(SAMPLE.months)]:
                 partition = f"{platform}-{month}"
@@ -70,6 +73,9 @@ def full_sized(tracks: pa.Table, rng: np.random.Generator) -> pa.Table:
     pixels = shapely.to_wkt(shapely.transform(shapes, lambda points: points * 100 % 1354), 1)
     columns = dict(zip(tracks.column_names, tracks.columns, strict=True))
     columns |= {"geometry": shapely.to_wkb(shapes), "pixels_wkt": pixels, "profile": pa.nulls(len(tracks))}
+    bounds = shapely.bounds(shapes)
+    bounds[abs(tracks["middle_lon"].to_numpy()) > 179, ::2] = -180, 180  # As if split at 180°.
+    columns["bbox"] = pa.StructArray.from_arrays(list(bounds.T), ["xmin", "ymin", "xmax", "ymax"])
     for name in ("head_stop", "tail_stop"):
         columns[name] = rng.choice(["ship", "faded", "high_cloud"], len(tracks))
     for field in PROFILED:
@@ -101,7 +107,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         stats = ["-m", "cloudtracks", "stats", folder, "--out", f"{scratch}/stats.csv"]
         commands = {
-            "query": ["-c", QUERY, folder],
+            "query": ["-c", QUERY, folder, "-140", "25", "-120", "45"],
+            "query-namibia": ["-c", QUERY, folder, "-10", "-30", "10", "-10"],
             "monthly": [*stats, "--by", "month"],
             "monthly-region": [*stats, "--by", "month", "--region", "ne-pacific"],
             "monthly-box": [*stats, "--by", "month", "--region", "-140,25,-120,45"],
