@@ -1,5 +1,6 @@
 """Tracks for other tools: GeoPackage, GeoJSON, CSV, and labelme files for correcting."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,7 +61,8 @@ def export(
         return done
 
     schema = pa.schema(TRACKS.field(name) for name in TRACK_COLUMNS)
-    schema = SEGMENTS.append(TRACKS.field("geometry")) if table == "segments" else schema
+    if table == "segments":
+        schema = pa.schema([*SEGMENTS, *(TRACKS.field(name) for name in (*selection.provenance, "geometry"))])
 
     def tables() -> Iterator[pa.Table]:
         for rows in _segments(selection) if table == "segments" else each_month(selection, TRACK_COLUMNS):
@@ -68,6 +70,10 @@ def export(
             yield rows
 
     with output(out) as file:
+        if done.format == "gpkg" and (held := storage.locate(out)).exists():
+            # Only our layer is replaced.
+            with held.open("rb") as old, file.open("wb") as new:
+                shutil.copyfileobj(old, new)
         if done.format == "csv":
             _write_csv(tables(), schema, file)
         else:
@@ -79,6 +85,8 @@ def _segments(selection: Selection) -> Iterator[pa.Table]:
     for month in track_months(selection):
         segments = segments_of(selection, month)
         points = shapely.points(segments["lon"].to_numpy(), segments["lat"].to_numpy())
+        for name, value in selection.provenance.items():
+            segments = segments.append_column(name, pa.repeat(value, len(segments)))
         yield segments.append_column("geometry", pa.array(shapely.to_wkb(points), pa.binary()))
 
 

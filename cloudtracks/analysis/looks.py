@@ -72,17 +72,28 @@ def read_days(selection: Selection, month: Month, amounts: Sequence[str]) -> Col
     """The selected days of a month, in 1° cells. Only the daily grids can part a month."""
     import zarr
 
-    group = zarr.open_group(str(selection.folder / STORE / month.path.stem), mode="r")
+    path = selection.folder / STORE / month.path.stem
+    damaged = CloudtracksError(
+        f"{path} is incomplete. Run `cloudtracks verify --repair`, if no scan is at work."
+    )
     first, last = max(selection.start or date.min, month.first), min(selection.end or date.max, month.last)
     days, grids = slice(first.day - 1, last.day), []
-    for amount in amounts:
-        name, _, level = amount.rpartition("_")
-        array = group.get_array(name if level.isdigit() else amount)
-        grids.append(np.asarray(array[int(level), days] if level.isdigit() else array[days]))
-    day, view, row, column = seen = np.nonzero(np.isfinite(grids[0]))
+    try:
+        group = zarr.open_group(str(path), mode="r")
+        for amount in amounts:
+            name, _, level = amount.rpartition("_")
+            array = group.get_array(name if level.isdigit() else amount)
+            grids.append(np.asarray(array[int(level), days] if level.isdigit() else array[days]))
+    except (FileNotFoundError, KeyError, ValueError, RuntimeError) as error:
+        raise damaged from error
+    # A lost file reads as NaN, and the arrays are written at the same cells.
+    known = np.isfinite(grids[0])
+    if any((np.isfinite(grid) != known).any() for grid in grids[1:]):
+        raise damaged
+    day, view, row, column = seen = np.nonzero(known)
     keys = {"week": sums.week_of(day + days.start, first), "view_class": view}
     keys |= {"south": row - 90, "west": column - 180}
-    return keys | {amount: np.nan_to_num(grid[seen]) for amount, grid in zip(amounts, grids, strict=True)}
+    return keys | {amount: grid[seen] for amount, grid in zip(amounts, grids, strict=True)}
 
 
 def _read_region(

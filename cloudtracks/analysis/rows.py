@@ -14,6 +14,7 @@ from pyarrow import compute, parquet
 from cloudtracks import storage
 from cloudtracks.analysis.selection import Catalogue, Month, Selection, reading
 from cloudtracks.catalogue.schemas import GRANULES, SEGMENTS, TRACKS
+from cloudtracks.errors import CloudtracksError
 
 TRACK_COLUMNS = [name for name in TRACKS.names if name != "bbox"]
 
@@ -35,7 +36,12 @@ def read_segments(catalogue: Catalogue, **options: Any) -> geopandas.GeoDataFram
 
 def track_months(selection: Selection) -> list[Month]:
     """A track at a month's first seam is filed with the month before."""
-    return selection.months("tracks", margin_days=1)
+    # In this order, as a scan writes a month's tracks before its ledger.
+    ledgers, months = (selection.months(table, margin_days=1) for table in ("granules", "tracks"))
+    if lost := {month.path.name for month in ledgers} - {month.path.name for month in months}:
+        path = selection.folder / "tracks" / min(lost)
+        raise CloudtracksError(f"{path} is missing. Run `cloudtracks verify --repair`.")
+    return months
 
 
 def gather(selection: Selection, columns: Sequence[str], months: list[Month] | None = None) -> pa.Table:

@@ -55,7 +55,7 @@ def rate_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
     rows = [
         [_number(row.tracks), _number(area / 1e6, _digits(area / 1e6))]
         + [
-            _number(row.rate, _digits(row.rate), "not observed"),
+            _number(row.rate, _digits(row.rate), "no low cloud" if area == 0 else "not observed"),
             _span(row.rate_low, row.rate_high, _digits(row.rate)),
         ]
         + [_percent(row.anomaly_pct), _percents(row.anomaly_low_pct, row.anomaly_high_pct)] * anomalies

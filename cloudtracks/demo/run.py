@@ -49,7 +49,11 @@ def run_demo(out: Path) -> tuple[ScanSummary, int]:
             archive.add(granule.write(Path(folder)), overpass.corners(), night=not count)
             planted += [overpass.ground(plume.path_km) for plume in plumes]
         with patch.dict(os.environ, archive.environment):
-            summary = scan(ScanSettings(out=catalogue, start=_DAY.date(), end=_DAY.date(), regions=_REGION))
+            summary = scan(
+                ScanSettings(
+                    out=catalogue, start=_DAY.date(), end=_DAY.date(), regions=_REGION, whole_files=True
+                )
+            )
     draw_overlays(catalogue, out)
     draw_map(catalogue, planted, out / "map.png")
     return summary, len(planted)

@@ -38,7 +38,11 @@ def test_an_export_holds_the_tracks(small, run, tmp_path, name):
     assert found.length_km.tolist() == pytest.approx(truth.length_km.tolist())
     assert shapely.hausdorff_distance(found.geometry.to_numpy(), truth.geometry.to_numpy()).max() < 1e-4
     assert export(small, tmp_path / name, table="segments").count == len(analysis.read_segments(small))
+    if name == "a.gpkg":
+        assert len(geopandas.read_file(tmp_path / name, layer="tracks")) == 4
+        assert geopandas.read_file(tmp_path / name, layer="segments").simulated.all()
     assert export(small, tmp_path / name, regions="australia").count == 0
+    assert name == "a.csv" or geopandas.read_file(tmp_path / name, layer="tracks").empty
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 

@@ -130,6 +130,12 @@ def test_mistakes_get_one_line(small, run, arguments, advice):
 
 def test_a_damaged_lost_or_unfinished_month_is_never_read_as_unobserved(small, tmp_path, caplog):
     folder = shutil.copytree(small, tmp_path / "copy")
+    shutil.rmtree(folder / "exposure.zarr" / "terra-2016-07" / "track_km" / "c")
+    with pytest.raises(CloudtracksError, match="terra-2016-07 is incomplete"):
+        analysis.rates(folder, end="2016-07-02")
+    (folder / "tracks" / "terra-2016-07.parquet").unlink()
+    with pytest.raises(CloudtracksError, match=r"terra-2016-07.parquet is missing"):
+        analysis.read_tracks(folder)
     (folder / "sums" / "terra-2016-06.parquet").write_bytes(b"PAR1")
     with pytest.raises(CloudtracksError, match=r"terra-2016-06.parquet is damaged"):
         analysis.rates(folder)
