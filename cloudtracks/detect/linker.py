@@ -12,7 +12,8 @@ from cloudtracks.detect import maps
 from cloudtracks.detect.bridges import join
 from cloudtracks.detect.ridges import Ridges
 
-_END_POINTS = 14
+# Points are half a cell apart.
+_END_POINTS, _BEST_POINTS = 14, 20
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,7 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         # In the outermost cells only one side is seen, and any edge passes for a line.
         inner = np.all((points > 1) & (points < np.array(output.shape[:0:-1]) - 2), axis=1)
         likely *= inner
-        # Cloud often mimics a short stretch of track, and seldom a long one.
-        score = linking.score(float(np.sqrt(np.mean(likely**2)) * (1 - np.exp(-length_px / 25))))
+        score = linking.score(_evidence(likely, length_px))
         if length_px < linking.min_length_px or score < linking.min_score:
             continue
         youth = ridges.youth(points)
@@ -66,6 +66,13 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         points = lines.resample(maps.to_pixels(points if lead >= 0 else points[::-1]), maps.STRIDE)
         found.append(lines.Line((points + 0.5) / linking.zoom - 0.5, score, abs(lead) >= linking.head_margin))
     return sorted(found, key=lambda line: -line.score)
+
+
+def _evidence(likely: np.ndarray, length_px: float) -> float:
+    """Cloud often mimics a short or a faint track, and seldom a long one or a stretch that is beyond doubt."""
+    whole = np.sqrt(np.mean(likely**2)) * (1 - np.exp(-length_px / 25))
+    best = np.convolve(likely, np.ones(_BEST_POINTS)).max() / _BEST_POINTS
+    return float(0.4 * whole + 0.6 * best)
 
 
 def _firm_stretch(likely: np.ndarray) -> slice:

@@ -29,7 +29,7 @@ _FAR_FROM_HEAD_PX = 1000.0
 
 class TracerLearner(Learner):
     model: TracerNetwork
-    thresholds = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8)
+    thresholds = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9)
     clip_norm = 5.0
 
     def __init__(self, settings: ModelSettings, tile: tuple[int, int]) -> None:

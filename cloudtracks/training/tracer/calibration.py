@@ -15,21 +15,23 @@ from cloudtracks.progress import progress_bar
 from cloudtracks.simulate import trials
 from cloudtracks.training.metrics import lies_on
 
-_FALSE_PER_GRANULE = 0.5
+# Under the 0.1 that is aimed for, because so few events give a rough estimate.
+_FALSE_PER_GRANULE = 0.07
+_EMPTY_PER_SCENE = 3
 _WEAKEST = 0.25
 
 
 def calibrate(bundle: Bundle, count: int) -> Bundle:
-    """Reseal the bundle, after `count` scenes with tracks and as many granules without."""
+    """Reseal the bundle, after `count` scenes with tracks and three times as many granules without."""
     tracer, linking = Tracer(bundle), Linking(min_score=_WEAKEST)
-    seed, judged, false = trials.VALIDATION_SEED, [], []
-    with progress_bar("Calibrating", 2 * count) as advance:
-        for scene in chain(
-            trials.scenes_with_tracks(seed, count), trials.granules_without_tracks(seed, count)
-        ):
+    seed, empty, judged, false = trials.VALIDATION_SEED, _EMPTY_PER_SCENE * count, [], []
+    scenes = chain(trials.scenes_with_tracks(seed, count), trials.granules_without_tracks(seed, empty))
+    with progress_bar("Calibrating", count + empty) as advance:
+        for number, scene in enumerate(scenes):
             found = link(tracer.predict(scene.image()), linking)
             true = [lines.resample(track.points, 1) for track in scene.tracks]
-            judged += [(line.score, lies_on(line.points, true)) for line in found]
+            if number < 2 * count:  # The probability is for an even mix of the two kinds of scene.
+                judged += [(line.score, lies_on(line.points, true)) for line in found]
             false += [] if true else [line.score for line in found]
             advance(1)
     evidence, real = np.array(judged).reshape(-1, 2).T
@@ -41,7 +43,7 @@ def calibrate(bundle: Bundle, count: int) -> Bundle:
 
     slope, midpoint = minimize(surprise, [10, 0.5], bounds=[(1, 50), (0, 1)]).x.round(3).tolist()
     linking = replace(linking, score_slope=slope, score_midpoint=midpoint)
-    allowed = int(_FALSE_PER_GRANULE * count)
+    allowed = int(_FALSE_PER_GRANULE * empty)
     least = sorted(false + [_WEAKEST] * (allowed + 1), reverse=True)[allowed]
     linking = replace(linking, min_score=round(max(0.5, linking.score(least)), 3))
     manifest = bundle.manifest.model_copy(update={"parameters": asdict(linking)})

@@ -26,7 +26,7 @@ from cloudtracks.training.tracer.targets import tracer_loss
 _BATCH = 8
 _PEAK_RATE, _PEAK_RATE_FURTHER = 4e-3, 1.5e-3
 _ROUNDS = 4
-_CALIBRATION_SCENES = 60
+_CALIBRATION_SCENES = 40
 
 
 def train_starter(
