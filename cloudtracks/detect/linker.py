@@ -25,7 +25,7 @@ class Linking:
     gap_px: float = 70.0
     min_length_px: float = 32.0
     min_score: float = 0.45
-    head_margin: float = 0.15
+    head_margin: float = 0.25
     zoom: float = 1.0
     score_slope: float = 0.0
     score_midpoint: float = 0.5
