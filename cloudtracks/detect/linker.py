@@ -69,7 +69,7 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
 
 
 def _evidence(likely: np.ndarray, length_px: float) -> float:
-    """Cloud often mimics a short or a faint track, and seldom a long one or a stretch that is beyond doubt."""
+    """Cloud often mimics a short or a faint track, and seldom a long or a plain one."""
     whole = np.sqrt(np.mean(likely**2)) * (1 - np.exp(-length_px / 25))
     best = np.convolve(likely, np.ones(_BEST_POINTS)).max() / _BEST_POINTS
     return float(0.4 * whole + 0.6 * best)
