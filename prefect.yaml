@@ -35,9 +35,9 @@ deployments:
 
   - name: scheduled
     entrypoint: flows/scan_archive.py:scan_archive
-    description: Work through the range six hours at a time, and then keep up with late and failed granules.
+    description: Work through the range a few hours at a time, and then keep up with late and failed granules.
     work_pool: *cpu
-    concurrency_limit: 1
+    # No concurrency limit: runs may overlap safely, and a limit's slot is never freed after a power cut.
     schedules:
       - slug: catch-up
         interval: 21600
@@ -47,7 +47,7 @@ deployments:
       start: "{{ $CLOUDTRACKS_START }}"
       end: "{{ $CLOUDTRACKS_END }}"
       catch_up: true
-      hours: 6
+      hours: 5.5
 
   - name: default
     entrypoint: flows/train_benchmark.py:train_benchmark

@@ -65,6 +65,16 @@ def read_entries(folder: Path, partition: str) -> tuple[dict[str, Row], bool]:
     return {row["granule_id"]: row for row in rows.to_pylist()}, published
 
 
+def without_records(folder: Path, partition: str, records: pa.Table) -> list[str]:
+    """The granules that the public ledger calls ok, and that are not among these records."""
+    try:
+        ledger = read_geoparquet(public_file(folder, "granules", partition), ["granule_id", "status"])[0]
+        scanned = ledger.filter(compute.field("status") == "ok")["granule_id"]
+    except (FileNotFoundError, KeyError, pa.ArrowException):
+        return []
+    return sorted(set(scanned.to_pylist()) - set(records["granule_id"].to_pylist()))
+
+
 def affected(partition: str, time: datetime) -> set[str]:
     """The partitions whose tracks a scanned granule can change."""
     return {shifted(partition, time + sign * _CHAIN) for sign in (-1, 0, 1)}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,12 +11,13 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks import storage
-from cloudtracks.catalogue import grids, tables
+from cloudtracks.catalogue import tables
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.geoparquet import read_geoparquet
 from cloudtracks.catalogue.reader import pending
 from cloudtracks.catalogue.records import read_records
 from cloudtracks.catalogue.schemas import GRANULES, TRACKS
+from cloudtracks.catalogue.verify_derived import derived_faults
 from cloudtracks.catalogue.writer import VISITS, CatalogueWriter, supersedes
 from cloudtracks.composites.store import STORE, CompositeStore, is_store
 from cloudtracks.errors import CloudtracksError, GranuleError
@@ -34,6 +36,7 @@ class Findings:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     stale: set[str] = field(default_factory=set)
+    records_lost: bool = False
 
 
 def verify(
@@ -45,21 +48,25 @@ def verify(
         description = Description.read(folder)
         place = storage.locate(composites) if composites else folder / STORE
         store = CompositeStore(place) if composites or is_store(place) else None
-        repaired = []
-        if repair:
-            stale = _Check(folder, description).run(None, False).stale | set(pending(folder))
-            writer = CatalogueWriter(folder, description, [])
-            for partition in sorted(stale, reverse=True):
-                try:
-                    writer.republish([partition])
-                    repaired.append(partition)
-                except CloudtracksError:  # A damaged record, which the check below reports.
-                    break
-            if repaired:  # Records may have been lost, so a catch-up must look at every month again.
-                storage.remove(folder / VISITS)
+        notes = _repair(folder, description) if repair else []
         found = _Check(folder, description).run(store, deep)
-    found.notes += [f"Rebuilt from the records: {_some(repaired)}."] if repaired else []
+    found.notes += notes
     return found
+
+
+def _repair(folder: Path, description: Description) -> list[str]:
+    before = _Check(folder, description).run(None, False)
+    if before.records_lost:
+        return ["Nothing was rebuilt, because the tables are now the only copy of some results."]
+    writer, repaired = CatalogueWriter(folder, description, []), []
+    with suppress(CloudtracksError):  # A damaged record, which the next check reports.
+        for partition in sorted(before.stale, reverse=True):
+            writer.republish([partition])
+            repaired.append(partition)
+    if not repaired:
+        return []
+    storage.remove(folder / VISITS)  # Records may have gone with a ledger, so a catch-up must look again.
+    return [f"Rebuilt from the records: {_some(repaired)}."]
 
 
 class _Check:
@@ -125,6 +132,12 @@ class _Check:
     def _check_partition(self, partition: str) -> Iterator[str]:
         folder = self._folder
         records = read_records(folder, partition, ["granule_id", "status", "source", "n_tracks", "model_id"])
+        if lost := tables.without_records(folder, partition, records):
+            self._found.records_lost = True
+            raise CloudtracksError(
+                f"The ledger has granules whose records are gone: {_some(lost)}. "
+                f"Restore records/{partition}, or scan their days again."
+            )
         derived = tables.derive(folder, partition, self._description.regions)
         scanned = records.filter(compute.field("status") == "ok").to_pydict()
         if others := set(scanned["model_id"]) - {self._description.model.id}:
@@ -151,14 +164,7 @@ class _Check:
             self._count(name, public)
             if difference := _difference(public, wanted.select(schema.names).sort_by(key), key):
                 yield f"{file} {difference}"
-        seen = compute.sum(derived.ledger["ocean_km2"]).as_py()
-        files = (
-            [f"{grids.SUMS_FOLDER}/{partition}.parquet", f"{grids.STORE}/{partition}/zarr.json"]
-            if seen
-            else []
-        )
-        files += [f"segments/{partition}.parquet"] if len(derived.tracks) else []
-        yield from (f"{file} is missing" for file in files if not (folder / file).exists())
+        yield from derived_faults(folder, partition, derived)
 
     def _count(self, name: str, public: pa.Table) -> None:
         granule_ids = public["granule_id"].to_pylist()
@@ -218,7 +224,7 @@ def _difference(public: pa.Table, wanted: pa.Table, key: str) -> str | None:
     if want - have:
         return f"lacks {_some(want - have)}"
     if lost := have.keys() - want.keys():
-        return f"has rows with no record (scan their days again), {_some(lost)}"
+        return f"has rows with no record, {_some(lost)}"
     if have - want:
         return f"has rows twice, {_some(have - want)}"
     changed = [name for name in wanted.column_names if not _same(public[name], wanted[name])]

@@ -1,9 +1,10 @@
 """Keep a catalogue's records, and publish them as its public tables."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from cloudtracks.catalogue.records import (
     Record,
     Row,
     as_table,
+    partitions,
     read_columns,
     record_file,
     write_records,
@@ -36,6 +38,8 @@ from cloudtracks.regions import Region
 LOCK, VISITS = ".lock", "visits"
 
 _FLAT_FOLDERS = ("tracks", "granules", "segments", SUMS_FOLDER, STORE, "pending", VISITS)
+
+_log = logging.getLogger(__name__)
 
 
 class CatalogueWriter:
@@ -58,6 +62,8 @@ class CatalogueWriter:
         with self._lock():
             held = Description.read(folder) if (folder / description.FILE).exists() else wanted
             self.description = held.extended(folder, wanted, regions)
+            if not partitions(folder):
+                self._refuse_if_published()
             if self.description.regions != held.regions:
                 self._mark(tables.all_partitions(folder))
             self.description.write(folder)
@@ -136,6 +142,14 @@ class CatalogueWriter:
         with locked(self.folder / LOCK) as self._check:
             yield
 
+    def _refuse_if_published(self) -> None:
+        names, nothing = tables.all_partitions(self.folder), RECORD.empty_table()
+        if any(tables.without_records(self.folder, name, nothing) for name in names):
+            raise CloudtracksError(
+                f"{self.folder} has tables but no records, so a scan would lose its tracks. "
+                "Restore its records folder, or give another --out."
+            )
+
     def _mark(self, names: Iterable[str]) -> None:
         for partition in names:
             self._changed.add(partition)
@@ -164,7 +178,24 @@ class CatalogueWriter:
 
     def _write_tracks(self, partition: str, derived: tables.Derived) -> None:
         self._check()
+        if lost := tables.without_records(self.folder, partition, derived.ledger):
+            self._set_aside(partition, lost)
         write_tracks(self.folder, partition, derived.tracks, self._about)
+
+    def _set_aside(self, partition: str, lost: list[str]) -> None:
+        """The tables are the only copy of results whose records were deleted."""
+        place = self.folder / "lost" / f"{partition}.{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+        for table in ("tracks", "segments", "granules"):
+            if (path := tables.public_file(self.folder, table, partition)).exists():
+                storage.write_bytes(place / f"{table}.parquet", path.read_bytes())
+        storage.remove(self.folder / VISITS)
+        _log.warning(
+            "%d granules from %s on have lost their records, and leave the tables: scan their days again. "
+            "The tables as they were are in %s.",
+            len(lost),
+            lost[0],
+            place,
+        )
 
     @property
     def _about(self) -> dict[str, str]:

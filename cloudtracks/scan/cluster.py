@@ -127,6 +127,8 @@ class _Post:
 
 
 _posts: dict[tuple[str, str], _Post] = {}
+# By run. A bad login for every granule would lock the account.
+_refusals: dict[str, str] = {}
 _posts_lock = threading.Lock()
 
 
@@ -148,7 +150,13 @@ def _post(run: str, orders: Orders, worker: distributed.Worker) -> Iterator[_Pos
     key = run, worker.address
     with _posts_lock:
         if key not in _posts:
-            _posts[key] = _Post(orders, worker.state.nthreads)
+            if run in _refusals:
+                raise CredentialsError(_refusals[run])
+            try:
+                _posts[key] = _Post(orders, worker.state.nthreads)
+            except CredentialsError as error:
+                _refusals[run] = str(error)
+                raise
             threading.Thread(target=_close_when_idle, args=[key], daemon=True).start()
         post = _posts[key]
         post.busy += 1

@@ -15,6 +15,7 @@ from cloudtracks.catalogue.status import read_status
 from cloudtracks.catalogue.verify import verify
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.cli.app import app
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.scan import ScanSettings
 from cloudtracks.scan.estimate import estimate
 from tests.granules import name_at
@@ -113,6 +114,9 @@ DAMAGE = {
     ),
     f"tracks/{JUNE} is damaged": lambda c: (c / "tracks" / JUNE).write_text("?"),
     "granules/empty.parquet is missing": lambda c: shutil.rmtree(c / "granules"),
+    f"segments/{JUNE} is damaged": lambda c: (c / "segments" / JUNE).write_text("?"),
+    f"sums/{JUNE} differs": lambda c: shutil.copy(c / "sums" / "terra-2016-07.parquet", c / "sums" / JUNE),
+    "track_km/c/0/0/0/0/0 is missing": lambda c: shutil.rmtree(c / "exposure.zarr/terra-2016-06/track_km/c"),
     f"sums/{JUNE} is missing": lambda c: (c / "sums" / JUNE).unlink(),
 }
 
@@ -141,6 +145,16 @@ def test_verify_finds_what_it_cannot_repair(copy):
 @pytest.mark.slow
 def test_a_deleted_day_is_scanned_again(run, copy, journey):
     (copy / "records" / "terra-2016-07" / "01.arrow").unlink()
-    assert any("no record (scan their days again)" in text for text in verify(copy).problems)
+    assert any("whose records are gone" in text for text in verify(copy).problems)
     assert run(catch_up=True).granules == {"ok": 1}
     journey.assert_clean(copy)
+    (kept,) = copy.glob("lost/terra-2016-07.*/granules.parquet")
+    assert kept.read_bytes() == (journey.clean / "granules" / "terra-2016-07.parquet").read_bytes()
+
+
+def test_tables_without_their_records_are_left_alone(run, copy, journey):
+    shutil.rmtree(copy / "records")
+    assert "Restore records/terra-2016-06" in verify(copy, repair=True).problems[0]
+    with pytest.raises(CloudtracksError, match="has tables but no records"):
+        run(regions="australia")
+    assert (copy / "tracks" / JUNE).read_bytes() == (journey.clean / "tracks" / JUNE).read_bytes()
