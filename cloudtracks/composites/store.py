@@ -39,7 +39,13 @@ class CompositeStore:
         if not is_store(folder):
             attributes = {"cloudtracks_format_version": FORMAT_VERSION, "recipe": recipe}
             root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-            storage.write_bytes(folder / _METADATA, json.dumps(root).encode())
+            with locked(_staging(folder) / "lock"):
+                if not is_store(folder):
+                    for partial in (
+                        () if storage.is_remote(folder) else folder.glob(f".{_METADATA}.*.partial")
+                    ):
+                        partial.unlink()  # a killed scan's
+                    storage.write_bytes(folder / _METADATA, json.dumps(root).encode())
         store = cls(folder)
         if store.recipe != recipe:
             raise CloudtracksError(
@@ -103,10 +109,14 @@ class CompositeStore:
 
     @property
     def staging(self) -> Path:
-        folder = self.folder.resolve()
-        if storage.is_remote(folder) and not folder.name:  # The store is a whole bucket.
-            return folder / ".partial"
-        return folder.with_name(f".{folder.name}.partial")
+        return _staging(self.folder)
+
+
+def _staging(folder: Path) -> Path:
+    folder = folder.resolve()
+    if storage.is_remote(folder) and not folder.name:  # The store is a whole bucket.
+        return folder / ".partial"
+    return folder.with_name(f".{folder.name}.partial")
 
 
 def _source(metadata: bytes) -> GranuleName | None:
