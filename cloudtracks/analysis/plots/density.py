@@ -66,8 +66,11 @@ def _extent(seen: np.ndarray) -> tuple[int, int, int, int]:
     gaps = np.diff(columns, prepend=columns[-1] - 360)
     margin = min(_MARGIN_DEGREES, (int(gaps.max()) - 1) // 2)
     west = int(columns[gaps.argmax()]) - 180 - margin
-    south, north = max(rows[0] - 90 - _MARGIN_DEGREES, -90), min(rows[-1] - 89 + _MARGIN_DEGREES, 90)
-    return west, west + 361 - int(gaps.max()) + 2 * margin, int(south), int(north)
+    south, north = (
+        max(int(rows[0]) - 90 - _MARGIN_DEGREES, -90),
+        min(int(rows[-1]) - 89 + _MARGIN_DEGREES, 90),
+    )
+    return west, west + 361 - int(gaps.max()) + 2 * margin, south, north
 
 
 def _draw_land(axes: Axes, land: np.ndarray, extent: tuple[int, int, int, int]) -> None:
