@@ -136,7 +136,8 @@ def test_scratch_stays_bounded(archive, run, out, one_track, tmp_path):
 def test_granules_of_204_scans_or_7_or_1_scan_normally(run, out, tmp_path):
     for minutes, scans, tracks in ((0, 204, 1), (5, 7, 1), (10, 1, 0)):
         plumes = [plume((-100, 10 * scans - 55), (100, 10 * scans - 15))] * tracks
-        plant(plumes, scans=scans).granule(name_at(minutes)).write(tmp_path / "l1b", compress=False)
+        planted = plant(plumes, scans=scans, seed=minutes // 5)
+        planted.granule(name_at(minutes)).write(tmp_path / "l1b", compress=False)
     run(source=tmp_path / "l1b")
     ledger = table(out, "granules")
     assert (ledger.n_scans.tolist(), ledger.n_tracks.tolist()) == ([204, 7, 1], [1, 1, 0])
