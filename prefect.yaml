@@ -68,3 +68,10 @@ deployments:
     entrypoint: flows/train_benchmark.py:train_run
     description: One training run of train-benchmark/spread.
     work_pool: *gpu
+
+  - name: default
+    entrypoint: flows/train_patterns.py:train_patterns
+    description: Train cloud-pattern models on the Kaggle folder in `data`. The preset "paper" needs a real GPU.
+    work_pool: *gpu
+    parameters:
+      out: runs/patterns

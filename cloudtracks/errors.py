@@ -50,3 +50,8 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"This needs the '{extra}' extra ({error.name} is not installed): "
             f'run pip install ".[{extra}]" in the cloudtracks checkout.'
         ) from error
+
+
+def some(names: list[str]) -> str:
+    """A list that is short enough for a message."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")

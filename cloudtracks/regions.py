@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,8 +52,11 @@ def parse_region(text: str) -> Region:
     text = text.strip()
     if (name := re.sub(r"[\s_-]+", "-", text.lower())) in DEFAULT_REGIONS:
         return Region(name, shapely.box(*DEFAULT_REGIONS[name]))
-    if numbers := _numbers(text):
-        return _box_region(text, numbers)
+    if _numbers(text):
+        west, south, east, north = box = parse_box(text)
+        spans = [(west, east)] if west < east else [(west, 180), (-180, east)]
+        name = ",".join(f"{value + 0:.10g}" for value in box)
+        return Region(name, _area([shapely.box(left, south, right, north) for left, right in spans]))
     with suppress(OSError, RuntimeError):  # too long for a path, or an unknown ~user
         if text and (path := Path(text).expanduser()).exists():
             return _file_region(path)
@@ -79,6 +83,13 @@ def split_polygon(lon: ArrayLike, lat: ArrayLike) -> Area:
     pole = math.copysign(90, np.trapezoid(ring[:, 1], ring[:, 0]) * turns[-1])
     cap = Polygon(np.vstack([edge, [(edge[-1, 0], pole), (edge[0, 0], pole)]]))
     return _area([_area([cap]).intersection(shapely.box(-180, -90, 180, 90))])
+
+
+def split_polygons(polygons: Iterable[Polygon]) -> Area:
+    """The union of polygons, holes included, that may cross 180° or run on past it."""
+    return _area(
+        [_ring(p.exterior).difference(_area([_ring(hole) for hole in p.interiors])) for p in polygons]
+    )
 
 
 def great_circle_polygon(lon: ArrayLike, lat: ArrayLike) -> Area:
@@ -143,11 +154,13 @@ def _numbers(text: str) -> list[float]:
         return []
 
 
-def _box_region(text: str, numbers: list[float]) -> Region:
+def parse_box(text: str) -> Box:
+    """Read W,S,E,N. Across 180°, the east comes out less than the west."""
+
     def impossible(cause: str) -> CloudtracksError:
         return CloudtracksError(f"Region {text!r} {cause}: give W,S,E,N in degrees, like -140,20,-120,45.")
 
-    if len(numbers) != 4:
+    if len(numbers := _numbers(text)) != 4:
         raise impossible("is not four numbers")
     west, south, east, north = numbers
     if not (abs(south) <= 90 and abs(north) <= 90):
@@ -162,9 +175,7 @@ def _box_region(text: str, numbers: list[float]) -> Region:
         raise impossible("has no width")
     west = round(west - 360, 10) if west >= 180 else west
     east = round(east - 360, 10) if east > 180 else 180 if east == -180 else east
-    spans = [(west, east)] if west < east else [(west, 180), (-180, east)]
-    name = ",".join(f"{value + 0:.10g}" for value in (west, south, east, north))
-    return Region(name, _area([shapely.box(left, south, right, north) for left, right in spans]))
+    return west, south, east, north
 
 
 def _file_region(path: Path) -> Region:
@@ -195,8 +206,7 @@ def _file_region(path: Path) -> Region:
             f"Region file {path} has coordinates that are not longitude, latitude: "
             "put longitude first, or save the file with its coordinate system."
         )
-    areas = [_ring(p.exterior).difference(_area([_ring(hole) for hole in p.interiors])) for p in polygons]
-    if (geometry := _area(areas)).is_empty:
+    if (geometry := split_polygons(polygons)).is_empty:
         raise CloudtracksError(f"Region file {path} has no polygon with an area: draw the region as one.")
     return Region(path.stem, geometry)
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from cloudtracks.benchmark import paper
-from cloudtracks.benchmark.markdown import plain, table
 from cloudtracks.benchmark.recipe_check import RecipeCheck, check_images
 from cloudtracks.benchmark.settings import QUICK_SCENES, QUICK_TILE, BenchmarkSettings, DataSettings
 from cloudtracks.detect.tiles import HALF
+from cloudtracks.markdown import plain, table
 from cloudtracks.training.data.examples import SPLITS, Dataset
 from cloudtracks.training.data.load import Loaded, load
 from cloudtracks.training.data.zenodo import CLOUDTRACKS_RECORD, fetch_record

@@ -5,10 +5,10 @@ from statistics import fmean, stdev
 from typing import Any
 
 from cloudtracks.benchmark import paper
-from cloudtracks.benchmark.markdown import plain, table
 from cloudtracks.benchmark.prepare import Prepared
 from cloudtracks.benchmark.protocol import PUBLISHED_BY, Outcome, Trial
 from cloudtracks.benchmark.settings import BenchmarkSettings
+from cloudtracks.markdown import plain, table
 
 _NO_TRACKS = 'always "no tracks"'
 _PAPER = "{} (the paper, on CloudTracks)"

@@ -6,9 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import shapely
 from pyarrow import parquet
 
 from cloudtracks.storage import is_remote, write_bytes
+
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
+BOUNDS = pa.struct([(edge, pa.float64()) for edge in _EDGES])
+
+
+def geometry_columns(geometry: shapely.Geometry | None) -> dict[str, Any]:
+    if geometry is None or geometry.is_empty:
+        return {}
+    box = dict(zip(_EDGES, geometry.bounds, strict=True))
+    return {"geometry": geometry.wkb, "bbox": box}
 
 
 def write_geoparquet(table: pa.Table, path: Path, shape: str, about: dict[str, str], **layout: Any) -> None:
@@ -16,7 +27,7 @@ def write_geoparquet(table: pa.Table, path: Path, shape: str, about: dict[str, s
     column = {
         "encoding": "WKB",
         "geometry_types": [shape, f"Multi{shape}"],
-        "covering": {"bbox": {edge: ["bbox", edge] for edge in ("xmin", "ymin", "xmax", "ymax")}},
+        "covering": {"bbox": {edge: ["bbox", edge] for edge in _EDGES}},
     }
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
     table = table.replace_schema_metadata({"geo": json.dumps(geo), "cloudtracks": json.dumps(about)})

@@ -12,6 +12,7 @@ import pyarrow as pa
 import shapely
 from pyarrow import ipc
 
+from cloudtracks.catalogue.geoparquet import geometry_columns
 from cloudtracks.catalogue.schemas import EXPOSURE, GRANULES, RECORD
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.modis.names import GranuleName
@@ -22,13 +23,6 @@ Row = dict[str, Any]
 UNNAMED = "unnamed"
 
 _NO_EXPOSURE = EXPOSURE.empty_table()
-
-
-def geometry_columns(geometry: shapely.Geometry | None) -> Row:
-    if geometry is None or geometry.is_empty:
-        return {}
-    box = dict(zip(("xmin", "ymin", "xmax", "ymax"), geometry.bounds, strict=True))
-    return {"geometry": geometry.wkb, "bbox": box}
 
 
 def partition_of(platform: str | None, time: datetime | None) -> str:

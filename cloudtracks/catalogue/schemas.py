@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from cloudtracks.catalogue.geoparquet import BOUNDS
 from cloudtracks.images import COLOURS
 
 STATUSES = ("ok", "night", "skipped", "missing", "failed")
@@ -33,7 +34,6 @@ CLOUD_PLACES = ("core", "left", "right")
 
 _TEXT, _NUMBER, _TIME = pa.string(), pa.float64(), pa.timestamp("us", "UTC")
 _SHORT, _FLAG = pa.float32(), pa.bool_()
-_BOX = pa.struct([(edge, pa.float64()) for edge in ("xmin", "ymin", "xmax", "ymax")])
 
 
 def _schema(*columns: tuple[str, pa.DataType, str, str]) -> pa.Schema:
@@ -83,7 +83,7 @@ TRACKS = _schema(
     ("model_id", _TEXT, "", "The model that found the track."),
     ("simulated", _FLAG, "", "Whether the granule came from the simulator."),
     ("geometry", pa.binary(), "°", "Lon/lat line from head to tail, in parts at 180° and at short gaps."),
-    ("bbox", _BOX, "°", "The geometry's bounds, for bbox= queries."),
+    ("bbox", BOUNDS, "°", "The geometry's bounds, for bbox= queries."),
 )
 
 # A stretch of a track, as its granule's record keeps it.
@@ -121,7 +121,7 @@ GRANULES = _schema(
     ("model_id", _TEXT, "", "The model that scanned it. Null unless ok."),
     ("simulated", _FLAG, "", "Whether the granule came from the simulator. Null unless ok."),
     ("geometry", pa.binary(), "°", "The footprint, split at 180°. Null if unknown."),
-    ("bbox", _BOX, "°", "The geometry's bounds, for bbox= queries."),
+    ("bbox", BOUNDS, "°", "The geometry's bounds, for bbox= queries."),
 )
 
 _VIEW_CLASS = ("view_class", pa.int8(), "", "View zenith: 0 is under 30°, 1 under 45°, 2 under 55°, 3 more.")

@@ -14,6 +14,7 @@ from cloudtracks.cli import (
     detect,
     evaluate,
     export,
+    patterns,
     plot,
     report,
     scan,
@@ -44,6 +45,7 @@ app.command()(evaluate.evaluate)
 app.command()(train.train)
 app.command()(benchmark.benchmark)
 app.command()(train_starter.train_starter)
+app.add_typer(patterns.app, name="patterns")
 
 
 def _print_version(wanted: bool) -> None:

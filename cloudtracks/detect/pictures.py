@@ -12,11 +12,8 @@ from cloudtracks.detect.gaps import fill_holes, keep_valid, large_gaps
 from cloudtracks.detect.labelme import is_corrected, write_labelme
 from cloudtracks.detect.overlay import draw_overlay
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.images import read_image, write_image
+from cloudtracks.images import OVERLAY, find_pictures, read_image, write_image
 from cloudtracks.lines import Line
-
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff"}
-_OVERLAY = ".overlay.png"
 
 
 def find_tracks(image: np.ndarray, detector: Detector) -> list[Line]:
@@ -36,7 +33,7 @@ def detect_files(
     Yields each picture with its tracks, or with the error that stopped it.
     """
     detector = load_detector(bundle)
-    for path in _pictures(paths):
+    for path in find_pictures(paths):
         labels = out / f"{path.stem}.json"
         try:
             if is_corrected(labels):
@@ -47,21 +44,5 @@ def detect_files(
             continue
         found = find_tracks(image, detector)
         write_labelme(labels, found, path, image.shape, f"model-labelled by {bundle.model_id}")
-        write_image(out / f"{path.stem}{_OVERLAY}", draw_overlay(image, found))
+        write_image(out / f"{path.stem}{OVERLAY}", draw_overlay(image, found))
         yield path, found
-
-
-def _pictures(paths: Sequence[Path]) -> list[Path]:
-    by_stem: dict[str, Path] = {}
-    for given in paths:
-        inside = [given]
-        if given.is_dir():
-            inside = [p for p in sorted(given.iterdir()) if p.suffix.lower() in _SUFFIXES]
-            inside = [p for p in inside if not p.name.endswith(_OVERLAY) and not p.name.startswith(".")]
-            if not inside:
-                raise CloudtracksError(f"{given} holds no PNG, JPEG or TIFF picture.")
-        for path in inside:
-            first = by_stem.setdefault(path.stem.casefold(), path)
-            if first.resolve() != path.resolve():
-                raise CloudtracksError(f"{first} and {path} would both write {path.stem}.json. Rename one.")
-    return list(by_stem.values())

@@ -1,6 +1,7 @@
 """Run a bundle's ONNX network."""
 
 import os
+from pathlib import Path
 
 # ONNX Runtime reads this as it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -16,6 +17,10 @@ NETWORK = "model.onnx"
 def open_network(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession | SharedNetwork:
     if SharedNetwork.offered():
         return SharedNetwork()
+    return open_session(bundle.file(NETWORK), threads)
+
+
+def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -23,4 +28,4 @@ def open_network(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession |
     providers = [p for p in onnxruntime.get_available_providers() if p.startswith(("CUDA", "CPU"))]
     if "CUDAExecutionProvider" in providers:
         onnxruntime.preload_dlls()  # CUDA may have come as wheels, which the loader does not search.
-    return onnxruntime.InferenceSession(bundle.file(NETWORK), options, providers=providers)
+    return onnxruntime.InferenceSession(path, options, providers=providers)

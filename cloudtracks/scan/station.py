@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from cloudtracks.catalogue.records import Outcome, Record, geometry_columns
+from cloudtracks.catalogue.geoparquet import geometry_columns
+from cloudtracks.catalogue.records import Outcome, Record
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.earthdata.transfers import Transfers

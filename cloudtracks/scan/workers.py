@@ -4,8 +4,6 @@ import os
 import queue
 import signal
 import sys
-import threading
-import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -16,6 +14,7 @@ from typing import Any, Self
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from cloudtracks.errors import GranuleError
+from cloudtracks.processes import serve
 
 GRANULE_TIMEOUT_S = 600
 
@@ -84,7 +83,7 @@ class Workers:
                 return self._pools[index].submit(_call, function, *arguments)
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=self._environment)
+        return ProcessPoolExecutor(1, initializer=serve, initargs=(os.getpid(),), env=self._environment)
 
     def _replace(self, index: int) -> None:
         if not self._closed:
@@ -99,7 +98,7 @@ class Workers:
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A process started meanwhile inherits the mask, so Ctrl-C cannot reach it before `_serve` has run."""
+    """A process started meanwhile inherits the mask, so Ctrl-C cannot reach it before `serve` has run."""
     if sys.platform == "win32":
         yield
         return
@@ -113,15 +112,3 @@ def _interrupts_held() -> Iterator[None]:
 
 def _call(function: str, *arguments: object) -> Any:
     return resolve_name(function)(*arguments)
-
-
-def _serve(coordinator: int) -> None:
-    """Leave Ctrl-C to the coordinator, and do not outlive it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        while os.getppid() == coordinator:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()

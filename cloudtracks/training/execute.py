@@ -14,7 +14,7 @@ from cloudtracks.training.data.examples import Dataset, Example
 from cloudtracks.training.data.tracks import Track
 from cloudtracks.training.device import choose_device
 from cloudtracks.training.families.learner import Learner, make_learner
-from cloudtracks.training.loop import CHECKPOINT, Diverged, Job, annealed, fit, soap
+from cloudtracks.training.loop import CHECKPOINT, Diverged, Job, annealed, fit, in_epochs, soap
 from cloudtracks.training.metrics import Scores, compare, summarise
 from cloudtracks.training.runs import Found, Result, Run
 
@@ -52,13 +52,7 @@ def make_job(learner: Learner, dataset: Dataset, run: Run) -> Job:
     steps = settings.steps or max(_LEAST_STEPS, ceil(settings.epochs * len(examples) / settings.batch_size))
 
     def batch(rng: np.random.Generator, step: int) -> Sequence[Any]:
-        chosen = []
-        for position in range((step - 1) * settings.batch_size, step * settings.batch_size):
-            epoch, index = divmod(position, len(examples))
-            chosen.append(
-                examples[np.random.default_rng([run.seed, epoch, 2]).permutation(len(examples))[index]]
-            )
-        return learner.batch(rng, chosen)
+        return learner.batch(rng, in_epochs(examples, settings.batch_size, step, run.seed))
 
     def validate() -> float:
         return _score_masks(learner, validation, [settings.threshold])[0]["paper_iou"] or 0.0

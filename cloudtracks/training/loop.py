@@ -36,7 +36,8 @@ class Job:
     """`batch` makes a step's data from a generator seeded for that step, so a resumed run repeats.
 
     `loss` gets the batch, with its arrays as tensors. `validate` gives a score, higher being better, every
-    `validate_every` steps, and the best weights are the ones kept.
+    `validate_every` steps, and the best weights are the ones kept. With `patience`, training stops after that
+    many scores with no gain. A group of weights may have a `rate_share` of the learning rate.
     """
 
     model: nn.Module
@@ -52,6 +53,7 @@ class Job:
     validate: Callable[[], float] | None = None
     validate_every: int = 1
     title: str = "Training"
+    patience: int | None = None
 
 
 @dataclass
@@ -61,6 +63,23 @@ class _Progress:
     losses: list[Tensor] = field(default_factory=list)
     best_score: float = -math.inf
     best_weights: dict[str, Tensor] | None = None
+
+    def last_step(self, job: Job) -> int:
+        """The step at which the job ends, as far as is known."""
+        scores = [point["validation"] for point in self.curve if "validation" in point]
+        stalled = job.patience and scores and len(scores) - 1 - np.argmax(scores) >= job.patience
+        return self.step if stalled else job.steps
+
+
+def in_epochs[T](examples: Sequence[T], batch_size: int, step: int, seed: int) -> list[T]:
+    """A step's examples. An epoch shows each once, in an order of its own."""
+    places = [
+        divmod(position, len(examples)) for position in range((step - 1) * batch_size, step * batch_size)
+    ]
+    orders = {
+        epoch: np.random.default_rng([seed, epoch, 2]).permutation(len(examples)) for epoch in dict(places)
+    }
+    return [examples[orders[epoch][index]] for epoch, index in places]
 
 
 def soap(weights: Iterable[Tensor]) -> torch.optim.Optimizer:
@@ -90,7 +109,7 @@ class Stepper:
         for step, batch in zip(steps, self._batches(steps), strict=True):
             torch.manual_seed(int(np.random.default_rng([job.seed, step, 1]).integers(1 << 62)))
             for group in job.optimiser.param_groups:
-                group["lr"] = job.learning_rate(step)
+                group["lr"] = job.learning_rate(step) * group.get("rate_share", 1)
             data = (torch.from_numpy(a).to(self.device) if isinstance(a, np.ndarray) else a for a in batch)
             job.optimiser.zero_grad()
             with torch.autocast(self.device.type, self._half, enabled=self._half is not None):
@@ -131,17 +150,20 @@ def fit(job: Job, folder: Path) -> None:
     done = _resume(folder / CHECKPOINT, job.identity, parts, stepper.device)
     next_save = _next_save(0)
     with progress_bar(job.title, job.steps, done.step) as advance:
-        for loss in stepper.run(range(done.step + 1, job.steps + 1)):
+        for loss in stepper.run(range(done.step + 1, done.last_step(job) + 1)):
             done.step += 1
             done.losses.append(loss)
             advance(1)
             _log(job, done, folder)
-            if done.step == job.steps or time.monotonic() > next_save:
+            last = done.step == done.last_step(job)
+            if last or time.monotonic() > next_save:
                 started = time.monotonic()
                 state = {name: part.state_dict() for name, part in parts.items()}
                 with replacing(folder / CHECKPOINT) as partial:
                     torch.save(state | vars(done) | {"identity": job.identity}, partial)
                 next_save = _next_save(time.monotonic() - started)
+            if last:
+                break
     if done.best_weights:
         job.model.load_state_dict(done.best_weights)
     job.model.cpu().eval()

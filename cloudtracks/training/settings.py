@@ -9,7 +9,8 @@ from cloudtracks.settings import Settings
 
 type Family = Literal["semantic", "instance", "tracer"]
 
-# The timm weights on huggingface.co that each encoder starts from. The paper names all but the last two.
+# The timm weights on huggingface.co that each encoder starts from. The CloudTracks paper names the
+# first nine, and the rest serve CPUs and cloud patterns.
 ENCODERS = {
     "resnet18": "resnet18.a1_in1k",
     "resnet34": "resnet34.a1_in1k",
@@ -21,6 +22,9 @@ ENCODERS = {
     "densenet161": "densenet161.tv_in1k",
     "efficientnet-b7": "tf_efficientnet_b7.aa_in1k",
     "efficientnet-b0": "efficientnet_b0.ra_in1k",
+    "efficientnet-b1": "efficientnet_b1.ft_in1k",
+    "efficientnet-b2": "efficientnet_b2.ra_in1k",
+    "densenet169": "densenet169.tv_in1k",
     "mobilenetv3": "mobilenetv3_large_100.ra_in1k",
 }
 SWEEP = tuple((optimiser, rate) for optimiser in ("adam", "sgd") for rate in (1e-3, 1e-4, 1e-5))

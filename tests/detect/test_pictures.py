@@ -58,7 +58,7 @@ def test_corrected_labels_are_not_overwritten(one_track, tmp_path):
 
 
 def test_pictures_with_one_stem_are_refused(tmp_path):
-    with pytest.raises(CloudtracksError, match=r"would both write a\.json"):
+    with pytest.raises(CloudtracksError, match=r"would both write results as a"):
         list(detect_files([tmp_path / "a.png", tmp_path / "a.jpg"], tmp_path, Bundle.open()))
 
 

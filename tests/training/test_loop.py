@@ -50,6 +50,19 @@ def test_the_weights_that_did_best_on_validation_are_kept(tmp_path):
     assert [(p["step"], p.get("validation")) for p in curve] == [(20, 1), (40, 3), (50, None), (60, 2)]
 
 
+def test_training_stops_when_validation_stalls_and_stays_stopped(tmp_path):
+    scores = iter([1.0, 3.0, 2.0, 3.0])
+    stopping = {"validate": lambda: next(scores), "validate_every": 10, "patience": 2}
+    kept = weights(job(killed_at=41, **stopping), tmp_path / "a")
+    assert json.loads((tmp_path / "a/curve.jsonl").read_text().splitlines()[-1])["step"] == 40
+    assert torch.equal(kept, weights(job(killed_at=41, **stopping), tmp_path / "a"))
+
+
+def test_an_epoch_shows_each_example_once():
+    shown = [example for step in range(1, 6) for example in loop.in_epochs(range(10), 4, step, seed=0)]
+    assert sorted(shown[:10]) == sorted(shown[10:]) == list(range(10)) and shown[:10] != shown[10:]
+
+
 def test_a_diverged_run_and_a_foreign_checkpoint_are_errors(tmp_path):
     with pytest.raises(loop.Diverged, match="Lower the learning rate"):
         loop.fit(job(learning_rate=lambda _: 1e30), tmp_path)

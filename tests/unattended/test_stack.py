@@ -77,6 +77,7 @@ def test_one_command_starts_everything_and_its_deployments_run(archive, out, jou
                 "train-benchmark/default": "gpu",
                 "train-benchmark/spread": "cpu",
                 "train-run/gpu": "gpu",
+                "train-patterns/default": "gpu",
             }
             kind = next(kind for kind in api("block_types/filter") if kind["slug"] == "secret")["id"]
             (schema, *_) = api("block_schemas/filter", block_schemas={"block_type_id": {"any_": [kind]}})

@@ -15,7 +15,7 @@ from cloudtracks.training.data.names import day_of, whole_of
 type Splitting = Literal["auto", "paper", "day"]
 
 _SHARES = np.array([0.7, 0.2, 0.1])
-_SPELLINGS: dict[str, Split] = {
+SPELLINGS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -42,11 +42,11 @@ def assign_splits(
             groups, how = days, "grouped by day"
         else:
             groups, how = wholes, "grouped by image"
-        splits = _deal(groups)
+        splits = deal(groups)
     return [e.model_copy(update={"split": split}) for e, split in zip(examples, splits, strict=True)], how
 
 
-def _deal(groups: Sequence[str]) -> list[Split]:
+def deal(groups: Sequence[str]) -> list[Split]:
     """Give each group, in a fixed random order, to the split that has the least of its share so far."""
     sizes = Counter(groups)
     if len(sizes) < len(SPLITS):
@@ -63,15 +63,15 @@ def _given(examples: Sequence[Example], files: Sequence[File]) -> list[Split | N
     """From a folder such as val/, or a list such as val.txt or val.csv that names images anywhere in it."""
     listed: dict[str, Split] = {}
     for file in files:
-        words = set(re.split(r"[\W_]+", file.path.stem.lower())) & set(_SPELLINGS)
+        words = set(re.split(r"[\W_]+", file.path.stem.lower())) & set(SPELLINGS)
         if len(words) == 1 and file.path.suffix.lower() in (".txt", ".csv"):
             text = file.path.read_text(encoding="utf-8-sig", errors="replace")
             for name in re.split(r"""[\r\n\t,;"'/\\]+""", text):
                 stem = re.sub(r"\.(png|jpe?g|tiff?|json|npy)$", "", name.strip().casefold())
-                listed[stem] = _SPELLINGS[min(words)]
+                listed[stem] = SPELLINGS[min(words)]
 
     def split_of(name: Path) -> Split | None:
-        folders = (_SPELLINGS[part.lower()] for part in name.parts[-2::-1] if part.lower() in _SPELLINGS)
+        folders = (SPELLINGS[part.lower()] for part in name.parts[-2::-1] if part.lower() in SPELLINGS)
         stem = name.name.casefold()
         return next(folders, None) or listed.get(stem) or listed.get(whole_of(stem))
 

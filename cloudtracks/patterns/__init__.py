@@ -1,0 +1,1 @@
+"""Sugar, gravel, fish and flower: the cloud patterns of the trade winds. See docs/patterns.md."""

@@ -1,0 +1,84 @@
+"""A folder in Kaggle's layout: train.csv, train_images/, and perhaps splits.csv and test_images/."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from cloudtracks.errors import CloudtracksError, some
+from cloudtracks.images import MAX_PIXELS, image_shape, pictures_in
+from cloudtracks.patterns.masks import Shape
+from cloudtracks.patterns.tables import MaskTable, read_masks, read_splits
+from cloudtracks.training.data.examples import Split
+from cloudtracks.training.data.splits import deal
+
+
+@dataclass(frozen=True)
+class KaggleFolder:
+    path: Path
+    mask_size: Shape | None = None
+
+    @cached_property
+    def table_file(self) -> Path:
+        return self._needed("train.csv")
+
+    @cached_property
+    def splits_file(self) -> Path | None:
+        return self._find("splits.csv")
+
+    @cached_property
+    def table(self) -> MaskTable:
+        return read_masks(self.table_file)
+
+    @cached_property
+    def images(self) -> dict[str, Path]:
+        """The file of each labelled image. Its suffix may have changed when it was resized."""
+        folder = self._needed("train_images")
+        files = pictures_in(folder)
+        by_name, by_stem = {path.name: path for path in files}, {path.stem.casefold(): path for path in files}
+        found = {
+            name: by_name.get(name) or by_stem.get(Path(name).stem.casefold()) for name in self.table.runs
+        }
+        if missing := [name for name, path in found.items() if not path]:
+            raise CloudtracksError(f"{folder} lacks {some(missing)}, which {self.table_file.name} labels.")
+        return {name: path for name, path in found.items() if path}
+
+    def unlabelled(self) -> list[Path]:
+        return pictures_in(self._needed("test_images"))
+
+    @cached_property
+    def grid(self) -> Callable[[str], Shape]:
+        if size := self.mask_size:
+            return lambda _: size
+        own = cache(lambda name: image_shape(self.images[name]))
+        return self.table.grid(own if self._find("train_images") else None)
+
+    @cached_property
+    def splits(self) -> dict[str, tuple[Split, str]]:
+        """Each labelled image's split and group: as given, or dealt at random."""
+        names = list(self.table.runs)
+        if not self.splits_file:
+            return {name: (split, name) for name, split in zip(names, deal(names), strict=True)}
+        given = read_splits(self.splits_file)
+        if missing := [name for name in names if name not in given]:
+            raise CloudtracksError(f"{self.splits_file} gives no split for {some(missing)}.")
+        return {name: given[name] for name in names}
+
+    def _find(self, name: str) -> Path | None:
+        if not self.path.is_dir():
+            raise CloudtracksError(f"{self.path} is not a folder. Give the one that holds train.csv.")
+        return next((path for path in sorted(self.path.iterdir()) if path.name.lower() == name), None)
+
+    def _needed(self, name: str) -> Path:
+        if not (path := self._find(name)):
+            raise CloudtracksError(f"{self.path} has no {name}. See Kaggle's layout in docs/patterns.md.")
+        return path
+
+
+def parse_size(text: str) -> Shape:
+    """Rows and columns, from a width and height like 2100x1400."""
+    match = re.fullmatch(r"\s*([1-9]\d{0,5})\s*[xX\u00d7, ]\s*([1-9]\d{0,5})\s*", text)
+    if not match or int(match[1]) * int(match[2]) > MAX_PIXELS:
+        raise CloudtracksError(f"{text!r} is not an image size. Give the width and height, like 2100x1400.")
+    return int(match[2]), int(match[1])

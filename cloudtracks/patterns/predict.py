@@ -1,0 +1,97 @@
+"""Segment picture files: a submission, overlays, and polygons for those with a place on the Earth."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import loky
+import numpy as np
+
+from cloudtracks.errors import CloudtracksError, some
+from cloudtracks.images import OVERLAY, find_pictures, write_image
+from cloudtracks.patterns.masks import encode
+from cloudtracks.patterns.model import PatternModel
+from cloudtracks.patterns.overlay import draw_masks
+from cloudtracks.patterns.scenes import read_scene
+from cloudtracks.patterns.tables import check_replaceable, write_submission
+from cloudtracks.progress import progress_bar
+from cloudtracks.regions import Box, parse_box
+
+# An image's runs, and its GeoParquet rows.
+type _Result = tuple[list[np.ndarray], list[dict[str, Any]]]
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """An image with an error has no rows: it was not seen to be empty."""
+
+    images: int
+    errors: list[CloudtracksError]
+    written: list[Path]
+
+
+def predict_files(
+    images: Sequence[Path | str],
+    model: Path | str,
+    out: Path | str,
+    box: str | Box | None = None,
+    overlays: bool = True,
+) -> Predicted:
+    """Write `out`, which is FILE.csv, with FILE-overlays/ and perhaps FILE.parquet beside it.
+
+    `box` is west, south, east and north, for the pictures that do not say where they lie.
+    """
+    out, paths = Path(out), find_pictures([Path(image) for image in images])
+    if missing := [str(path) for path in paths if not path.exists()]:
+        raise CloudtracksError(f"There is no image {some(missing)}.")
+    check_replaceable(out)
+    bounds = None if box is None else parse_box(box if isinstance(box, str) else ",".join(map(str, box)))
+    pictures, polygons = out.with_name(f"{out.stem}-overlays"), out.with_suffix(".parquet")
+    # Images side by side keep the cores busier than threads within a network do.
+    cores = loky.cpu_count()
+    threads = max(1, min(cores, len(paths)))
+    segmenter = PatternModel(model, cores // threads)
+
+    def segment(path: Path) -> _Result | CloudtracksError:
+        try:
+            return _segment(path, segmenter, bounds, pictures if overlays else None)
+        except CloudtracksError as error:
+            return error
+
+    runs, rows, errors = {}, [], []
+    with ThreadPoolExecutor(threads) as pool, progress_bar("Segmenting", len(paths)) as advance:
+        for path, result in zip(paths, pool.map(segment, paths), strict=True):
+            if isinstance(result, CloudtracksError):
+                errors.append(result)
+            else:
+                runs[path.name] = result[0]
+                rows += result[1]
+            advance(1)
+    if not runs:
+        return Predicted(0, errors, [])
+    write_submission(out, runs)
+    if rows:
+        from cloudtracks.patterns.polygons import write_polygons
+
+        write_polygons(polygons, rows)
+    return Predicted(len(runs), errors, [out, *[pictures] * overlays, *[polygons] * bool(rows)])
+
+
+def _segment(path: Path, model: PatternModel, box: Box | None, pictures: Path | None) -> _Result:
+    pixels, tiff = read_scene(path, model.parameters.size), path.suffix.lower() in (".tif", ".tiff")
+    if not (tiff or box):
+        found, rows = model.predict(pixels), []
+    else:
+        # Their libraries take longer to load than a picture takes to segment.
+        from cloudtracks.patterns.placement import Placement, read_geotiff
+        from cloudtracks.patterns.polygons import pattern_rows
+
+        placement, has_data = read_geotiff(path) if tiff else (None, None)
+        placement = placement or (Placement.in_box(box) if box else None)
+        found = model.predict(pixels, has_data)
+        rows = pattern_rows(path, found, placement, model.bundle.model_id) if placement else []
+    if pictures:
+        write_image(pictures / f"{path.stem}{OVERLAY}", draw_masks(pixels, found.masks))
+    return list(map(encode, found.masks)), rows

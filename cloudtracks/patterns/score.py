@@ -1,0 +1,89 @@
+"""Kaggle's score, the mean Dice over pairs of image and pattern, with an interval."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cloudtracks.errors import CloudtracksError, some
+from cloudtracks.patterns.folder import KaggleFolder, parse_size
+from cloudtracks.patterns.masks import PATTERNS, dice_of
+from cloudtracks.patterns.tables import read_masks
+from cloudtracks.training.data.splits import SPELLINGS
+
+_DRAWS = 2000
+_LEAST_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Score:
+    """`left_out` names the labelled images that had no prediction."""
+
+    images: int
+    dice: float
+    interval: tuple[float, float] | None
+    by_pattern: dict[str, float]
+    predicting_nothing: float
+    left_out: list[str]
+
+
+def score_files(
+    truth: Path | str, predicted: Path | str, split: str | None = None, mask_size: str | None = None
+) -> Score:
+    """Score a submission against a train.csv, or its folder.
+
+    With `split`, all of that split's images are scored and no others. Without, those in the submission.
+    """
+    truth, size = Path(truth), parse_size(mask_size) if mask_size else None
+    found = read_masks(Path(predicted))
+    folder = KaggleFolder(truth if truth.is_dir() else truth.parent, size)
+    if truth.is_dir() or truth.name.lower() == "train.csv":
+        table, grid, splits = folder.table, folder.grid, folder.splits
+    else:
+        table = read_masks(truth)
+        grid, splits = (lambda _: size) if size else table.grid(), {}
+    # By stem, as an image's suffix may have changed when it was resized.
+    by_stem = {Path(name).stem.casefold(): name for name in table.runs}
+    names = {
+        name if name in table.runs else by_stem.get(Path(name).stem.casefold(), name): name
+        for name in found.runs
+    }
+    if len(names) < len(found.runs):
+        twice = [name for name in found.runs if name not in names.values()]
+        raise CloudtracksError(f"{predicted} has {some(twice)} under two names.")
+    if unknown := [name for name in names if name not in table.runs]:
+        raise CloudtracksError(f"{table.path} has no labels for {some(unknown)}, which {predicted} has.")
+    wanted = list(table.runs)
+    if split:
+        wanted = [
+            name for name, (where, _) in splits.items() if where == SPELLINGS.get(split.strip().lower())
+        ]
+        if not wanted:
+            raise CloudtracksError(
+                f"{truth} has no split {split!r}. Give the data's folder, and train, val or test."
+            )
+    left_out, scored = [n for n in wanted if n not in names], [n for n in wanted if n in names]
+    if split and left_out:
+        raise CloudtracksError(f"{predicted} lacks {some(left_out)} of the split {split}.")
+    scores = np.array([dice_of(found.masks(names[n]), table.masks(n, grid(n))) for n in scored])
+    return Score(
+        len(scored),
+        float(scores.mean()),
+        interval(scores.mean(axis=1), [splits[name][1] if splits else name for name in scored]),
+        dict(zip(PATTERNS, scores.mean(axis=0).tolist(), strict=True)),
+        float(np.mean([not len(edges) for name in scored for edges in table.runs[name]])),
+        left_out,
+    )
+
+
+def interval(values: np.ndarray, groups: Sequence[str]) -> tuple[float, float] | None:
+    """95% for the mean, by a bootstrap of whole groups, as two passes over one place see the same clouds."""
+    group = np.unique(groups, return_inverse=True)[1]
+    sums, sizes = np.bincount(group, values), np.bincount(group)
+    if len(sums) < _LEAST_GROUPS:
+        return None
+    rng = np.random.default_rng(0)
+    draws = (rng.integers(len(sums), size=len(sums)) for _ in range(_DRAWS))
+    low, high = np.percentile([sums[draw].sum() / sizes[draw].sum() for draw in draws], [2.5, 97.5])
+    return float(low), float(high)

@@ -1,0 +1,1 @@
+"""Train pattern models: the networks, their runs, ensembles, distillation and the report."""

@@ -1,0 +1,73 @@
+"""Score an ensemble, and the same with each of its parts taken away."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from cloudtracks.patterns.cutoffs import Cutoffs, Search, search
+from cloudtracks.patterns.maps import Maps
+from cloudtracks.patterns.masks import PATTERNS, dice_of
+from cloudtracks.patterns.score import interval
+from cloudtracks.patterns.training.dataset import Dataset, Part
+from cloudtracks.patterns.training.runs import Run, ensemble_maps
+
+
+@dataclass
+class Variant:
+    """Each has its own cut-offs, which the validation set alone chooses, unless they are `fixed`."""
+
+    title: str
+    dataset: Dataset
+    runs: Sequence[Run]
+    views: Literal["one", "all"] = "all"
+    gated: bool = True
+    fixed: Cutoffs | None = None
+
+    def __post_init__(self) -> None:
+        self._scores: dict[Part, np.ndarray] = {}
+
+    @cached_property
+    def search(self) -> Search:
+        return search(self.cases("validation"))
+
+    @property
+    def cutoffs(self) -> Cutoffs:
+        return self.fixed or self.search.best
+
+    def cases(self, part: Part) -> Iterator[tuple[Maps, np.ndarray, np.ndarray]]:
+        maps = ensemble_maps([run.folder for run in self.runs], part, self.views)
+        maps = maps if self.gated else maps.ungated()
+        for position, number in enumerate(self.dataset.part(part)):
+            yield maps[position], self.dataset.observed(number), self.dataset.truth(number)
+
+    def scores(self, part: Part) -> np.ndarray:
+        """The Dice of each image and pattern."""
+        if part not in self._scores:
+            cutoffs = self.cutoffs
+            self._scores[part] = np.array(
+                [dice_of(cutoffs.masks(m, seen), true) for m, seen, true in self.cases(part)]
+            )
+        return self._scores[part]
+
+    def summary(self, part: Part) -> dict[str, Any]:
+        scores = self.scores(part)
+        return {
+            "images": len(scores),
+            "dice": float(scores.mean()),
+            "interval": interval(scores.mean(axis=1), self.dataset.groups(self.dataset.part(part))),
+            "by_pattern": dict(zip(PATTERNS, scores.mean(axis=0).tolist(), strict=True)),
+        }
+
+
+def ablations(whole: Variant, members: Sequence[Variant]) -> list[Variant]:
+    dataset, runs = whole.dataset, whole.runs
+    return [
+        Variant("Without the classifier", dataset, runs, gated=False),
+        Variant("Without test-time augmentation", dataset, runs, views="one"),
+        Variant("Without post-processing", dataset, runs, fixed=Cutoffs()),
+        *(members if len(members) > 1 else []),
+        Variant("Predicting nothing", dataset, runs[:1], fixed=Cutoffs(min_presence=2)),
+    ]

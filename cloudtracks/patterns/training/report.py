@@ -1,0 +1,108 @@
+"""report.md: the scores, what each part of the method adds, and the plot of the search for cut-offs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from cloudtracks.atomic import replacing
+from cloudtracks.images import write_image
+from cloudtracks.markdown import plain, table
+from cloudtracks.patterns.cutoffs import MIN_AREAS, MIN_PRESENCES, THRESHOLDS, Search
+from cloudtracks.patterns.folder import KaggleFolder
+from cloudtracks.patterns.masks import PATTERNS
+from cloudtracks.patterns.overlay import draw_masks
+from cloudtracks.patterns.score import interval
+from cloudtracks.patterns.training.ablation import Variant
+from cloudtracks.patterns.training.dataset import Dataset, Part
+
+_EXAMPLES = 6
+
+
+def describe(dataset: Dataset, source: KaggleFolder) -> str:
+    counts = ", ".join(f"{count:,} {part}" for part, count in sorted(Counter(dataset.index.parts).items()))
+    how = "as splits.csv says" if source.splits_file else "at random, as there is no splits.csv"
+    rows, columns = source.grid(dataset.index.names[0])
+    return f"Images: {counts}; split {how}. The labels are counted on {columns} x {rows} pixels."
+
+
+def write_report(
+    folder: Path, data: str, whole: Variant, others: Sequence[Variant], parts: Sequence[Part]
+) -> str:
+    """Returns the tables."""
+    tables = "\n\n".join(_scores(whole, others, part) for part in parts)
+    with replacing(folder / "cutoffs.png") as partial:
+        _search_figure(whole.search).savefig(partial, format="png", dpi=110)
+    write_image(folder / "examples.png", _examples(whole))
+    cutoffs = whole.cutoffs
+    text = (
+        f"# Cloud patterns\n\n{plain(data)}\n\n{tables}\n\n"
+        "Brackets hold 95% intervals, from a bootstrap of whole groups. Each row has its own cut-offs, "
+        "chosen on the validation set, so its scores there are a little high. Without post-processing, "
+        "masks are cut at 0.5 and all are kept.\n\n"
+        f"## Cut-offs\n\nThreshold {cutoffs.threshold:g}, least area {cutoffs.min_area:.0%}, "
+        f"least presence {cutoffs.min_presence:g}.\n\n![Dice against the cut-offs](cutoffs.png)\n\n"
+        "## Examples\n\nThe first validation images. Lines are the labels, and tints are model-labelled.\n\n"
+        "![Labels and predictions](examples.png)\n"
+    )
+    with replacing(folder / "report.md") as partial:
+        partial.write_text(text, encoding="utf-8")
+    return tables
+
+
+def _scores(whole: Variant, others: Sequence[Variant], part: Part) -> str:
+    groups = whole.dataset.groups(whole.dataset.part(part))
+
+    def cell(scores: np.ndarray, sign: str = "") -> str:
+        ends = interval(scores.mean(axis=1), groups)
+        return f"{scores.mean():{sign}.4f}" + (
+            f" ({ends[0]:{sign}.3f} to {ends[1]:{sign}.3f})" if ends else ""
+        )
+
+    rows = [
+        [
+            variant.title,
+            cell(variant.scores(part)),
+            "" if variant is whole else cell(variant.scores(part) - whole.scores(part), "+"),
+            *(f"{score:.3f}" for score in variant.scores(part).mean(axis=0)),
+        ]
+        for variant in (whole, *others)
+    ]
+    return f"## {part.capitalize()} set\n\n{table(['', 'Dice', 'Change', *PATTERNS], rows)}"
+
+
+def _search_figure(search: Search) -> Figure:
+    """The paper's Figure 9, which has no least presence, and beside it the same for ours."""
+    threshold, area, presence = search.best_index
+    figure = Figure((11, 4.2), layout="constrained")
+    left, right = figure.subplots(1, 2, sharey=True)
+    for axes, title, scores, labels in (
+        (left, "Least area", search.scores[:, ::4, 0], [f"{share:.0%}" for share in MIN_AREAS[::4]]),
+        (right, "Least presence", search.scores[:, area, 1::4], [f"{p:g}" for p in MIN_PRESENCES[1::4]]),
+    ):
+        axes.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 0.9, len(labels))))
+        axes.plot(THRESHOLDS, scores, label=labels)
+        axes.set(xlabel="Threshold")
+        axes.grid(alpha=0.3)
+        axes.legend(title=title, loc="upper right")
+    best = search.scores[threshold, area, presence]
+    right.plot(THRESHOLDS[threshold], best, "*", color="crimson", markersize=14)
+    left.set(
+        ylabel="Dice on the validation set", ylim=(best - 0.1, best + 0.015), title="With no least presence"
+    )
+    right.set_title(f"With a least area of {MIN_AREAS[area]:.0%}; the star is the choice")
+    return figure
+
+
+def _examples(whole: Variant) -> np.ndarray:
+    cases = zip(whole.dataset.part("validation"), whole.cases("validation"), strict=True)
+    pictures = [
+        draw_masks(whole.dataset.images[number], whole.cutoffs.masks(maps, seen), truth)
+        for number, (maps, seen, truth) in islice(cases, _EXAMPLES)
+    ]
+    pictures += [np.zeros_like(pictures[0])] * (len(pictures) % 2)
+    return np.vstack([np.hstack(pair) for pair in zip(pictures[::2], pictures[1::2], strict=True)])

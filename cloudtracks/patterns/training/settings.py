@@ -1,0 +1,120 @@
+"""What to train: the presets, and the changes that a user may make to them."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.patterns.folder import parse_size
+from cloudtracks.settings import Settings
+from cloudtracks.training.settings import ENCODERS
+
+type Decoder = Literal["fpn", "unet", "light"]
+type PseudoLabels = Literal["none", "train", "train+test"]
+
+PAPER_ENCODERS = (
+    "resnet34",
+    "resnet50",
+    "efficientnet-b0",
+    "efficientnet-b1",
+    "efficientnet-b2",
+    "densenet121",
+    "densenet169",
+)
+
+
+class MemberSettings(Settings):
+    """One network and how it is trained. The defaults are the paper's recipe."""
+
+    encoder: str
+    decoder: Decoder = "fpn"
+    size: tuple[int, int] = (352, 544)
+    pretrained: bool = True
+    epochs: int = Field(50, gt=0)
+    steps: int | None = Field(None, gt=0, description="Squeeze the whole schedule into this many steps.")
+    batch_size: int = Field(16, ge=2)
+    optimiser: Literal["rangerlars", "adamw"] = "rangerlars"
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+    encoder_share: float = Field(1.0, description="The encoder's share of the learning rate.")
+    frozen_share: float = Field(0.1, description="The share of the steps before the encoder learns.")
+    frozen_stride: int = Field(0, description="The encoder's layers down to this stride never learn.")
+    patience: int | None = Field(7, description="Stop after this many epochs with no gain.")
+    loss: Literal["paper", "bce"] = "paper"
+    augment: Literal["paper", "flips"] = "paper"
+
+    @property
+    def name(self) -> str:
+        return f"{self.decoder}-{self.encoder}"
+
+
+_LIGHT: dict[str, Any] = {
+    "decoder": "light",
+    "size": (256, 384),
+    "batch_size": 8,
+    "optimiser": "adamw",
+    "learning_rate": 2e-3,
+    "encoder_share": 0.5,
+    "frozen_share": 0,
+    "frozen_stride": 4,
+    "patience": None,
+    "loss": "bce",
+    "augment": "flips",
+}
+_PRESETS: dict[str, list[dict[str, Any]]] = {
+    "cpu": [
+        _LIGHT | {"encoder": "mobilenetv3", "epochs": 8},
+        _LIGHT | {"encoder": "efficientnet-b0", "epochs": 5},
+    ],
+    "paper": [{"encoder": encoder} for encoder in PAPER_ENCODERS],
+}
+_STUDENT = _LIGHT | {"encoder": "mobilenetv3", "learning_rate": 1e-3}
+_STUDENT_EPOCHS = {"cpu": 2, "paper": 30}
+
+
+class PatternSettings(Settings):
+    """The options of `cloudtracks patterns train`. What is left out comes from the preset."""
+
+    data: Path
+    out: Path
+    preset: Literal["cpu", "paper"] = "cpu"
+    encoders: tuple[str, ...] = ()
+    decoder: Decoder | None = None
+    size: str | None = None
+    epochs: int | None = Field(None, gt=0)
+    steps: int | None = Field(None, gt=0)
+    batch_size: int | None = Field(None, ge=2)
+    learning_rate: float | None = Field(None, gt=0, le=1)
+    pretrained: bool = True
+    pseudo_labels: PseudoLabels | None = None
+    distil: bool = False
+    test: bool = False
+    mask_size: str | None = None
+    seed: int = Field(0, ge=0)
+    workers: int | None = Field(None, gt=0)
+
+    @property
+    def relabel(self) -> PseudoLabels:
+        return self.pseudo_labels or ("train" if self.preset == "paper" else "none")
+
+    def members(self) -> list[MemberSettings]:
+        preset = _PRESETS[self.preset]
+        if unknown := [encoder for encoder in self.encoders if encoder not in ENCODERS]:
+            raise CloudtracksError(f"There is no encoder '{unknown[0]}'. Use one of {', '.join(ENCODERS)}.")
+        known = {member["encoder"]: member for member in preset}
+        chosen = [
+            known.get(encoder, preset[-1]) | {"encoder": encoder} for encoder in self.encoders
+        ] or preset
+        changes = self._changes("decoder", "epochs", "steps", "batch_size", "learning_rate", "pretrained")
+        if self.size:
+            changes["size"] = size = parse_size(self.size)
+            if any(side % 32 or not 64 <= side <= 2112 for side in size):
+                raise CloudtracksError(f"The size {self.size} needs sides of 64 to 2112, in multiples of 32.")
+        return [MemberSettings(**member | changes) for member in chosen]
+
+    def student(self) -> MemberSettings:
+        own = {"size": self.members()[0].size, "epochs": _STUDENT_EPOCHS[self.preset]}
+        return MemberSettings(**_STUDENT | own | self._changes("steps", "batch_size", "pretrained"))
+
+    def _changes(self, *names: str) -> dict[str, Any]:
+        return self.model_dump(include=set(names), exclude_none=True)

@@ -1,0 +1,135 @@
+"""The whole recipe: train an ensemble, relabel and retrain, distil, and write bundles and a report."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from cloudtracks.atomic import replacing
+from cloudtracks.detect.bundle import MANIFEST, Bundle, Manifest
+from cloudtracks.errors import CloudtracksError, needs_extra
+from cloudtracks.patterns.folder import KaggleFolder, parse_size
+from cloudtracks.patterns.model import KIND, RECIPE, Parameters
+from cloudtracks.patterns.training.ablation import Variant, ablations
+from cloudtracks.patterns.training.dataset import Dataset, Part, prepare
+from cloudtracks.patterns.training.report import describe, write_report
+from cloudtracks.patterns.training.runs import FOLDS, Run, Teacher
+from cloudtracks.patterns.training.settings import PatternSettings
+
+DISTILLED = "distilled"
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`tables` is the Markdown of the scores in report.md."""
+
+    ensemble: Bundle
+    distilled: Bundle | None
+    tables: str
+
+
+def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Trained:
+    """Write the ensemble's bundle to `settings.out`. Its work folder keeps every run, so a rerun resumes."""
+    members, work = settings.members(), settings.out / "work-patterns"
+    if (settings.out / MANIFEST).exists() and not work.exists():
+        raise CloudtracksError(
+            f"{settings.out} holds a bundle that was made elsewhere. Choose another --out."
+        )
+    source = KaggleFolder(settings.data, parse_size(settings.mask_size) if settings.mask_size else None)
+    if settings.test and "test" not in (split for split, _ in source.splits.values()):
+        raise CloudtracksError(f"{settings.data} has no test split to score.")
+    source.images  # noqa: B018 (bad data is named before the slow import, and before any folder is made)
+    with needs_extra("train"):
+        from cloudtracks.patterns.training.workers import check_weights, run_all
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(work / ".lock", timeout=0).acquire()
+    except Timeout as error:
+        raise CloudtracksError(f"{settings.out} is being trained by another process.") from error
+    with lock:
+        dataset = prepare(source, members[0].size, settings.relabel == "train+test", work)
+        say(describe(dataset, source))
+        runs = [
+            Run(member=member, seed=settings.seed + n, fold=n % FOLDS, dataset=dataset.folder.name, work=work)
+            for n, member in enumerate(members)
+        ]
+        check_weights(runs)
+
+        def answer(runs: Sequence[Run], *parts: Part) -> None:
+            run_all(runs, parts, settings.workers)
+
+        alone = _members(settings, dataset, runs, answer)
+        whole = Variant("Ensemble" if len(runs) > 1 else "Model", dataset, [v.runs[0] for v in alone])
+        students = [_student(settings, whole, answer)] if settings.distil else []
+        parts: list[Part] = ["validation", "test"] if settings.test else ["validation"]
+        answer([run for variant in (whole, *students) for run in variant.runs], *parts)
+        bundles = [
+            _publish(variant, parts, settings, folder)
+            for variant, folder in zip(
+                (whole, *students), (settings.out, settings.out / DISTILLED), strict=False
+            )
+        ]
+        others = [*students, *ablations(whole, alone)]
+        tables = write_report(settings.out, describe(dataset, source), whole, others, parts)
+    return Trained(bundles[0], bundles[1] if students else None, tables)
+
+
+def _members(
+    settings: PatternSettings, dataset: Dataset, runs: list[Run], answer: Callable[..., None]
+) -> list[Variant]:
+    """With pseudo-labels each network is trained twice, and the one that validates better is kept."""
+
+    def trained(runs: list[Run]) -> list[Variant]:
+        answer(runs, "validation")
+        return [Variant(f"Only {run.title}", dataset, [run]) for run in runs]
+
+    first = trained(runs)
+    if settings.relabel == "none":
+        return first
+    teacher = _teacher("pseudo-labels", Variant("", dataset, runs), answer)
+    second = trained([run.model_copy(update={"teacher": teacher}) for run in runs])
+    return [
+        max(pair, key=lambda v: v.scores("validation").mean()) for pair in zip(first, second, strict=True)
+    ]
+
+
+def _teacher(use: str, ensemble: Variant, answer: Callable[..., None]) -> Teacher:
+    """It labels the training images and Kaggle's unlabelled ones, never a held-out split."""
+    parts = [part for part in ("train", "unlabelled") if part in ensemble.dataset.index.parts]
+    answer(ensemble.runs, *parts)
+    names = [run.folder.name for run in ensemble.runs]
+    return Teacher.model_validate({"use": use, "runs": names, "parts": parts, "cutoffs": ensemble.cutoffs})
+
+
+def _student(settings: PatternSettings, whole: Variant, answer: Callable[..., None]) -> Variant:
+    """It starts from a member of its own architecture, if there is one."""
+    member = settings.student()
+    start = next((run.folder.name for run in whole.runs if run.member.name == member.name), None)
+    changes = {"member": member, "teacher": _teacher("distillation", whole, answer), "start": start}
+    return Variant("Distilled, one pass", whole.dataset, [whole.runs[0].model_copy(update=changes)])
+
+
+def _publish(variant: Variant, parts: list[Part], settings: PatternSettings, folder: Path) -> Bundle:
+    first = variant.runs[0]
+    files = {f"{number}-{run.member.name}.onnx": run for number, run in enumerate(variant.runs, 1)}
+    for name, run in files.items():
+        with replacing(folder / name) as partial:
+            shutil.copyfile(run.network, partial)
+    manifest = Manifest(
+        name=f"patterns-{settings.preset}" + "-distilled" * (folder != settings.out),
+        kind=KIND,
+        recipe=RECIPE,
+        trained_on=f"{len(variant.dataset.part('train')):,} labelled images in {settings.data.resolve().name}",
+        parameters=Parameters(size=first.member.size, views=first.views, cutoffs=variant.cutoffs).model_dump(
+            mode="json"
+        ),
+        training={name: run.model_dump(exclude={"work"}) for name, run in files.items()},
+        scores={part: variant.summary(part) for part in parts},
+    )
+    bundle = Bundle.seal(folder, manifest, list(files))
+    for path in folder.glob("[0-9]*-*-*.onnx"):  # an earlier ensemble, kept in the work folder
+        if path.name not in files:
+            path.unlink()
+    return bundle

@@ -1,0 +1,54 @@
+"""Training from end to end, on simulated boxes of colour."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from cloudtracks.detect.bundle import STARTER, Bundle
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.patterns.training.settings import PatternSettings
+from cloudtracks.patterns.training.train import train
+from tests import kaggle
+
+
+def patterns(*arguments):
+    command = [sys.executable, "-m", "cloudtracks", "patterns", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.slow
+def test_the_commands_train_distil_predict_and_score(tmp_path):
+    pytest.importorskip("torch")
+    data, out = kaggle.write_folder(tmp_path / "data"), tmp_path / "model"
+    command = ("train", "--data", data, "--out", out, "--size", "96x64", "--steps", 50, "--distil")
+    assert "Test set" not in patterns(*command) and not list(out.rglob("maps-test.npz"))
+    trained = {path: path.stat().st_mtime_ns for path in out.rglob("model.onnx")}
+    printed = patterns(*command, "--test")
+    assert len(trained) == 3 and trained == {
+        path: path.stat().st_mtime_ns for path in out.rglob("model.onnx")
+    }
+    for row in ("Test set", "Without the classifier", "Without test-time", "Without post", "Only light-mob"):
+        assert row in printed and row in (out / "report.md").read_text()
+    for folder, passes in ((out, 10), (out / "distilled", 1)):
+        manifest = Bundle.open(folder).manifest
+        assert len(manifest.files) * len(manifest.parameters["views"]) == passes
+        assert str(tmp_path) not in manifest.model_dump_json()
+        patterns("predict", data / "train_images", "--model", folder, "--out", tmp_path / "found.csv")
+        options = ("--truth", data, "--predicted", tmp_path / "found.csv", "--split", "test", "--json")
+        score = json.loads(patterns("score", *options))
+        assert score["predicting_nothing"] == 0.5 and score["dice"] > 0.85
+        assert score["dice"] == pytest.approx(manifest.scores["test"]["dice"], abs=1e-3)
+
+
+def test_bad_data_and_foreign_bundles_are_refused_before_anything_is_written(tmp_path):
+    data = kaggle.write_folder(tmp_path / "data", 6)
+    with pytest.raises(CloudtracksError, match="made elsewhere"):
+        train(PatternSettings(data=data, out=STARTER))
+    (data / "train_images/003.png").unlink()
+    with pytest.raises(CloudtracksError, match=r"lacks 003\.png"):
+        train(PatternSettings(data=data, out=tmp_path / "model"))
+    assert not (tmp_path / "model").exists()
