@@ -11,7 +11,7 @@ from cloudtracks.detect.runtime import open_session
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.cutoffs import Cutoffs
 from cloudtracks.patterns.maps import Maps, Network, view_maps
-from cloudtracks.patterns.scenes import observed, resized
+from cloudtracks.patterns.scenes import network_input, observed, resized
 
 KIND = "patterns"
 RECIPE = "true-colour"
@@ -56,7 +56,7 @@ class PatternModel:
             raise CloudtracksError(f"Give (rows, columns, 3) uint8 RGB, not {pixels.shape} {pixels.dtype}.")
         if has_data is not None and not has_data.all():
             pixels = pixels * resized(has_data.astype(np.uint8), pixels.shape[:2])[..., None]
-        image, views = resized(pixels, self.parameters.size), self.parameters.views
+        image, views = network_input(pixels, self.parameters.size), self.parameters.views
         maps = Maps.mean([maps for network in self._networks for maps in view_maps(network, image, views)])
         seen = observed(pixels)
         return Patterns(self.parameters.cutoffs.masks(maps, seen), maps.presence, seen)

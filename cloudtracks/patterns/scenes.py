@@ -10,6 +10,7 @@ from cloudtracks.patterns.masks import SHAPE, Shape
 
 # The gap between two orbits is black, but for the noise of compression. The darkest sea is twice as bright.
 _BLACK = (12, 12, 12)
+_LAST_STEP = 1.4
 
 
 def read_scene(path: Path, size: Shape) -> np.ndarray:
@@ -20,6 +21,16 @@ def read_scene(path: Path, size: Shape) -> np.ndarray:
 def resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:
     smaller = shape[0] <= pixels.shape[0] and shape[1] <= pixels.shape[1]
     return cv2.resize(pixels, shape[::-1], interpolation=cv2.INTER_AREA if smaller else cv2.INTER_LINEAR)
+
+
+def network_input(pixels: np.ndarray, size: Shape) -> np.ndarray:
+    """Averaging alone would blur the grain that tells sugar from gravel. The last step is cubic."""
+    if pixels.shape[0] > _LAST_STEP * size[0] or pixels.shape[1] > _LAST_STEP * size[1]:
+        rows, columns = (
+            min(side, round(_LAST_STEP * end)) for side, end in zip(pixels.shape, size, strict=False)
+        )
+        pixels = resized(pixels, (rows, columns))
+    return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_CUBIC)
 
 
 def observed(pixels: np.ndarray) -> np.ndarray:

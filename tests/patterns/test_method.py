@@ -99,7 +99,7 @@ def test_pseudo_labels_come_first_and_never_from_held_out_images(tmp_path):
         only_sugar = Maps(np.ones((count, *GRID, 4)), np.tile([0, 0, 0, 1.0], (count, 1)))
         Answers(tmp_path / "teacher", part).write(only_sugar, only_sugar)
     teacher = Teacher(use="pseudo-labels", runs=["teacher"], parts=["train", "unlabelled"], cutoffs=Cutoffs())
-    member = MemberSettings(encoder="resnet18", size=(64, 96), steps=100, batch_size=2, augment="flips")
+    member = MemberSettings(encoder="resnet18", size=(64, 96), steps=100, batch_size=2, augment="gentle")
     run = Run(member=member, seed=0, fold=1, dataset="", teacher=teacher, work=tmp_path)
     course, rng = lessons.Lessons(run, dataset), np.random.default_rng(0)
     assert sorted(course.labelled + course.held_out) == dataset.part("train") and course.held_out

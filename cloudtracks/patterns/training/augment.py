@@ -14,6 +14,16 @@ def flips(rng: Generator, image: np.ndarray, target: np.ndarray) -> Pair:
     return (image, target) if code == 2 else (cv2.flip(image, code), cv2.flip(target, code))
 
 
+def gentle(rng: Generator, image: np.ndarray, target: np.ndarray) -> Pair:
+    """Ours, for short runs: flips, a shift by whole pixels, and a little gain and sharpness either way."""
+    shift = np.column_stack([np.eye(2), np.rint(len(image) * rng.uniform(-0.12, 0.12, 2))])
+    image, target = (
+        cv2.warpAffine(planes, shift, planes.shape[1::-1], None, cv2.INTER_NEAREST, cv2.BORDER_REFLECT_101)
+        for planes in flips(rng, image, target)
+    )
+    return _sharpened(image, rng.uniform(-0.25, 0.25), rng.uniform(0.87, 1.13)), target
+
+
 def augment(rng: Generator, image: np.ndarray, target: np.ndarray) -> Pair:
     """Flips, and at least one of the others."""
     image, target = flips(rng, image, target)
@@ -107,8 +117,7 @@ def gaussian_blur(rng: Generator, image: np.ndarray) -> np.ndarray:
 
 
 def sharpen(rng: Generator, image: np.ndarray) -> np.ndarray:
-    amount = rng.uniform(0.2, 0.8)
-    return cv2.addWeighted(image, 1 + amount, cv2.blur(image, (3, 3)), -amount, 0)
+    return _sharpened(image, rng.uniform(0.2, 0.8))
 
 
 def emboss(rng: Generator, image: np.ndarray) -> np.ndarray:
@@ -122,6 +131,10 @@ def brightness_contrast(rng: Generator, image: np.ndarray) -> np.ndarray:
 
 def gamma(rng: Generator, image: np.ndarray) -> np.ndarray:
     return cv2.LUT(image, _levels(255 * np.linspace(0, 1, 256) ** rng.uniform(0.8, 1.2)))
+
+
+def _sharpened(image: np.ndarray, amount: float, gain: float = 1) -> np.ndarray:
+    return cv2.addWeighted(image, gain * (1 + amount), cv2.blur(image, (3, 3)), -gain * amount, 0)
 
 
 def _levels(values: np.ndarray) -> np.ndarray:

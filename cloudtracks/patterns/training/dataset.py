@@ -14,7 +14,7 @@ from cloudtracks.atomic import replacing
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.folder import KaggleFolder
 from cloudtracks.patterns.masks import PATTERNS, Shape, decode, encode
-from cloudtracks.patterns.scenes import observed, read_scene, resized
+from cloudtracks.patterns.scenes import network_input, observed, read_scene
 from cloudtracks.progress import progress_bar
 from cloudtracks.training.data.examples import Split
 
@@ -95,7 +95,7 @@ def _write(folder: Path, files: list[Path], size: Shape, labels: Callable[[int],
 
     def read(number: int) -> tuple[np.ndarray, list[np.ndarray]]:
         pixels = read_scene(files[number], size)
-        return resized(pixels, size), [encode(observed(pixels)), *labels(number)]
+        return network_input(pixels, size), [encode(observed(pixels)), *labels(number)]
 
     masks, threads = [], loky.cpu_count()
     with (

@@ -122,9 +122,11 @@ def _answer(run: Run, dataset: Dataset, part: Part, threads: int) -> None:
         load_model(network := PatternNetwork(run.member, pretrained=False), run.folder / WEIGHTS)
         forward = _torch_network(network.to(choose_device()).eval())
     numbers, one, every = dataset.part(part), [], []
+    # A teacher's labels come from one view of each member: five would take as long as training did.
+    wanted = run.views if part in ("validation", "test") else run.views[:1]
     with progress_bar(f"{run.title} on {part}", len(numbers)) as advance:
         for number in numbers:
-            views = view_maps(forward, dataset.images[number], run.views)
+            views = view_maps(forward, dataset.images[number], wanted)
             one.append(views[0])
             every.append(Maps.mean(views))
             advance(1)

@@ -10,7 +10,7 @@ import numpy as np
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.maps import Maps
 from cloudtracks.patterns.scenes import resized
-from cloudtracks.patterns.training.augment import augment, flips
+from cloudtracks.patterns.training.augment import augment, gentle
 from cloudtracks.patterns.training.dataset import Dataset
 from cloudtracks.patterns.training.runs import FOLDS, Run, ensemble_maps
 from cloudtracks.training.loop import in_epochs
@@ -42,7 +42,7 @@ class Lessons:
     def batch(self, rng: np.random.Generator, step: int) -> Sequence[Any]:
         """Images, targets in 255ths, the patterns' presence, and whether the encoder is frozen."""
         member, taught = self._run.member, step <= self.taught_steps
-        change, rows = augment if member.augment == "paper" else flips, []
+        change, rows = augment if member.augment == "paper" else gentle, []
         for number in in_epochs(
             self._relabelled if taught else self.labelled, member.batch_size, step, self._run.seed
         ):

@@ -41,7 +41,7 @@ class MemberSettings(Settings):
     frozen_stride: int = Field(0, description="The encoder's layers down to this stride never learn.")
     patience: int | None = Field(7, description="Stop after this many epochs with no gain.")
     loss: Literal["paper", "bce"] = "paper"
-    augment: Literal["paper", "flips"] = "paper"
+    augment: Literal["paper", "gentle"] = "paper"
 
     @property
     def name(self) -> str:
@@ -56,14 +56,14 @@ _LIGHT: dict[str, Any] = {
     "learning_rate": 2e-3,
     "encoder_share": 0.5,
     "frozen_share": 0,
-    "frozen_stride": 4,
+    "frozen_stride": 8,
     "patience": None,
     "loss": "bce",
-    "augment": "flips",
+    "augment": "gentle",
 }
 _PRESETS: dict[str, list[dict[str, Any]]] = {
     "cpu": [
-        _LIGHT | {"encoder": "mobilenetv3", "epochs": 8},
+        _LIGHT | {"encoder": "mobilenetv3", "epochs": 6, "frozen_stride": 4},
         _LIGHT | {"encoder": "efficientnet-b0", "epochs": 5},
     ],
     "paper": [{"encoder": encoder} for encoder in PAPER_ENCODERS],

@@ -129,7 +129,7 @@ def _publish(variant: Variant, parts: list[Part], settings: PatternSettings, fol
         scores={part: variant.summary(part) for part in parts},
     )
     bundle = Bundle.seal(folder, manifest, list(files))
-    for path in folder.glob("[0-9]*-*-*.onnx"):  # an earlier ensemble, kept in the work folder
-        if path.name not in files:
+    for path in folder.glob("[0-9]*-*-*.onnx"):
+        if path.name not in files:  # of an earlier ensemble, whose run the work folder still has
             path.unlink()
     return bundle
