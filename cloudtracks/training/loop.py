@@ -53,7 +53,7 @@ class Job:
     validate: Callable[[], float] | None = None
     validate_every: int = 1
     title: str = "Training"
-    patience: int | None = None
+    patience: int = 0
 
 
 @dataclass

@@ -30,6 +30,7 @@ def test_the_paper_preset_is_the_papers_recipe():
     member = settings.members()[0]
     assert (member.epochs, member.epochs * member.frozen_share, member.optimiser) == (50, 5, "rangerlars")
     assert settings.relabel == "train" and member.patience and member.loss == member.augment == "paper"
+    assert not any(member.patience for member in PatternSettings(data=".", out=".").members())
     for bad, cause in (({"encoders": ["vgg"]}, "no encoder 'vgg'"), ({"size": "525x350"}, "multiples of 32")):
         with pytest.raises(CloudtracksError, match=cause):
             PatternSettings(data=".", out=".", **bad).members()

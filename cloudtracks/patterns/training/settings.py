@@ -39,7 +39,7 @@ class MemberSettings(Settings):
     encoder_share: float = Field(1.0, description="The encoder's share of the learning rate.")
     frozen_share: float = Field(0.1, description="The share of the steps before the encoder learns.")
     frozen_stride: int = Field(0, description="The encoder's layers down to this stride never learn.")
-    patience: int | None = Field(7, description="Stop after this many epochs with no gain.")
+    patience: int = Field(7, description="Stop after this many epochs with no gain. With 0, never.")
     loss: Literal["paper", "bce"] = "paper"
     augment: Literal["paper", "gentle"] = "paper"
 
@@ -57,7 +57,7 @@ _LIGHT: dict[str, Any] = {
     "encoder_share": 0.5,
     "frozen_share": 0,
     "frozen_stride": 8,
-    "patience": None,
+    "patience": 0,
     "loss": "bce",
     "augment": "gentle",
 }
