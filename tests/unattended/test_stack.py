@@ -100,6 +100,9 @@ def test_one_command_starts_everything_and_its_deployments_run(archive, out, jou
             assert prefect(*run, "train-benchmark/default", "-p", "profile=none").returncode == 1
             assert "setting profile 'none'" in (home / "gpu-worker.log").read_text()
 
+            assert prefect(*run, "train-patterns/default", "-p", f"data={tmp_path}").returncode == 1
+            assert "has no train.csv" in (home / "gpu-worker.log").read_text()
+
             runs = api("flow_runs/filter")
             assert any(run["auto_scheduled"] and run["parameters"]["catch_up"] for run in runs)
             assert api("task_runs/count") == 3

@@ -121,7 +121,7 @@ def _publish(variant: Variant, parts: list[Part], settings: PatternSettings, fol
         name=f"patterns-{settings.preset}" + "-distilled" * (folder != settings.out),
         kind=KIND,
         recipe=RECIPE,
-        trained_on=f"{len(variant.dataset.part('train')):,} labelled images in {settings.data.resolve().name}",
+        trained_on=f"{len(variant.dataset.part('train')):,} images in {settings.data.resolve().name}",
         parameters=Parameters(size=first.member.size, views=first.views, cutoffs=variant.cutoffs).model_dump(
             mode="json"
         ),
