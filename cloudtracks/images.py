@@ -57,15 +57,33 @@ def find_pictures(paths: Sequence[Path]) -> list[Path]:
     return list(by_stem.values())
 
 
+def stem_of(name: Path | str) -> str:
+    """What identifies a picture, whose suffix and letter case may change when it is copied or resized."""
+    path = Path(name)
+    return (path.stem if path.suffix.lower() in _FORMATS else path.name).casefold()
+
+
+def is_tiff(path: Path) -> bool:
+    return _FORMATS.get(path.suffix.lower()) == "TIFF"
+
+
+def check_size(path: Path, pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise _too_large(path)
+
+
+def _too_large(path: Path) -> CloudtracksError:
+    return CloudtracksError(f"{path} has over {MAX_PIXELS:,} pixels. Cut it into parts.")
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+            check_size(path, image.width * image.height)
             yield image
     except Image.DecompressionBombError as error:
-        raise CloudtracksError(f"{path} has over {MAX_PIXELS:,} pixels. Cut it into parts.") from error
+        raise _too_large(path) from error
     except Image.UnidentifiedImageError as error:
         raise CloudtracksError(f"{path} is not a picture. Give a PNG, JPEG or TIFF composite.") from error
     except (OSError, SyntaxError) as error:

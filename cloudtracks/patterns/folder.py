@@ -1,15 +1,15 @@
 """A folder in Kaggle's layout: train.csv, train_images/, and perhaps splits.csv and test_images/."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 from cloudtracks.errors import CloudtracksError, some
-from cloudtracks.images import MAX_PIXELS, image_shape, pictures_in
+from cloudtracks.images import MAX_PIXELS, image_shape, pictures_in, stem_of
 from cloudtracks.patterns.masks import Shape
-from cloudtracks.patterns.tables import MaskTable, read_masks, read_splits
+from cloudtracks.patterns.tables import Grid, MaskTable, read_masks, read_splits
 from cloudtracks.training.data.examples import Split
 from cloudtracks.training.data.splits import deal
 
@@ -35,20 +35,20 @@ class KaggleFolder:
     def images(self) -> dict[str, Path]:
         """The file of each labelled image. Its suffix may have changed when it was resized."""
         folder = self._needed("train_images")
-        files = pictures_in(folder)
-        by_name, by_stem = {path.name: path for path in files}, {path.stem.casefold(): path for path in files}
-        found = {
-            name: by_name.get(name) or by_stem.get(Path(name).stem.casefold()) for name in self.table.runs
-        }
-        if missing := [name for name, path in found.items() if not path]:
+        files = {path.name: path for path in pictures_in(folder)}
+        found = matched(self.table.runs, files)
+        if missing := [name for name in self.table.runs if name not in found]:
             raise CloudtracksError(f"{folder} lacks {some(missing)}, which {self.table_file.name} labels.")
-        return {name: path for name, path in found.items() if path}
+        return {name: files[match] for name, match in found.items()}
 
     def unlabelled(self) -> list[Path]:
-        return pictures_in(self._needed("test_images"))
+        """Without any that is labelled too, as it may be held out."""
+        files = pictures_in(self._needed("test_images"))
+        labelled = matched((path.name for path in files), self.table.runs)
+        return [path for path in files if path.name not in labelled]
 
     @cached_property
-    def grid(self) -> Callable[[str], Shape]:
+    def grid(self) -> Grid:
         if size := self.mask_size:
             return lambda _: size
         own = cache(lambda name: image_shape(self.images[name]))
@@ -61,9 +61,10 @@ class KaggleFolder:
         if not self.splits_file:
             return {name: (split, name) for name, split in zip(names, deal(names), strict=True)}
         given = read_splits(self.splits_file)
-        if missing := [name for name in names if name not in given]:
+        found = matched(names, given)
+        if missing := [name for name in names if name not in found]:
             raise CloudtracksError(f"{self.splits_file} gives no split for {some(missing)}.")
-        return {name: given[name] for name in names}
+        return {name: given[found[name]] for name in names}
 
     def _find(self, name: str) -> Path | None:
         if not self.path.is_dir():
@@ -74,6 +75,13 @@ class KaggleFolder:
         if not (path := self._find(name)):
             raise CloudtracksError(f"{self.path} has no {name}. See Kaggle's layout in docs/patterns.md.")
         return path
+
+
+def matched(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """Each name that is known, as it is or by its stem, with its spelling there."""
+    by_stem = {stem_of(name): name for name in known}
+    pairs = ((name, name if name in known else by_stem.get(stem_of(name))) for name in names)
+    return {name: match for name, match in pairs if match}
 
 
 def parse_size(text: str) -> Shape:

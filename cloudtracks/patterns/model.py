@@ -11,7 +11,7 @@ from cloudtracks.detect.runtime import open_session
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.cutoffs import Cutoffs
 from cloudtracks.patterns.maps import Maps, Network, view_maps
-from cloudtracks.patterns.scenes import network_input, observed, resized
+from cloudtracks.patterns.scenes import network_input, observed
 
 KIND = "patterns"
 RECIPE = "true-colour"
@@ -50,12 +50,10 @@ class PatternModel:
         self.parameters = Parameters.model_validate(manifest.parameters)
         self._networks = [onnx_network(self.bundle.file(name), threads) for name in manifest.files]
 
-    def predict(self, pixels: np.ndarray, has_data: np.ndarray | None = None) -> Patterns:
-        """Segment a uint8 RGB picture of any size. Gaps are black, or outside the mask `has_data`."""
+    def predict(self, pixels: np.ndarray) -> Patterns:
+        """Segment a uint8 RGB picture of any size, whose gaps are black."""
         if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
             raise CloudtracksError(f"Give (rows, columns, 3) uint8 RGB, not {pixels.shape} {pixels.dtype}.")
-        if has_data is not None and not has_data.all():
-            pixels = pixels * resized(has_data.astype(np.uint8), pixels.shape[:2])[..., None]
         image, views = network_input(pixels, self.parameters.size), self.parameters.views
         maps = Maps.mean([maps for network in self._networks for maps in view_maps(network, image, views)])
         seen = observed(pixels)

@@ -25,7 +25,9 @@ def draw_masks(pixels: np.ndarray, masks: np.ndarray, labels: np.ndarray | None 
                 picture, np.column_stack([np.eye(3) * (1 - _FILL), np.multiply(colour, _FILL)])
             )
             cv2.copyTo(tint, resized(masks[index].view(np.uint8), shape), picture)
-        text = name if found or labels is not None else f"no {name.lower()}"
+        text = (
+            name if found or labels is not None else f"no {name.lower()}" if pixels.any() else "not observed"
+        )
         cv2.putText(key, text, (12 + 130 * index, 16), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
     for mask, colour in zip(masks if labels is None else labels, COLOURS, strict=True):
         edges, _ = cv2.findContours(

@@ -1,6 +1,6 @@
 """Where a picture lies on the Earth: from a GeoTIFF's tags, or from a box."""
 
-import warnings
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -12,15 +12,14 @@ import shapely
 from rasterio import features
 
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.images import is_tiff
 from cloudtracks.patterns.masks import SHAPE
+from cloudtracks.patterns.tiffs import opened
 from cloudtracks.regions import Area, Box, split_polygons
 
 _LON_LAT = "EPSG:4326"
 # In pixels. A straight edge bends on its way to lon/lat.
 _LONGEST_EDGE = 8
-
-# A plain TIFF is welcome. Threads read them, so catch_warnings would not be safe.
-warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning, module="rasterio")
 
 
 @dataclass(frozen=True)
@@ -51,20 +50,16 @@ class Placement:
         return split_polygons(shapely.transform(shapely.segmentize(drawn, _LONGEST_EDGE), place))
 
 
-def read_geotiff(path: Path) -> tuple[Placement | None, np.ndarray]:
-    """A TIFF's placement, if it has one, and a mask of where it has data."""
-    try:
-        with rasterio.open(path.resolve(), driver="GTiff") as file:
-            if file.dtypes[0] != "uint8":
-                raise CloudtracksError(
-                    f"{path} holds {file.dtypes[0]} values. Give an 8-bit true-colour picture."
-                )
-            has_data = file.dataset_mask(out_shape=SHAPE) > 0
+def placement_of(path: Path, box: Box | None) -> Placement | None:
+    """A GeoTIFF's own place, or else the box."""
+    if is_tiff(path):
+        with opened(path) as file:
+            mapped = not file.transform.is_identity
+            if mapped and file.crs:
+                scale = rasterio.Affine.scale(file.width / SHAPE[1], file.height / SHAPE[0])
+                return Placement(file.transform @ scale, file.crs.to_wkt())
             if file.gcps[0]:
                 raise CloudtracksError(f"{path} is placed by control points. Warp it to a map first.")
-            if not file.crs or file.transform.is_identity:
-                return None, has_data
-            scale = rasterio.Affine.scale(file.width / SHAPE[1], file.height / SHAPE[0])
-            return Placement(file.transform @ scale, file.crs.to_wkt()), has_data
-    except rasterio.errors.RasterioError as error:
-        raise CloudtracksError(f"{path} cannot be read as a TIFF: {error}") from error
+            if mapped and not box:
+                logging.warning(f"{path} names no coordinate system, so it gets no polygons. Give --box.")
+    return Placement.in_box(box) if box else None

@@ -1,5 +1,7 @@
 """Segment picture files: a submission, overlays, and polygons for those with a place on the Earth."""
 
+import logging
+import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ import loky
 import numpy as np
 
 from cloudtracks.errors import CloudtracksError, some
-from cloudtracks.images import OVERLAY, find_pictures, write_image
+from cloudtracks.images import OVERLAY, find_pictures, is_tiff, write_image
 from cloudtracks.patterns.masks import encode
 from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.overlay import draw_masks
@@ -49,6 +51,9 @@ def predict_files(
     check_replaceable(out)
     bounds = None if box is None else parse_box(box if isinstance(box, str) else ",".join(map(str, box)))
     pictures, polygons = out.with_name(f"{out.stem}-overlays"), out.with_suffix(".parquet")
+    earlier = polygons.exists() and _holds_patterns(polygons)
+    if polygons.exists() and not earlier and (bounds or any(map(is_tiff, paths))):
+        raise CloudtracksError(f"{polygons} does not hold patterns, and would be lost. Choose another --out.")
     # Images side by side keep the cores busier than threads within a network do.
     cores = loky.cpu_count()
     threads = max(1, min(cores, len(paths)))
@@ -76,22 +81,38 @@ def predict_files(
         from cloudtracks.patterns.polygons import write_polygons
 
         write_polygons(polygons, rows)
+    elif earlier:  # It would pass for this submission's.
+        polygons.unlink()
     return Predicted(len(runs), errors, [out, *[pictures] * overlays, *[polygons] * bool(rows)])
 
 
+def _holds_patterns(path: Path) -> bool:
+    import pyarrow.parquet
+
+    from cloudtracks.patterns.polygons import SCHEMA
+
+    try:
+        return pyarrow.parquet.read_schema(path).names == SCHEMA.names
+    except pyarrow.ArrowInvalid:
+        return False
+
+
 def _segment(path: Path, model: PatternModel, box: Box | None, pictures: Path | None) -> _Result:
-    pixels, tiff = read_scene(path, model.parameters.size), path.suffix.lower() in (".tif", ".tiff")
-    if not (tiff or box):
-        found, rows = model.predict(pixels), []
-    else:
+    if any(unicodedata.category(letter) in ("Cs", "Cc") for letter in path.name):
+        raise CloudtracksError(f"{str(path)!a} has a name that a table cannot hold. Rename it.")
+    pixels, rows = read_scene(path, model.parameters.size), []
+    found = model.predict(pixels)
+    if not found.observed.any():
+        logging.warning(f"{path} is all black. Its masks are blank because nothing was observed.")
+    elif not np.ptp(pixels[::8, ::8], axis=2).any():
+        logging.warning(f"{path} is grey, but the model reads true colour.")
+    if box or is_tiff(path):
         # Their libraries take longer to load than a picture takes to segment.
-        from cloudtracks.patterns.placement import Placement, read_geotiff
+        from cloudtracks.patterns.placement import placement_of
         from cloudtracks.patterns.polygons import pattern_rows
 
-        placement, has_data = read_geotiff(path) if tiff else (None, None)
-        placement = placement or (Placement.in_box(box) if box else None)
-        found = model.predict(pixels, has_data)
-        rows = pattern_rows(path, found, placement, model.bundle.model_id) if placement else []
+        if placement := placement_of(path, box):
+            rows = pattern_rows(path, found, placement, model.bundle.model_id)
     if pictures:
         write_image(pictures / f"{path.stem}{OVERLAY}", draw_masks(pixels, found.masks))
     return list(map(encode, found.masks)), rows

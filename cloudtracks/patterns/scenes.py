@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cloudtracks.images import read_image
+from cloudtracks.images import is_tiff, read_image
 from cloudtracks.patterns.masks import SHAPE, Shape
 
 # The gap between two orbits is black, but for the noise of compression. The darkest sea is twice as bright.
@@ -15,6 +15,10 @@ _LAST_STEP = 1.4
 
 def read_scene(path: Path, size: Shape) -> np.ndarray:
     """The picture, at no less than the network's `size` and a mask's."""
+    if is_tiff(path):
+        from cloudtracks.patterns.tiffs import read_tiff  # GDAL is slow to load.
+
+        return read_tiff(path)
     return read_image(path, at_least=(max(size[0], SHAPE[0]), max(size[1], SHAPE[1])))
 
 

@@ -1,5 +1,6 @@
 """Kaggle's score, the mean Dice over pairs of image and pattern, with an interval."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from cloudtracks.errors import CloudtracksError, some
-from cloudtracks.patterns.folder import KaggleFolder, parse_size
-from cloudtracks.patterns.masks import PATTERNS, dice_of
+from cloudtracks.patterns.folder import KaggleFolder, matched, parse_size
+from cloudtracks.patterns.masks import PATTERNS, SHAPE, dice_of
 from cloudtracks.patterns.tables import read_masks
 from cloudtracks.training.data.splits import SPELLINGS
 
@@ -43,17 +44,14 @@ def score_files(
     else:
         table = read_masks(truth)
         grid, splits = (lambda _: size) if size else table.grid(), {}
-    # By stem, as an image's suffix may have changed when it was resized.
-    by_stem = {Path(name).stem.casefold(): name for name in table.runs}
-    names = {
-        name if name in table.runs else by_stem.get(Path(name).stem.casefold(), name): name
-        for name in found.runs
-    }
-    if len(names) < len(found.runs):
-        twice = [name for name in found.runs if name not in names.values()]
-        raise CloudtracksError(f"{predicted} has {some(twice)} under two names.")
-    if unknown := [name for name in names if name not in table.runs]:
+    matches = matched(found.runs, table.runs)
+    if unknown := [name for name in found.runs if name not in matches]:
         raise CloudtracksError(f"{table.path} has no labels for {some(unknown)}, which {predicted} has.")
+    names = {label: name for name, label in matches.items()}
+    if twice := [name for name, label in matches.items() if names[label] != name]:
+        raise CloudtracksError(f"{predicted} has {some(twice)} under two names.")
+    if height := found.other_height(lambda _: SHAPE):
+        logging.warning(f"{predicted}: the runs seem to go down columns of {height} pixels, not {SHAPE[0]}.")
     wanted = list(table.runs)
     if split:
         wanted = [

@@ -1,9 +1,12 @@
 """Kaggle's CSV files: train.csv and submissions, and our splits.csv beside them."""
 
 import csv
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -15,11 +18,15 @@ from cloudtracks.patterns.masks import KAGGLE_SHAPE, PATTERNS, SHAPE, Shape, dec
 from cloudtracks.training.data.examples import Split
 from cloudtracks.training.data.splits import SPELLINGS
 
+# The size of each image's masks.
+type Grid = Callable[[str], Shape]
+
 HEADER = ("Image_Label", "EncodedPixels")
 
 _MAX_FIELD = 32 << 20
 _MAX_TITLE_LINES = 50
-_SAMPLED_IMAGES = 200
+_SAMPLED_MASKS = 300
+_LEAST_HEIGHT, _LEAST_EDGES = 32, 60
 # A spreadsheet would run a name like =cmd, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
@@ -42,20 +49,43 @@ class MaskTable:
                 )
         return np.stack([decode(edges, shape) for edges in self.runs[image]])
 
-    def grid(self, own: Callable[[str], Shape] | None = None) -> Callable[[str], Shape]:
+    def grid(self, own: Grid | None = None) -> Grid:
         """The size that the runs were counted on: a submission's, each image's `own`, or Kaggle's.
 
         The file does not say, and images are often resized without their labels. On the right grid, runs
         begin on the same row as one in the next column.
         """
-        sample = [(name, edges) for name in islice(self.runs, _SAMPLED_IMAGES) for edges in self.runs[name]]
 
-        def evidence(shape_of: Callable[[str], Shape]) -> tuple[int, int]:
-            shaped = [(edges, shape_of(name)) for name, edges in sample if len(edges)]
-            lined_up = sum(int(np.isin(edges + rows, edges).sum()) for edges, (rows, _) in shaped)
-            return lined_up, sum(int(edges[-1]) <= rows * columns for edges, (rows, columns) in shaped)
+        def evidence(shape_of: Grid) -> tuple[int, int]:
+            fitting = sum(int(edges[-1]) <= math.prod(shape_of(name)) for name, edges in self._sample)
+            return self._lined_up(shape_of), fitting
 
-        return max([*filter(None, [own]), lambda _: SHAPE, lambda _: KAGGLE_SHAPE], key=evidence)
+        best = max([*filter(None, [own]), lambda _: SHAPE, lambda _: KAGGLE_SHAPE], key=evidence)
+        if height := self.other_height(best):
+            raise CloudtracksError(
+                f"{self.path}: the runs seem to go down columns of {height} pixels. "
+                "Give the masks' width and height with --mask-size."
+            )
+        return best
+
+    def other_height(self, grid: Grid) -> int | None:
+        """The usual step from one run to the next, if it explains them clearly better than `grid` does."""
+        steps = np.concatenate([[0], *(np.diff(edges[::2]) for _, edges in self._sample)])
+        values, counts = np.unique(steps, return_counts=True)
+        height = int(values[counts.argmax()])
+        # A slanting edge steps by a little more or less than a column.
+        if height < _LEAST_HEIGHT or any(abs(height / grid(name)[0] - 1) < 0.03 for name, _ in self._sample):
+            return None
+        needed = max(_LEAST_EDGES, len(steps) / 2, self._lined_up(grid))
+        return height if self._lined_up(lambda _: (height, 0)) > needed else None
+
+    @cached_property
+    def _sample(self) -> list[tuple[str, np.ndarray]]:
+        drawn = ((name, edges) for name, masks in self.runs.items() for edges in masks if len(edges))
+        return list(islice(drawn, _SAMPLED_MASKS))
+
+    def _lined_up(self, grid: Grid) -> int:
+        return sum(int(np.isin(edges + grid(name)[0], edges).sum()) for name, edges in self._sample)
 
 
 def read_masks(path: Path) -> MaskTable:
@@ -97,24 +127,31 @@ def write_submission(path: Path, runs: Mapping[str, Sequence[np.ndarray]]) -> No
 
 
 def check_replaceable(path: Path) -> None:
-    """Labels have a submission's columns, so only the name tells them apart."""
+    """Labels have a submission's columns, so only their name or their larger masks tell them apart."""
     if path.suffix.lower() != ".csv":
         raise CloudtracksError(f"{path}: end the submission's name in .csv.")
-    if path.exists():
-        with path.open("rb") as file:
-            submission = file.readline(100).strip() in (b"", ",".join(HEADER).encode())
-        if not submission or path.name.lower() == "train.csv":
-            raise CloudtracksError(f"{path} is not a submission, and would be lost. Choose another --out.")
+    if not (path.exists() and path.stat().st_size):
+        return
+    with suppress(CloudtracksError):
+        ends = (edges[-1] for masks in read_masks(path).runs.values() for edges in masks if len(edges))
+        if path.name.lower() != "train.csv" and max(ends, default=0) <= SHAPE[0] * SHAPE[1]:
+            return
+    raise CloudtracksError(f"{path} is not a submission, and would be lost. Choose another --out.")
 
 
 def read_splits(path: Path) -> dict[str, tuple[Split, str]]:
     """Each image's split and group. An image with no group is its own."""
     splits: dict[str, tuple[Split, str]] = {}
+    groups: dict[str, Split] = {}
     for line, (image, word, group) in _rows(path, ("image", "split"), "group"):
         if not (split := SPELLINGS.get(word.lower())):
             raise CloudtracksError(f"{path}, line {line}: the split {word[:20]!r} is not train, val or test.")
         if splits.setdefault(image, (split, group or image))[0] != split:
             raise CloudtracksError(f"{path}, line {line}: {image} is in two splits.")
+        if group and groups.setdefault(group, split) != split:
+            raise CloudtracksError(
+                f"{path}, line {line}: the group {group} is in two splits, which would leak."
+            )
     return splits
 
 

@@ -15,8 +15,12 @@ from cloudtracks.patterns.maps import VIEWS
 from cloudtracks.patterns.masks import SHAPE
 from cloudtracks.patterns.placement import Placement
 from cloudtracks.patterns.predict import predict_files
+from cloudtracks.patterns.scenes import read_scene
 from cloudtracks.patterns.tables import read_masks
 from tests import kaggle
+
+# pytest undoes the filter that the product sets.
+pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
 NORTH_WEST = {0: (0, 0, 0.5, 0.5)}
 
@@ -95,6 +99,27 @@ def test_labels_and_other_files_are_not_overwritten(bundle, tmp_path):
     for name in ("train.csv", "splits.csv"):
         with pytest.raises(CloudtracksError, match="would be lost"):
             predict_files([data / "train_images"], bundle, data / name)
+    labels = kaggle.write_table(tmp_path / "labels.csv", {"a.png": NORTH_WEST}, (1400, 2100))
+    (tmp_path / "tracks.parquet").write_text("someone's")
+    for out in (labels, tmp_path / "tracks.csv"):
+        with pytest.raises(CloudtracksError, match="would be lost"):
+            predict_files([data / "train_images"], bundle, out, box="0,0,21,14")
+
+
+def test_a_rerun_leaves_no_polygons_of_the_run_before(bundle, tmp_path):
+    write_image(image := tmp_path / "a.png", kaggle.picture(NORTH_WEST))
+    for box in ("0,0,21,14", "1,0,22,14", None):
+        predict_files([image], bundle, tmp_path / "found.csv", box)
+        assert (tmp_path / "found.parquet").exists() == bool(box)
+
+
+@pytest.mark.parametrize(
+    "options", [{"photometric": "minisblack", "interleave": "band"}, {"compress": "lerc"}]
+)
+def test_each_layout_of_tiff_gives_the_same_pixels(tmp_path, options):
+    pixels = kaggle.picture(NORTH_WEST)
+    image = geotiff(tmp_path / "a.TIF", pixels, "EPSG:4326", (0, 0, 21, 14), **options)
+    assert np.array_equal(read_scene(image, SHAPE), pixels)
 
 
 def test_a_box_across_180_gives_polygons_and_fractions_of_the_observed_area(bundle, tmp_path):

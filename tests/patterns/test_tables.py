@@ -116,6 +116,21 @@ def test_labels_are_read_on_the_grid_that_they_were_counted_on(tmp_path, grid):
     assert np.array_equal(folder.table.masks("a.png", grid)[0], kaggle.box(SHAPE, *BOXES["a.png"][0]))
 
 
+@pytest.mark.parametrize("grid", [(700, 1050), (384, 576), (525, 350)])
+def test_labels_on_an_unknown_grid_are_refused(tmp_path, grid):
+    with pytest.raises(CloudtracksError, match=f"columns of {grid[0]} pixels"):
+        read_masks(kaggle.write_table(tmp_path / "train.csv", BOXES, grid)).grid()
+
+
+def test_a_held_out_image_cannot_leak_through_its_group_or_a_copy(tmp_path):
+    kaggle.write_folder(tmp_path, 2)
+    kaggle.write_image(tmp_path / "test_images/001.jpg", kaggle.picture({}))
+    assert [path.name for path in KaggleFolder(tmp_path).unlabelled()] == ["unlabelled.png"]
+    (tmp_path / "splits.csv").write_text("image,split,group\n000,train,may\n001,test,may")
+    with pytest.raises(CloudtracksError, match="line 3: the group may is in two splits"):
+        _ = KaggleFolder(tmp_path).splits
+
+
 def test_a_missing_image_or_split_is_named(tmp_path):
     kaggle.write_folder(tmp_path, 6)
     (tmp_path / "train_images/004.png").unlink()

@@ -53,7 +53,7 @@ class Run(BaseModel, frozen=True):
 
     @property
     def views(self) -> list[str]:
-        """A student has learnt the mean of its teacher's views, so it needs only one."""
+        """A student is for speed, so it gets one."""
         return list(VIEWS)[: 1 if self.teacher and self.teacher.use == "distillation" else None]
 
     @property

@@ -55,31 +55,32 @@ def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Tr
             Run(member=member, seed=settings.seed + n, fold=n % FOLDS, dataset=dataset.folder.name, work=work)
             for n, member in enumerate(members)
         ]
-        check_weights(runs)
+        if not all(run.network.exists() for run in runs):
+            check_weights([*members, settings.student()] if settings.distil else members)
 
         def answer(runs: Sequence[Run], *parts: Part) -> None:
             run_all(runs, parts, settings.workers)
 
-        alone = _members(settings, dataset, runs, answer)
-        whole = Variant("Ensemble" if len(runs) > 1 else "Model", dataset, [v.runs[0] for v in alone])
+        tried = _members(settings, dataset, runs, answer)
+        kept = [max(tries, key=lambda v: v.scores("validation").mean()).runs[0] for tries in tried]
+        alone = [variant for tries in tried for variant in tries]
+        whole = Variant("Ensemble" if len(runs) > 1 else "Model", dataset, kept)
         students = [_student(settings, whole, answer)] if settings.distil else []
         parts: list[Part] = ["validation", "test"] if settings.test else ["validation"]
-        answer([run for variant in (whole, *students) for run in variant.runs], *parts)
-        bundles = [
-            _publish(variant, parts, settings, folder)
-            for variant, folder in zip(
-                (whole, *students), (settings.out, settings.out / DISTILLED), strict=False
-            )
-        ]
+        answer([run for variant in (*alone, *students) for run in variant.runs], *parts)
+        ensemble = _publish(whole, parts, settings, settings.out)
+        distilled = _publish(students[0], parts, settings, settings.out / DISTILLED) if students else None
         others = [*students, *ablations(whole, alone)]
         tables = write_report(settings.out, describe(dataset, source), whole, others, parts)
-    return Trained(bundles[0], bundles[1] if students else None, tables)
+    if not students and (settings.out / DISTILLED).exists():
+        say(f"{settings.out / DISTILLED} is from an earlier run. Add --distil to bring it up to date.")
+    return Trained(ensemble, distilled, tables)
 
 
 def _members(
     settings: PatternSettings, dataset: Dataset, runs: list[Run], answer: Callable[..., None]
-) -> list[Variant]:
-    """With pseudo-labels each network is trained twice, and the one that validates better is kept."""
+) -> list[tuple[Variant, ...]]:
+    """The tries at each member: one, or with pseudo-labels two."""
 
     def trained(runs: list[Run]) -> list[Variant]:
         answer(runs, "validation")
@@ -87,12 +88,10 @@ def _members(
 
     first = trained(runs)
     if settings.relabel == "none":
-        return first
+        return list(zip(first))
     teacher = _teacher("pseudo-labels", Variant("", dataset, runs), answer)
     second = trained([run.model_copy(update={"teacher": teacher}) for run in runs])
-    return [
-        max(pair, key=lambda v: v.scores("validation").mean()) for pair in zip(first, second, strict=True)
-    ]
+    return list(zip(first, second, strict=True))
 
 
 def _teacher(use: str, ensemble: Variant, answer: Callable[..., None]) -> Teacher:

@@ -10,15 +10,15 @@ from cloudtracks.patterns.training.dataset import Part
 from cloudtracks.patterns.training.execute import execute
 from cloudtracks.patterns.training.network import PatternNetwork
 from cloudtracks.patterns.training.runs import Answers, Run
+from cloudtracks.patterns.training.settings import MemberSettings
 from cloudtracks.processes import serve
 from cloudtracks.training.device import choose_device
 
 
-def check_weights(runs: Sequence[Run]) -> None:
+def check_weights(members: Sequence[MemberSettings]) -> None:
     """Weights that cannot be fetched should stop it now, not after the first networks' hours of training."""
-    for run in runs:
-        if run.member.pretrained and not run.network.exists():
-            PatternNetwork(run.member, pretrained=True)
+    for member in {member.encoder: member for member in members if member.pretrained}.values():
+        PatternNetwork(member, pretrained=True)
 
 
 def run_all(runs: Sequence[Run], parts: Sequence[Part], workers: int | None) -> None:
