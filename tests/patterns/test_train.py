@@ -25,6 +25,7 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
     pytest.importorskip("torch")
     data, out = kaggle.write_folder(tmp_path / "data"), tmp_path / "model"
     command = ("train", "--data", data, "--out", out, "--size", "96x64", "--steps", 50, "--distil")
+    command += ("--encoder", "mobilenetv3", "--encoder", "resnet18")
     assert "Test set" not in patterns(*command) and not list(out.rglob("maps-test.npz"))
     trained = {path: path.stat().st_mtime_ns for path in out.rglob("model.onnx")}
     printed = patterns(*command, "--test")

@@ -65,6 +65,8 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
     "cpu": [
         _LIGHT | {"encoder": "mobilenetv3", "epochs": 6, "frozen_stride": 4},
         _LIGHT | {"encoder": "efficientnet-b0", "epochs": 5},
+        _LIGHT | {"encoder": "resnet18", "epochs": 3},
+        _LIGHT | {"encoder": "mobilenetv3", "epochs": 4, "frozen_stride": 0},
     ],
     "paper": [{"encoder": encoder} for encoder in PAPER_ENCODERS],
 }
@@ -101,9 +103,9 @@ class PatternSettings(Settings):
         preset = _PRESETS[self.preset]
         if unknown := [encoder for encoder in self.encoders if encoder not in ENCODERS]:
             raise CloudtracksError(f"There is no encoder '{unknown[0]}'. Use one of {', '.join(ENCODERS)}.")
-        known = {member["encoder"]: member for member in preset}
+        known = {member["encoder"]: member for member in reversed(preset)}
         chosen = [
-            known.get(encoder, preset[-1]) | {"encoder": encoder} for encoder in self.encoders
+            known.get(encoder, preset[1]) | {"encoder": encoder} for encoder in self.encoders
         ] or preset
         changes = self._changes("decoder", "epochs", "steps", "batch_size", "learning_rate", "pretrained")
         if self.size:

@@ -36,5 +36,7 @@ def run_all(runs: Sequence[Run], parts: Sequence[Part], workers: int | None) -> 
             [pool.submit(execute, run, parts, max(1, cores // workers)) for run in waiting]
         ):
             done.result()
-    finally:
+    except BaseException:
         pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
