@@ -36,7 +36,7 @@ def bundle(tmp_path, monkeypatch):
     monkeypatch.setattr(model, "onnx_network", lambda path, threads: network)
     (folder := tmp_path / "model").mkdir()
     (folder / "1.onnx").touch()
-    parameters = {"size": [64, 96], "views": list(VIEWS), "cutoffs": {"min_area": 0.05, "min_presence": 0.5}}
+    parameters = {"size": [64, 96], "views": list(VIEWS), "cutoffs": {"patterns": [{"min_area": 0.05}] * 4}}
     manifest = Manifest(name="colours", kind="patterns", recipe="", trained_on="", parameters=parameters)
     return Bundle.seal(folder, manifest, ["1.onnx"]).folder
 

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.patterns.cutoffs import MIN_AREAS, MIN_PRESENCES, THRESHOLDS, Cutoffs, Search, search
+from cloudtracks.patterns.cutoffs import (
+    MIN_AREAS,
+    MIN_PRESENCES,
+    POWERS,
+    THRESHOLDS,
+    Cutoff,
+    Cutoffs,
+    Search,
+    search,
+)
 from cloudtracks.patterns.maps import GRID, VIEWS, Maps, view_maps
 from cloudtracks.patterns.masks import SHAPE, dice_of
 from cloudtracks.patterns.scenes import resized
@@ -45,15 +54,18 @@ def test_the_search_scores_what_its_cutoffs_would(seed):
     maps = Maps(resized(rng.random((4, 6, 4), np.float32), GRID), rng.uniform(0.4, 1, 4).astype(np.float32))
     truth = np.stack([kaggle.box(SHAPE, 0, 0, share, 0.6) for share in (0, 0.3, 0.7, 0)])
     scores = search([(maps, seen, truth)]).scores
-    for i, j, k in itertools.product((0, 17, 26, 36), (0, 12), (0, 12)):
-        cutoffs = Cutoffs(threshold=THRESHOLDS[i], min_area=MIN_AREAS[j], min_presence=MIN_PRESENCES[k])
-        assert scores[i, j, k] == pytest.approx(dice_of(cutoffs.masks(maps, seen), truth).mean(), abs=1e-4)
+    for p, i, j, k in itertools.product((0, 3), (0, 17, 26, 36), (0, 12), (0, 12)):
+        cutoff = Cutoff(threshold=THRESHOLDS[i], min_area=MIN_AREAS[j], min_presence=MIN_PRESENCES[k])
+        masks = Cutoffs(power=POWERS[p], patterns=[cutoff] * 4).masks(maps, seen)
+        assert scores[p, :, i, j, k] == pytest.approx(dice_of(masks, truth), abs=1e-4)
 
 
 def test_the_search_prefers_a_plateau_to_a_lone_peak():
-    scores = np.full((len(THRESHOLDS), len(MIN_AREAS), len(MIN_PRESENCES)), 0.5)
-    scores[3, 3, 3], scores[19:22, 9:12, 9:12] = 0.7, 0.65
-    assert Search(scores).best_index == (20, 10, 10)
+    scores = np.full((len(POWERS), 4, len(THRESHOLDS), len(MIN_AREAS), len(MIN_PRESENCES)), 0.5)
+    scores[:, :, 3, 3, 3], scores[2, 1, 19:22, 9:12, 9:12], scores[0, :, 5:8, 4:7, 0] = 0.7, 0.75, 0.55
+    best = Search(scores).best()
+    assert (best.power, best.patterns[1]) == (-1, Cutoff(threshold=0.48, min_area=0.1, min_presence=0.625))
+    assert Search(scores).paper() == Cutoffs(patterns=[Cutoff(threshold=0.2, min_area=0.05)] * 4)
 
 
 def test_the_five_views_are_turned_back_to_match_the_image():

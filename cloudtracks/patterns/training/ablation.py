@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cloudtracks.patterns.cutoffs import Cutoffs, Search, search
+from cloudtracks.patterns.cutoffs import Cutoff, Cutoffs, Search, search
 from cloudtracks.patterns.maps import Maps
 from cloudtracks.patterns.masks import PATTERNS, dice_of
 from cloudtracks.patterns.score import interval
@@ -33,9 +33,9 @@ class Variant:
     def search(self) -> Search:
         return search(self.cases("validation"))
 
-    @property
+    @cached_property
     def cutoffs(self) -> Cutoffs:
-        return self.fixed or self.search.best
+        return self.fixed or self.search.best()
 
     def cases(self, part: Part) -> Iterator[tuple[Maps, np.ndarray, np.ndarray]]:
         maps = ensemble_maps([run.folder for run in self.runs], part, self.views)
@@ -67,7 +67,13 @@ def ablations(whole: Variant, members: Sequence[Variant]) -> list[Variant]:
     return [
         Variant("Without the classifier", dataset, runs, gated=False),
         Variant("Without test-time augmentation", dataset, runs, views="one"),
+        Variant("With the paper's post-processing", dataset, runs, fixed=whole.search.paper()),
         Variant("Without post-processing", dataset, runs, fixed=Cutoffs()),
         *(members if len(members) > 1 else []),
-        Variant("Predicting nothing", dataset, runs[:1], fixed=Cutoffs(min_presence=2)),
+        Variant(
+            "Predicting nothing",
+            dataset,
+            runs[:1],
+            fixed=Cutoffs(patterns=(Cutoff(min_presence=2),) * len(PATTERNS)),
+        ),
     ]

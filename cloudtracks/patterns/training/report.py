@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from cloudtracks.atomic import replacing
 from cloudtracks.images import write_image
 from cloudtracks.markdown import plain, table
-from cloudtracks.patterns.cutoffs import MIN_AREAS, MIN_PRESENCES, THRESHOLDS, Search
+from cloudtracks.patterns.cutoffs import MIN_AREAS, MIN_PRESENCES, POWERS, THRESHOLDS, Cutoffs, Search
 from cloudtracks.patterns.folder import KaggleFolder
 from cloudtracks.patterns.masks import PATTERNS
-from cloudtracks.patterns.overlay import draw_masks
+from cloudtracks.patterns.overlay import COLOURS, draw_masks
 from cloudtracks.patterns.score import interval
 from cloudtracks.patterns.training.ablation import Variant
 from cloudtracks.patterns.training.dataset import Dataset, Part
@@ -36,16 +36,21 @@ def write_report(
     """Returns the tables."""
     tables = "\n\n".join(_scores(whole, others, part) for part in parts)
     with replacing(folder / "cutoffs.png") as partial:
-        _search_figure(whole.search).savefig(partial, format="png", dpi=110)
+        _search_figure(whole.search, whole.cutoffs).savefig(partial, format="png", dpi=110)
     write_image(folder / "examples.png", _examples(whole))
     cutoffs = whole.cutoffs
+    chosen = [
+        [name, f"{cutoff.threshold:g}", f"{cutoff.min_area:.0%}", f"{cutoff.min_presence:g}"]
+        for name, cutoff in zip(PATTERNS, cutoffs.patterns, strict=True)
+    ]
     text = (
         f"# Cloud patterns\n\n{plain(data)}\n\n{tables}\n\n"
         "Brackets hold 95% intervals, from a bootstrap of whole groups. Each row has its own cut-offs, "
         "chosen on the validation set, so its scores there are a little high. Without post-processing, "
         "masks are cut at 0.5 and all are kept.\n\n"
-        f"## Cut-offs\n\nThreshold {cutoffs.threshold:g}, least area {cutoffs.min_area:.0%}, "
-        f"least presence {cutoffs.min_presence:g}.\n\n![Dice against the cut-offs](cutoffs.png)\n\n"
+        f"## Cut-offs\n\nThey apply to a mask times its presence to the power {cutoffs.power}.\n\n"
+        f"{table(['', 'Threshold', 'Least area', 'Least presence'], chosen)}\n\n"
+        "![Dice against the cut-offs](cutoffs.png)\n\n"
         "## Examples\n\nThe first validation images. Lines are the labels, and tints are model-labelled.\n\n"
         "![Labels and predictions](examples.png)\n"
     )
@@ -75,26 +80,29 @@ def _scores(whole: Variant, others: Sequence[Variant], part: Part) -> str:
     return f"## {part.capitalize()} set\n\n{table(['', 'Dice', 'Change', *PATTERNS], rows)}"
 
 
-def _search_figure(search: Search) -> Figure:
-    """The paper's Figure 9, which has no least presence, and beside it the same for ours."""
-    threshold, area, presence = search.best_index
+def _search_figure(search: Search, chosen: Cutoffs) -> Figure:
+    """The paper's Figure 9, and beside it each pattern's own search."""
     figure = Figure((11, 4.2), layout="constrained")
-    left, right = figure.subplots(1, 2, sharey=True)
-    for axes, title, scores, labels in (
-        (left, "Least area", search.scores[:, ::4, 0], [f"{share:.0%}" for share in MIN_AREAS[::4]]),
-        (right, "Least presence", search.scores[:, area, 1::4], [f"{p:g}" for p in MIN_PRESENCES[1::4]]),
-    ):
-        axes.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 0.9, len(labels))))
-        axes.plot(THRESHOLDS, scores, label=labels)
-        axes.set(xlabel="Threshold")
+    left, right = figure.subplots(1, 2)
+    shared = search.paper_scores()[:, ::4]
+    left.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 0.9, shared.shape[1])))
+    left.plot(THRESHOLDS, shared, label=[f"{share:.0%}" for share in MIN_AREAS[::4]])
+    left.set(title="As in the paper: one choice for all patterns", ylim=shared.max() + np.array([-0.1, 0.01]))
+    left.legend(title="Least area")
+    searched = search.scores[POWERS.index(chosen.power)]
+    for name, colour, cutoff, scores in zip(PATTERNS, COLOURS, chosen.patterns, searched, strict=True):
+        curve = scores[
+            :,
+            np.searchsorted(MIN_AREAS, cutoff.min_area),
+            np.searchsorted(MIN_PRESENCES, cutoff.min_presence),
+        ]
+        star = [np.searchsorted(THRESHOLDS, cutoff.threshold)]
+        right.plot(THRESHOLDS, curve, "*-", markevery=star, ms=13, color=np.divide(colour, 255), label=name)
+    right.set_title("Each pattern at its chosen least area and presence")
+    right.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    for axes in (left, right):
+        axes.set(xlabel="Threshold", ylabel="Dice on the validation set")
         axes.grid(alpha=0.3)
-        axes.legend(title=title, loc="upper right")
-    best = search.scores[threshold, area, presence]
-    right.plot(THRESHOLDS[threshold], best, "*", color="crimson", markersize=14)
-    left.set(
-        ylabel="Dice on the validation set", ylim=(best - 0.1, best + 0.015), title="With no least presence"
-    )
-    right.set_title(f"With a least area of {MIN_AREAS[area]:.0%}; the star is the choice")
     return figure
 
 

@@ -104,9 +104,7 @@ class PatternSettings(Settings):
         if unknown := [encoder for encoder in self.encoders if encoder not in ENCODERS]:
             raise CloudtracksError(f"There is no encoder '{unknown[0]}'. Use one of {', '.join(ENCODERS)}.")
         known = {member["encoder"]: member for member in reversed(preset)}
-        chosen = [
-            known.get(encoder, preset[1]) | {"encoder": encoder} for encoder in self.encoders
-        ] or preset
+        chosen = [known.get(encoder, preset[1]) | {"encoder": encoder} for encoder in self.encoders] or preset
         changes = self._changes("decoder", "epochs", "steps", "batch_size", "learning_rate", "pretrained")
         if self.size:
             changes["size"] = size = parse_size(self.size)
