@@ -1,11 +1,14 @@
 """Wall and CPU time of each command, the Python API and the scan flow, on small and large simulated inputs.
 
 uv run --extra flows python -m benchmarks.interfaces [pictures|1|12|demo]... [--files FOLDER]
+uv run python -m benchmarks.interfaces patterns --model BUNDLE --kaggle FOLDER
 
 A number is a scan of that many granules, and then each command that reads its catalogue.
+`patterns` repeats the labelled images of a folder in Kaggle's layout, at whatever size they are.
 """
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
@@ -17,6 +20,8 @@ import numpy as np
 
 from benchmarks.granules import FOLDER, JUNE, full_size_granule, listed_copies
 from cloudtracks.images import read_image, write_image
+from cloudtracks.patterns.folder import KaggleFolder
+from cloudtracks.patterns.tables import write_submission
 from cloudtracks.simulate.archive import Archive
 
 _SETTINGS = "start='2016-06-01', end='2016-06-30', regions='ne-pacific', out={!r}"
@@ -70,10 +75,37 @@ def scans(files: Path, work: Path, count: int) -> None:
         command(f"{count}: {name}", name, out, "--out", work / target)
 
 
+def patterns(model: Path, data: KaggleFolder, work: Path) -> None:
+    for count in (1, 100, 1000):
+        (images := work / str(count)).mkdir()
+        labels, out = {}, work / f"{count}.csv"
+        for number, (name, path) in zip(range(count), itertools.cycle(data.images.items())):
+            (copy := images / f"{number}{path.suffix}").symlink_to(path.resolve())
+            labels[copy.name] = data.table.runs[name]
+        write_submission(work / "labels.csv", labels)
+        predict = ("patterns", "predict", images, "--model", model, "--out", out)
+        command(f"{count}: patterns predict --no-overlays", *predict, "--no-overlays")
+        api = f"predict_files([{str(images)!r}], {str(model)!r}, {str(out)!r}, overlays=False)"
+        timed(f"{count}: the same in Python", "-c", f"from cloudtracks.patterns.predict import *; {api}")
+        command(f"{count}: patterns predict", *predict)
+        command(f"{count}: patterns predict --box", *predict, "--box=-61,10,-40,24")
+        command(
+            f"{count}: patterns score",
+            "patterns",
+            "score",
+            "--truth",
+            work / "labels.csv",
+            "--predicted",
+            out,
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["pictures", "1", "12", "demo"])
     parser.add_argument("--files", type=Path, default=FOLDER, help="where the granules are kept")
+    parser.add_argument("--model", type=Path, help="a pattern bundle")
+    parser.add_argument("--kaggle", type=Path, help="labelled pattern images")
     arguments = parser.parse_args()
     for part in arguments.parts:
         with TemporaryDirectory() as folder:
@@ -82,6 +114,8 @@ def main() -> None:
             os.environ["PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS"] = "300"
             if part == "pictures":
                 pictures(arguments.files, work)
+            elif part == "patterns":
+                patterns(arguments.model, KaggleFolder(arguments.kaggle), work)
             elif part == "demo":
                 command("demo", "demo", "--out", work / "demo")
             else:

@@ -103,11 +103,15 @@ def _teacher(use: str, ensemble: Variant, answer: Callable[..., None]) -> Teache
 
 
 def _student(settings: PatternSettings, whole: Variant, answer: Callable[..., None]) -> Variant:
-    """It starts from a member of its own architecture, if there is one."""
+    """It starts from a member of its own architecture, if there is one.
+
+    It learns the teacher's probabilities, so it keeps the teacher's cut-offs too.
+    """
     member = settings.student()
     start = next((run.folder.name for run in whole.runs if run.member.name == member.name), None)
     changes = {"member": member, "teacher": _teacher("distillation", whole, answer), "start": start}
-    return Variant("Distilled, one pass", whole.dataset, [whole.runs[0].model_copy(update=changes)])
+    run = whole.runs[0].model_copy(update=changes)
+    return Variant("Distilled, one pass", whole.dataset, [run], fixed=whole.cutoffs)
 
 
 def _publish(variant: Variant, parts: list[Part], settings: PatternSettings, folder: Path) -> Bundle:
