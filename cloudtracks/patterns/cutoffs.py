@@ -91,7 +91,7 @@ def _flat_top(scores: np.ndarray) -> tuple[float, Cutoff]:
 
     # Among equals, the middle of the plateau.
     smooth = uniform_filter(scores, 3, mode="nearest") + 1e-6 * uniform_filter(scores, 9)
-    threshold, area, presence = np.unravel_index(smooth.argmax(), smooth.shape)
+    threshold, area, presence = map(int, np.unravel_index(smooth.argmax(), smooth.shape))
     return smooth.max(), Cutoff(
         threshold=THRESHOLDS[threshold], min_area=MIN_AREAS[area], min_presence=MIN_PRESENCES[presence]
     )

@@ -60,10 +60,8 @@ def prepare(source: KaggleFolder, size: Shape, with_unlabelled: bool, parent: Pa
     labelled = source.images
     files = [*labelled.values(), *(source.unlabelled() if with_unlabelled else [])]
     extra = [path.name for path in files[len(labelled) :]]
-    parts, groups = zip(*source.splits.values(), strict=True)
-    index = Index(
-        names=[*labelled, *extra], parts=[*parts, *["unlabelled"] * len(extra)], groups=[*groups, *extra]
-    )
+    parts, groups = zip(*source.splits.values(), *(("unlabelled", name) for name in extra), strict=True)
+    index = Index(names=[*labelled, *extra], parts=list(parts), groups=list(groups))
     for needed in ("train", "validation"):
         if needed not in parts:
             raise CloudtracksError(

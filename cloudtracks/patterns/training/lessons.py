@@ -22,9 +22,9 @@ _PSEUDO_SHARE = 0.1
 class Lessons:
     def __init__(self, run: Run, dataset: Dataset) -> None:
         self._run, self._dataset, member = run, dataset, run.member
-        self.labelled, self.held_out = dataset.part("train"), []
-        if member.patience:
-            self.labelled, self.held_out = _fold(dataset, run.fold)
+        self.labelled, self.held_out = (
+            _fold(dataset, run.fold) if member.patience else (dataset.part("train"), [])
+        )
         self._taught: dict[int, Maps] = {}
         if teacher := run.teacher:
             for part in teacher.parts:

@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import nullcontext
-from typing import Self
+from typing import Any, Self
 
 import timm
 import torch
@@ -26,6 +26,7 @@ class PatternNetwork(nn.Module):
 
     mean: Tensor
     deviation: Tensor
+    encoder: Any
 
     def __init__(self, settings: MemberSettings, pretrained: bool) -> None:
         super().__init__()

@@ -70,7 +70,7 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
     ],
     "paper": [{"encoder": encoder} for encoder in PAPER_ENCODERS],
 }
-_STUDENT = _LIGHT | {"encoder": "mobilenetv3", "learning_rate": 1e-3}
+_STUDENT: dict[str, Any] = _LIGHT | {"encoder": "mobilenetv3", "learning_rate": 1e-3}
 _STUDENT_EPOCHS = {"cpu": 2, "paper": 30}
 
 
@@ -113,7 +113,7 @@ class PatternSettings(Settings):
         return [MemberSettings(**member | changes) for member in chosen]
 
     def student(self) -> MemberSettings:
-        own = {"size": self.members()[0].size, "epochs": _STUDENT_EPOCHS[self.preset]}
+        own: dict[str, Any] = {"size": self.members()[0].size, "epochs": _STUDENT_EPOCHS[self.preset]}
         return MemberSettings(**_STUDENT | own | self._changes("steps", "batch_size", "pretrained"))
 
     def _changes(self, *names: str) -> dict[str, Any]:

@@ -35,7 +35,7 @@ class Crops:
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A uint8 image, its target maps, and the cells that count in the loss."""
         kind = rng.choice(list(_SHARES), p=list(_SHARES.values()))
-        pool = getattr(self, kind) or self.clean
+        pool = getattr(self, str(kind)) or self.clean
         # Most of a granule could not show a track, so favour the crops that could.
         tries = 1 if pool is self.misleading else rng.choice([1, 3])
         crop = max((_cut(rng, pool) for _ in range(tries)), key=_susceptibility)
