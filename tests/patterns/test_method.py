@@ -93,7 +93,8 @@ def test_each_augmentation_changes_the_image_and_keeps_its_labels_in_place(chang
     assert (moved != target).any() == (change in augment.WARPS)
 
 
-def test_pseudo_labels_come_first_and_never_from_held_out_images(tmp_path):
+def test_pseudo_labels_come_first_and_never_from_held_out_images(tmp_path, monkeypatch):
+    monkeypatch.setattr(lessons, "gentle", lambda rng, *pair: pair)
     dataset = prepare(KaggleFolder(kaggle.write_folder(tmp_path / "data", 18)), (64, 96), True, tmp_path)
     for part in ("train", "unlabelled"):
         count = len(dataset.part(part))
@@ -106,12 +107,9 @@ def test_pseudo_labels_come_first_and_never_from_held_out_images(tmp_path):
     assert sorted(course.labelled + course.held_out) == dataset.part("train") and course.held_out
     assert course.held_out != lessons.Lessons(run.model_copy(update={"fold": 2}), dataset).held_out
 
-    def content(image):
-        return tuple(np.sort(image.reshape(-1, 3) @ [1, 2, 4]))
-
     batches = [course.batch(rng, step) for step in range(1, 11)]
-    shown = {content(image) for images, *_ in batches for image in images}
-    assert shown == {content(dataset.images[n]) for n in course.labelled + dataset.part("unlabelled")}
+    shown = {image.tobytes() for images, *_ in batches for image in images}
+    assert shown == {dataset.images[n].tobytes() for n in course.labelled + dataset.part("unlabelled")}
     assert all(frozen and (present == [0, 0, 0, 1]).all() for _, _, present, frozen in batches)
     _, _, present, frozen = course.batch(rng, 11)
     assert not frozen and (present.sum(axis=1) == 2).all()
