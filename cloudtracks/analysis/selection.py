@@ -22,7 +22,7 @@ from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import PRODUCTS, Platform
 from cloudtracks.regions import Region, parse_region
-from cloudtracks.scan.settings import parse_day
+from cloudtracks.scan.settings import each_region, parse_day
 
 PLATFORMS = tuple(PRODUCTS)
 SCORES = ("low", "medium", "high")
@@ -172,22 +172,22 @@ class Selection:
             return list(pool.map(attempt, months))
 
     def _regions(self, given: Any) -> list[Region]:
-        several = given if isinstance(given, list | tuple) else [] if given is None else [given]
-        if len(several) == 4 and all(isinstance(item, int | float) for item in several):
-            several = [several]
         regions = []
-        for number, item in enumerate(several, 1):
+        for number, item in enumerate([] if given is None else each_region(given), 1):
             if isinstance(item, shapely.Geometry):
                 if not (item.area and item.is_valid and EVERYWHERE.geometry.covers(item)):
                     raise CloudtracksError(f"Region {number} is not a valid lon/lat area within ±180°.")
                 regions.append(Region(f"region-{number}", item))
                 continue
-            text = ",".join(map(str, item)) if isinstance(item, list | tuple) else str(item).strip()
-            if text in self.named_areas:
+            if (text := str(item).strip()) in self.named_areas:
                 regions.append(Region(text, self.named_areas[text]))
             else:
                 regions.append(EVERYWHERE if text.lower() == sums.ALL else parse_region(text))
-        return list(dict.fromkeys(regions))
+        by_name: dict[str, Region] = {}
+        for region in regions:
+            if by_name.setdefault(region.name, region) != region:
+                raise CloudtracksError(f"Two regions would be labelled {region.name!r}: rename one's file.")
+        return list(by_name.values())
 
 
 @contextmanager

@@ -57,10 +57,7 @@ class ScanSettings(Settings):
     @field_validator("regions", mode="before")
     @classmethod
     def _regions(cls, value: Any) -> object:
-        several = value if isinstance(value, list | tuple) else str(value).split(" + ")
-        if len(several) == 4 and all(isinstance(item, int | float) for item in several):
-            several = [several]
-        return [",".join(map(str, item)) if isinstance(item, list | tuple) else str(item) for item in several]
+        return [str(item) for item in each_region(value)]
 
     @field_validator("platforms", mode="before")
     @classmethod
@@ -118,6 +115,15 @@ class ScanSettings(Settings):
             following = (day.replace(day=28) + timedelta(4)).replace(day=1)
             yield day, min(following - timedelta(1), end)
             day = following
+
+
+def each_region(given: Any) -> list[Any]:
+    """One item for each region, however they were given. A box of four numbers becomes text."""
+    several = given if isinstance(given, list | tuple) else [given]
+    if len(several) == 4 and all(isinstance(item, int | float) for item in several):
+        several = [several]
+    items = [",".join(map(str, item)) if isinstance(item, list | tuple) else item for item in several]
+    return [part for item in items for part in (item.split(" + ") if isinstance(item, str) else [item])]
 
 
 def parse_day(text: str) -> date:

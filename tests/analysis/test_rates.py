@@ -109,6 +109,17 @@ def test_stats_prints_or_writes_its_result(small, run, tmp_path):
     assert (shapes.rate.tolist(), shapes.geometry[0].area) == (pytest.approx(text.rate.tolist()), 200)
 
 
+def test_regions_may_be_joined_with_a_plus_but_not_share_a_label(small, run, tmp_path):
+    apart = run("stats", small, "--by", "region", "--region", "ne-pacific", "--region", "nw-pacific")
+    assert apart[0] == 0
+    assert run("stats", small, "--by", "region", "--region", "ne-pacific + nw-pacific") == apart
+    files = [tmp_path / "lane.geojson", tmp_path / "lane.json"]
+    for west, path in zip((160, 170), files, strict=True):
+        path.write_text(shapely.to_geojson(shapely.box(west, 20, 180, 40)))
+    with pytest.raises(CloudtracksError, match="Two regions would be labelled 'lane'"):
+        analysis.rates(small, "region", regions=files)
+
+
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [

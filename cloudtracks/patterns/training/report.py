@@ -45,9 +45,9 @@ def write_report(
     ]
     text = (
         f"# Cloud patterns\n\n{plain(data)}\n\n{tables}\n\n"
-        "Brackets hold 95% intervals, from a bootstrap of whole groups. Each row has its own cut-offs, "
-        "chosen on the validation set, so its scores there are a little high. Without post-processing, "
-        "masks are cut at 0.5 and all are kept.\n\n"
+        "Brackets hold 95% intervals, from a bootstrap of whole groups. Cut-offs are chosen for each row on "
+        "the validation set, so the scores there are a little high. A distilled model has the ensemble's. "
+        "Without post-processing, masks are cut at 0.5 and all are kept.\n\n"
         f"## Cut-offs\n\nThey apply to a mask times its presence to the power {cutoffs.power}.\n\n"
         f"{table(['', 'Threshold', 'Least area', 'Least presence'], chosen)}\n\n"
         "![Dice against the cut-offs](cutoffs.png)\n\n"
