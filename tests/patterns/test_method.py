@@ -94,7 +94,7 @@ def test_each_augmentation_changes_the_image_and_keeps_its_labels_in_place(chang
 
 
 def test_pseudo_labels_come_first_and_never_from_held_out_images(tmp_path, monkeypatch):
-    monkeypatch.setattr(lessons, "gentle", lambda rng, *pair: pair)
+    monkeypatch.setitem(augment.AUGMENTATIONS, "gentle", lambda rng, *pair: pair)
     dataset = prepare(KaggleFolder(kaggle.write_folder(tmp_path / "data", 18)), (64, 96), True, tmp_path)
     for part in ("train", "unlabelled"):
         count = len(dataset.part(part))
@@ -110,6 +110,20 @@ def test_pseudo_labels_come_first_and_never_from_held_out_images(tmp_path, monke
     batches = [course.batch(rng, step) for step in range(1, 11)]
     shown = {image.tobytes() for images, *_ in batches for image in images}
     assert shown == {dataset.images[n].tobytes() for n in course.labelled + dataset.part("unlabelled")}
-    assert all(frozen and (present == [0, 0, 0, 1]).all() for _, _, present, frozen in batches)
-    _, _, present, frozen = course.batch(rng, 11)
-    assert not frozen and (present.sum(axis=1) == 2).all()
+    assert all(frozen and (present == [0, 0, 0, 1]).all() for _, _, present, frozen, _ in batches)
+    _, _, present, frozen, noisy = course.batch(rng, 11)
+    assert noisy and not frozen and (present.sum(axis=1) == 2).all()
+
+
+@pytest.mark.parametrize(("start", "expected"), [("member", [False] * 4), (None, [True, True, False, False])])
+def test_a_student_learns_probabilities_and_ends_without_noise(tmp_path, start, expected):
+    dataset = prepare(KaggleFolder(kaggle.write_folder(tmp_path / "data", 8)), (64, 96), False, tmp_path)
+    count = len(dataset.part("train"))
+    unsure = Maps(np.full((count, *GRID, 4), 0.2), np.full((count, 4), 0.4))
+    Answers(tmp_path / "teacher", "train").write(unsure, unsure)
+    teacher = Teacher(use="distillation", runs=["teacher"], parts=["train"], cutoffs=Cutoffs())
+    member = PatternSettings(data=".", out=".", size="96x64", steps=4).student()
+    run = Run(member=member, seed=0, fold=0, dataset="", teacher=teacher, start=start, work=tmp_path)
+    batches = [lessons.Lessons(run, dataset).batch(np.random.default_rng(0), step) for step in range(1, 5)]
+    assert all((target == 51).all() and np.allclose(present, 0.4) for _, target, present, *_ in batches)
+    assert [noisy for *_, noisy in batches] == expected

@@ -161,3 +161,4 @@ CHANCES: dict[Callable[..., np.ndarray], float] = WARPS | {
     gaussian_noise: 0.15,
     coarse_dropout: 0.2,
 }
+AUGMENTATIONS = {"paper": augment, "gentle": gentle, "flips": flips}

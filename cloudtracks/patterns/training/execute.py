@@ -66,8 +66,8 @@ def make_job(network: PatternNetwork, run: Run, dataset: Dataset) -> Job:
     member, lessons = run.member, Lessons(run, dataset)
     mask_loss = paper_loss if member.loss == "paper" else binary_cross_entropy_with_logits
 
-    def loss(images: Tensor, targets: Tensor, present: Tensor, frozen: bool) -> Tensor:
-        network.freeze_encoder(frozen)
+    def loss(images: Tensor, targets: Tensor, present: Tensor, frozen: bool, noisy: bool) -> Tensor:
+        network.train(noisy).freeze_encoder(frozen)
         masks, presence = network.logits(images.permute(0, 3, 1, 2).float())
         target = adaptive_avg_pool2d(targets.permute(0, 3, 1, 2).float(), masks.shape[2:]) / 255  # type: ignore[arg-type]
         return mask_loss(masks.float(), target) + binary_cross_entropy_with_logits(presence.float(), present)

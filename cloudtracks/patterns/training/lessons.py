@@ -10,7 +10,7 @@ import numpy as np
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.maps import Maps
 from cloudtracks.patterns.scenes import resized
-from cloudtracks.patterns.training.augment import augment, gentle
+from cloudtracks.patterns.training.augment import AUGMENTATIONS
 from cloudtracks.patterns.training.dataset import Dataset
 from cloudtracks.patterns.training.runs import FOLDS, Run, ensemble_maps
 from cloudtracks.training.loop import in_epochs
@@ -38,11 +38,16 @@ class Lessons:
         self.taught_steps = ceil(share * self.steps)
         # A random encoder has nothing to protect.
         self.frozen_steps = round(member.frozen_share * self.steps) if member.pretrained else 0
+        # Dropout and a small batch's statistics are noise that keeps a student from matching its teacher.
+        # One that starts from nothing needs them at first.
+        self.noisy_steps = self.steps
+        if teacher and teacher.use == "distillation":
+            self.noisy_steps = 0 if run.start else self.steps // 2
 
     def batch(self, rng: np.random.Generator, step: int) -> Sequence[Any]:
-        """Images, targets in 255ths, the patterns' presence, and whether the encoder is frozen."""
+        """Images, targets in 255ths, the patterns' presence; whether the encoder is frozen; whether noisy."""
         member, taught = self._run.member, step <= self.taught_steps
-        change, rows = augment if member.augment == "paper" else gentle, []
+        change, rows = AUGMENTATIONS[member.augment], []
         for number in in_epochs(
             self._relabelled if taught else self.labelled, member.batch_size, step, self._run.seed
         ):
@@ -53,7 +58,7 @@ class Lessons:
             if presence is None:  # after the warp, which may have moved a pattern out of the image
                 presence = np.array(cv2.sumElems(target)) > 0
             rows.append((image, target, presence.astype(np.float32)))
-        return [*map(np.stack, zip(*rows, strict=True)), step <= self.frozen_steps]
+        return [*map(np.stack, zip(*rows, strict=True)), step <= self.frozen_steps, step <= self.noisy_steps]
 
     def _target(self, number: int, taught: bool) -> tuple[np.ndarray, np.ndarray | None]:
         teacher = self._run.teacher

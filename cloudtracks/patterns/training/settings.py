@@ -41,7 +41,7 @@ class MemberSettings(Settings):
     frozen_stride: int = Field(0, description="The encoder's layers down to this stride never learn.")
     patience: int = Field(7, description="Stop after this many epochs with no gain. With 0, never.")
     loss: Literal["paper", "bce"] = "paper"
-    augment: Literal["paper", "gentle"] = "paper"
+    augment: Literal["paper", "gentle", "flips"] = "paper"
 
     @property
     def name(self) -> str:
@@ -70,8 +70,9 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
     ],
     "paper": [{"encoder": encoder} for encoder in PAPER_ENCODERS],
 }
-_STUDENT: dict[str, Any] = _LIGHT | {"encoder": "mobilenetv3", "learning_rate": 1e-3}
-_STUDENT_EPOCHS = {"cpu": 2, "paper": 30}
+# The teacher's answers still hold for a flipped image, but not for one that is shifted or sharpened.
+_STUDENT: dict[str, Any] = _LIGHT | {"encoder": "mobilenetv3", "learning_rate": 6e-4, "augment": "flips"}
+_STUDENT_EPOCHS = {"cpu": 3, "paper": 30}
 
 
 class PatternSettings(Settings):
