@@ -1,6 +1,7 @@
 """Training from end to end, on simulated boxes of colour."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -34,6 +35,11 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
     }
     for row in ("Test set", "Without the classifier", "Without test-time", "Without post", "Only light-mob"):
         assert row in printed and row in (out / "report.md").read_text()
+    areas = dict(
+        line.split("|", 2)[1:] for line in (out / "report.md").read_text().splitlines() if "| Area" in line
+    )
+    labelled, found = ([float(share) for share in re.findall(r"[\d.]+", row)] for row in areas.values())
+    assert min(labelled) > 0 and found == pytest.approx(labelled, rel=0.4)
     for folder, passes in ((out, 10), (out / "distilled", 1)):
         manifest = Bundle.open(folder).manifest
         assert len(manifest.files) * len(manifest.parameters["views"]) == passes

@@ -48,6 +48,8 @@ def write_report(
         "Brackets hold 95% intervals, from a bootstrap of whole groups. Cut-offs are chosen for each row on "
         "the validation set, so the scores there are a little high. A distilled model has the ensemble's. "
         "Without post-processing, masks are cut at 0.5 and all are kept.\n\n"
+        f"## Areas\n\nOn the {parts[-1]} set. Dice rewards leaving out a doubtful mask, which biases counts "
+        f"and areas.\n\n{_areas(whole, parts[-1])}\n\n"
         f"## Cut-offs\n\nThey apply to a mask times its presence to the power {cutoffs.power}.\n\n"
         f"{table(['', 'Threshold', 'Least area', 'Least presence'], chosen)}\n\n"
         "![Dice against the cut-offs](cutoffs.png)\n\n"
@@ -78,6 +80,23 @@ def _scores(whole: Variant, others: Sequence[Variant], part: Part) -> str:
         for variant in (whole, *others)
     ]
     return f"## {part.capitalize()} set\n\n{table(['', 'Dice', 'Change', *PATTERNS], rows)}"
+
+
+def _areas(whole: Variant, part: Part) -> str:
+    images = [
+        (maps.presence, whole.cutoffs.masks(maps, seen).mean(axis=(1, 2)), truth.mean(axis=(1, 2)))
+        for maps, seen, truth in whole.cases(part)
+    ]
+    presence, found, true = np.moveaxis(np.array(images), 1, 0)
+    shares = {
+        "Images where labelled": true > 0,
+        "Images where found": found > 0,
+        "Mean presence": presence,
+        "Area labelled": true,
+        "Area found": found,
+    }
+    rows = [[title, *(f"{share:.1%}" for share in each.mean(axis=0))] for title, each in shares.items()]
+    return table(["", *PATTERNS], rows)
 
 
 def _search_figure(search: Search, chosen: Cutoffs) -> Figure:
