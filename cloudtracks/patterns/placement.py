@@ -38,6 +38,8 @@ class Placement:
 
     def outline(self, mask: np.ndarray) -> Area:
         """The mask in lon/lat, split at 180°. A ValueError says that some of it is not on the Earth."""
+        if not mask.any():
+            return shapely.Polygon()
         drawn = [shapely.geometry.shape(shape) for shape, _ in features.shapes(mask.view(np.uint8), mask)]
         to_lon_lat = pyproj.Transformer.from_crs(self.crs, _LON_LAT, always_xy=True).transform
 

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from cloudtracks.images import is_tiff, read_image
 from cloudtracks.patterns.masks import SHAPE, Shape
 
 # The gap between two orbits is black, but for the noise of compression. The darkest sea is twice as bright.
 _BLACK = (12, 12, 12)
-_LAST_STEP = 1.4
 
 
 def read_scene(path: Path, size: Shape) -> np.ndarray:
@@ -28,13 +28,8 @@ def resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:
 
 
 def network_input(pixels: np.ndarray, size: Shape) -> np.ndarray:
-    """Averaging alone would blur the grain that tells sugar from gravel. The last step is cubic."""
-    if pixels.shape[0] > _LAST_STEP * size[0] or pixels.shape[1] > _LAST_STEP * size[1]:
-        rows, columns = (
-            min(side, round(_LAST_STEP * end)) for side, end in zip(pixels.shape, size, strict=False)
-        )
-        pixels = resized(pixels, (rows, columns))
-    return cv2.resize(pixels, size[::-1], interpolation=cv2.INTER_CUBIC)
+    """Sugar is told by its grain. Averaging would blur that, and a filter that aliases would invent it."""
+    return np.array(Image.fromarray(pixels).resize(size[::-1], Image.Resampling.LANCZOS, reducing_gap=3))
 
 
 def observed(pixels: np.ndarray) -> np.ndarray:
