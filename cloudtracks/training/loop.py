@@ -79,7 +79,7 @@ def in_epochs[T](examples: Sequence[T], batch_size: int, step: int, seed: int) -
     orders = {
         epoch: np.random.default_rng([seed, epoch, 2]).permutation(len(examples)) for epoch in dict(places)
     }
-    return [examples[orders[epoch][index]] for epoch, index in places]
+    return [examples[int(orders[epoch][index])] for epoch, index in places]
 
 
 def soap(weights: Iterable[Tensor]) -> torch.optim.Optimizer:
