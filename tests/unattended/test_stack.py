@@ -101,7 +101,7 @@ def test_one_command_starts_everything_and_its_deployments_run(archive, out, jou
             assert "setting profile 'none'" in (home / "gpu-worker.log").read_text()
 
             assert prefect(*run, "train-patterns/default", "-p", f"data={tmp_path}").returncode == 1
-            assert "has no train.csv" in (home / "gpu-worker.log").read_text()
+            assert "has no train_images" in (home / "gpu-worker.log").read_text()
 
             runs = api("flow_runs/filter")
             assert any(run["auto_scheduled"] and run["parameters"]["catch_up"] for run in runs)
