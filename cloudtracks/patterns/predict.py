@@ -15,9 +15,9 @@ from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.images import OVERLAY, find_pictures, is_tiff, write_image
 from cloudtracks.patterns.masks import encode
 from cloudtracks.patterns.model import PatternModel
+from cloudtracks.patterns.outputs import Outputs
 from cloudtracks.patterns.overlay import draw_masks
 from cloudtracks.patterns.scenes import read_scene
-from cloudtracks.patterns.tables import check_replaceable, write_submission
 from cloudtracks.progress import progress_bar
 from cloudtracks.regions import Box, parse_box
 
@@ -45,15 +45,11 @@ def predict_files(
 
     `box` is west, south, east and north, for the pictures that do not say where they lie.
     """
-    out, paths = Path(out), find_pictures([Path(image) for image in images])
+    outputs, paths = Outputs(Path(out)), find_pictures([Path(image) for image in images])
     if missing := [str(path) for path in paths if not path.exists()]:
         raise CloudtracksError(f"There is no image {some(missing)}.")
-    check_replaceable(out)
     bounds = None if box is None else parse_box(box if isinstance(box, str) else ",".join(map(str, box)))
-    pictures, polygons = out.with_name(f"{out.stem}-overlays"), out.with_suffix(".parquet")
-    earlier = polygons.exists() and _holds_patterns(polygons)
-    if polygons.exists() and not earlier and (bounds or any(map(is_tiff, paths))):
-        raise CloudtracksError(f"{polygons} does not hold patterns, and would be lost. Choose another --out.")
+    outputs.check(placed=bool(bounds) or any(map(is_tiff, paths)))
     # Images side by side keep the cores busier than threads within a network do.
     cores = loky.cpu_count()
     threads = max(1, min(cores, len(paths)))
@@ -61,7 +57,7 @@ def predict_files(
 
     def segment(path: Path) -> _Result | CloudtracksError:
         try:
-            return _segment(path, segmenter, bounds, pictures if overlays else None)
+            return _segment(path, segmenter, bounds, outputs.overlays if overlays else None)
         except CloudtracksError as error:
             return error
 
@@ -76,25 +72,9 @@ def predict_files(
             advance(1)
     if not runs:
         return Predicted(0, errors, [])
-    write_submission(out, runs)
-    if rows:
-        from cloudtracks.patterns.polygons import write_polygons
-
-        write_polygons(polygons, rows)
-    elif earlier:  # It would pass for this submission's.
-        polygons.unlink()
-    return Predicted(len(runs), errors, [out, *[pictures] * overlays, *[polygons] * bool(rows)])
-
-
-def _holds_patterns(path: Path) -> bool:
-    import pyarrow.parquet
-
-    from cloudtracks.patterns.polygons import SCHEMA
-
-    try:
-        return pyarrow.parquet.read_schema(path).names == SCHEMA.names
-    except pyarrow.ArrowInvalid:
-        return False
+    outputs.write(runs, rows)
+    written = [outputs.submission, *[outputs.overlays] * overlays, *[outputs.polygons] * bool(rows)]
+    return Predicted(len(runs), errors, written)
 
 
 def _segment(path: Path, model: PatternModel, box: Box | None, pictures: Path | None) -> _Result:

@@ -4,7 +4,6 @@ import csv
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -124,19 +123,6 @@ def write_submission(path: Path, runs: Mapping[str, Sequence[np.ndarray]]) -> No
         for image, masks in runs.items():
             name = f"'{image}" if _FORMULA.match(image) else image
             writer.writerows((f"{name}_{p}", format_runs(e)) for p, e in zip(PATTERNS, masks, strict=True))
-
-
-def check_replaceable(path: Path) -> None:
-    """Labels have a submission's columns, so only their name or their larger masks tell them apart."""
-    if path.suffix.lower() != ".csv":
-        raise CloudtracksError(f"{path}: end the submission's name in .csv.")
-    if not (path.exists() and path.stat().st_size):
-        return
-    with suppress(CloudtracksError):
-        ends = (edges[-1] for masks in read_masks(path).runs.values() for edges in masks if len(edges))
-        if path.name.lower() != "train.csv" and max(ends, default=0) <= SHAPE[0] * SHAPE[1]:
-            return
-    raise CloudtracksError(f"{path} is not a submission, and would be lost. Choose another --out.")
 
 
 def read_splits(path: Path) -> dict[str, tuple[Split, str]]:
