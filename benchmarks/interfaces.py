@@ -2,9 +2,10 @@
 
 uv run --extra flows python -m benchmarks.interfaces [pictures|1|12|demo]... [--files FOLDER]
 uv run python -m benchmarks.interfaces patterns --model BUNDLE --kaggle FOLDER
+uv run --extra flows --extra train python -m benchmarks.interfaces train-patterns --kaggle FOLDER
 
 A number is a scan of that many granules, and then each command that reads its catalogue.
-`patterns` repeats the labelled images of a folder in Kaggle's layout, at whatever size they are.
+The last two repeat the labelled images of a folder in Kaggle's layout, at whatever size they are.
 """
 
 import argparse
@@ -75,29 +76,41 @@ def scans(files: Path, work: Path, count: int) -> None:
         command(f"{count}: {name}", name, out, "--out", work / target)
 
 
+def repeated(data: KaggleFolder, count: int, folder: Path) -> Path:
+    (images := folder / "train_images").mkdir(parents=True)
+    labels = {}
+    for number, (name, path) in zip(range(count), itertools.cycle(data.images.items())):
+        (copy := images / f"{number}{path.suffix}").symlink_to(path.resolve())
+        labels[copy.name] = data.table.runs[name]
+    write_submission(folder / "train.csv", labels)
+    return folder
+
+
+def train_patterns(data: KaggleFolder, work: Path) -> None:
+    """Few steps, so that what is timed is all that surrounds them."""
+    for count in (100, 1000):
+        folder = repeated(data, count, work / str(count))
+        train = ("patterns", "train", "--data", folder, "--encoder", "mobilenetv3", "--steps", 20)
+        for title in ("patterns train", "patterns train again, with only the report to do"):
+            command(f"{count}: {title}", *train, "--out", folder / "command")
+        options = f"data={str(folder)!r}, encoders=['mobilenetv3'], steps=20, out={{!r}}"
+        api = f"train(PatternSettings({options.format(str(folder / 'api'))}))"
+        timed(f"{count}: train in Python", "-c", f"from cloudtracks.patterns.training.train import *; {api}")
+        flow = f"from flows.train_patterns import *; train_patterns({options.format(str(folder / 'flow'))})"
+        timed(f"{count}: train as a flow, starting a temporary server", "-c", flow)
+
+
 def patterns(model: Path, data: KaggleFolder, work: Path) -> None:
     for count in (1, 100, 1000):
-        (images := work / str(count)).mkdir()
-        labels, out = {}, work / f"{count}.csv"
-        for number, (name, path) in zip(range(count), itertools.cycle(data.images.items())):
-            (copy := images / f"{number}{path.suffix}").symlink_to(path.resolve())
-            labels[copy.name] = data.table.runs[name]
-        write_submission(work / "labels.csv", labels)
+        folder, out = repeated(data, count, work / str(count)), work / f"{count}.csv"
+        images = folder / "train_images"
         predict = ("patterns", "predict", images, "--model", model, "--out", out)
         command(f"{count}: patterns predict --no-overlays", *predict, "--no-overlays")
         api = f"predict_files([{str(images)!r}], {str(model)!r}, {str(out)!r}, overlays=False)"
         timed(f"{count}: the same in Python", "-c", f"from cloudtracks.patterns.predict import *; {api}")
         command(f"{count}: patterns predict", *predict)
         command(f"{count}: patterns predict --box", *predict, "--box=-61,10,-40,24")
-        command(
-            f"{count}: patterns score",
-            "patterns",
-            "score",
-            "--truth",
-            work / "labels.csv",
-            "--predicted",
-            out,
-        )
+        command(f"{count}: patterns score", "patterns", "score", "--truth", folder, "--predicted", out)
 
 
 def main() -> None:
@@ -116,6 +129,8 @@ def main() -> None:
                 pictures(arguments.files, work)
             elif part == "patterns":
                 patterns(arguments.model, KaggleFolder(arguments.kaggle), work)
+            elif part == "train-patterns":
+                train_patterns(KaggleFolder(arguments.kaggle), work)
             elif part == "demo":
                 command("demo", "demo", "--out", work / "demo")
             else:
