@@ -33,8 +33,9 @@ def train(
         list[str] | None, Option("--encoder", metavar="NAME", help="One network for each; repeatable.")
     ] = None,
     decoder: Annotated[str | None, Option(metavar="fpn|unet|light")] = None,
-    size: Annotated[
-        str | None, Option(metavar="WxH", help="The networks' input, in multiples of 32.")
+    sizes: Annotated[
+        list[str] | None,
+        Option("--size", metavar="WxH", help="The input, in multiples of 32. Networks take several in turn."),
     ] = None,
     epochs: shared.Epochs = None,
     steps: shared.Steps = None,
@@ -46,6 +47,9 @@ def train(
         Option(
             metavar="none|train|train+test", help="Train again, after pre-training on the ensemble's labels."
         ),
+    ] = None,
+    keep: Annotated[
+        int | None, Option(metavar="N", help="Keep only the N networks that do best together. Default: all.")
     ] = None,
     distil: Annotated[
         bool, Option("--distil", help="Also write one small model to BUNDLE/distilled.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cloudtracks.patterns.maps import Maps
 from cloudtracks.patterns.masks import PATTERNS, SHAPE, dice
@@ -22,7 +22,7 @@ MIN_PRESENCES = np.array([0, *np.arange(16, 37) / 40])
 _LEAST_PRESENCE = 1e-3
 
 
-class Cutoff(BaseModel, frozen=True):
+class Cutoff(BaseModel, frozen=True, extra="forbid"):
     """A mask is kept if it covers `min_area` of the image and the classifier gives it `min_presence`."""
 
     threshold: float = 0.5
@@ -30,11 +30,13 @@ class Cutoff(BaseModel, frozen=True):
     min_presence: float = 0.0
 
 
-class Cutoffs(BaseModel, frozen=True):
+class Cutoffs(BaseModel, frozen=True, extra="forbid"):
     """Each of the PATTERNS has its own. They apply to a mask times its presence to the `power`."""
 
     power: int = 1
-    patterns: tuple[Cutoff, ...] = (Cutoff(),) * len(PATTERNS)
+    patterns: tuple[Cutoff, ...] = Field(
+        default=(Cutoff(),) * len(PATTERNS), min_length=len(PATTERNS), max_length=len(PATTERNS)
+    )
 
     def masks(self, maps: Maps, observed: np.ndarray) -> np.ndarray:
         """(4, 350, 525)."""

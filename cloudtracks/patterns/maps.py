@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import cv2
 import numpy as np
@@ -13,11 +13,12 @@ from cloudtracks.patterns.scenes import resized
 # From (batch, 3, rows, columns) grey levels to eight planes of probability: where each pattern is, and,
 # the same all over the plane, whether it is in the image at all.
 type Network = Callable[[np.ndarray], np.ndarray]
+type View = Literal["original", "horizontal-flip", "vertical-flip", "dim", "bright"]
 
 # Networks answer at different sizes. The labels are boxes a few degrees wide, so this is fine enough.
 GRID: Shape = (64, 96)
 # The direction of the rows, that of the columns, and the gain.
-VIEWS = {
+VIEWS: dict[View, tuple[int, int, float]] = {
     "original": (1, 1, 1.0),
     "horizontal-flip": (1, -1, 1.0),
     "vertical-flip": (-1, 1, 1.0),
@@ -56,7 +57,7 @@ class Maps:
         return cls(np.array([m.cover for m in many], np.float16), np.array([m.presence for m in many]))
 
 
-def view_maps(network: Network, image: np.ndarray, views: Sequence[str]) -> list[Maps]:
+def view_maps(network: Network, image: np.ndarray, views: Sequence[View]) -> list[Maps]:
     """The answer to each view of an image of the network's size, turned back to match it."""
     planes, found = np.ascontiguousarray(image.transpose(2, 0, 1), np.float32), []
     for down, across, gain in map(VIEWS.__getitem__, views):

@@ -4,24 +4,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
-from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.bundle import MANIFEST, Bundle
 from cloudtracks.detect.runtime import open_session
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.cutoffs import Cutoffs
-from cloudtracks.patterns.maps import Maps, Network, view_maps
+from cloudtracks.patterns.maps import Maps, Network, View, view_maps
+from cloudtracks.patterns.masks import Shape
 from cloudtracks.patterns.scenes import network_input, observed
 
 KIND = "patterns"
 RECIPE = "true-colour"
 
 
-class Parameters(BaseModel, frozen=True):
-    """The `parameters` of a pattern bundle. Each of its files is one network."""
+class Parameters(BaseModel, frozen=True, extra="forbid"):
+    """The `parameters` of a pattern bundle. `sizes` has each network's file, and its rows and columns."""
 
-    size: tuple[int, int]
-    views: list[str]
+    sizes: dict[str, tuple[PositiveInt, PositiveInt]] = Field(min_length=1)
+    views: list[View] = Field(min_length=1)
     cutoffs: Cutoffs
 
 
@@ -38,7 +39,10 @@ class Patterns:
 
 
 class PatternModel:
-    """Runs on `threads` threads, or on every core if that is 0. Several threads may share one."""
+    """Runs on `threads` threads, or on every core if that is 0. Several threads may share one.
+
+    A picture larger than `size` shows it no more.
+    """
 
     def __init__(self, folder: Path | str, threads: int = 0) -> None:
         self.bundle = Bundle.open(folder)
@@ -47,15 +51,26 @@ class PatternModel:
             raise CloudtracksError(
                 f"{folder} finds ship tracks, not cloud patterns. Make a model with `patterns train`."
             )
-        self.parameters = Parameters.model_validate(manifest.parameters)
-        self._networks = [onnx_network(self.bundle.file(name), threads) for name in manifest.files]
+        try:
+            self.parameters = Parameters.model_validate(manifest.parameters)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            raise CloudtracksError(f"{self.bundle.folder / MANIFEST}: {where}: {first['msg']}.") from error
+        sizes = self.parameters.sizes
+        self._networks = [(onnx_network(self.bundle.file(name), threads), sizes[name]) for name in sizes]
+        rows, columns = zip(*sizes.values(), strict=True)
+        self.size: Shape = max(rows), max(columns)
 
     def predict(self, pixels: np.ndarray) -> Patterns:
         """Segment a uint8 RGB picture of any size, whose gaps are black."""
         if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
             raise CloudtracksError(f"Give (rows, columns, 3) uint8 RGB, not {pixels.shape} {pixels.dtype}.")
-        image, views = network_input(pixels, self.parameters.size), self.parameters.views
-        maps = Maps.mean([maps for network in self._networks for maps in view_maps(network, image, views)])
+        images = {size: network_input(pixels, size) for size in set(self.parameters.sizes.values())}
+        views = self.parameters.views
+        maps = Maps.mean(
+            [maps for network, size in self._networks for maps in view_maps(network, images[size], views)]
+        )
         seen = observed(pixels)
         return Patterns(self.parameters.cutoffs.masks(maps, seen), maps.presence, seen)
 

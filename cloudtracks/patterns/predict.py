@@ -80,7 +80,7 @@ def predict_files(
 def _segment(path: Path, model: PatternModel, box: Box | None, pictures: Path | None) -> _Result:
     if any(unicodedata.category(letter) in ("Cs", "Cc") for letter in path.name):
         raise CloudtracksError(f"{str(path)!a} has a name that a table cannot hold. Rename it.")
-    pixels, rows = read_scene(path, model.parameters.size), []
+    pixels, rows = read_scene(path, model.size), []
     found = model.predict(pixels)
     if not found.observed.any():
         logging.warning(f"{path} is all black. Its masks are blank because nothing was observed.")

@@ -17,7 +17,13 @@ def test_the_flow_runs_the_papers_recipe_in_miniature(prefect_server, tmp_path):
     for function in (train_patterns.fn, command.train):
         assert set(inspect.signature(function).parameters) == set(PatternSettings.model_fields)
     data = kaggle.write_folder(tmp_path / "data")
-    small = {"encoders": ["resnet18"], "size": "96x64", "steps": 30, "batch_size": 4, "learning_rate": 0.01}
+    small = {
+        "encoders": ["resnet18"],
+        "sizes": ["96x64"],
+        "steps": 30,
+        "batch_size": 4,
+        "learning_rate": 0.01,
+    }
     out = train_patterns(data, tmp_path / "model", "paper", pseudo_labels="train+test", **small)
     assert Bundle.open(out).manifest.scores["validation"]["dice"] > 0.7
     (first,) = out.glob("*/fpn-resnet18-seed0-*")

@@ -31,7 +31,13 @@ def test_the_paper_preset_is_the_papers_recipe():
     assert (member.epochs, member.epochs * member.frozen_share, member.optimiser) == (50, 5, "rangerlars")
     assert settings.relabel == "train" and member.patience and member.loss == member.augment == "paper"
     assert not any(member.patience for member in PatternSettings(data=".", out=".").members())
-    for bad, cause in (({"encoders": ["vgg"]}, "no encoder 'vgg'"), ({"size": "525x350"}, "multiples of 32")):
+    assert len({member.size for member in settings.members()}) == 3
+    for bad, cause in (
+        ({"encoders": ["vgg"]}, "no encoder 'vgg'"),
+        ({"sizes": ["525x350"]}, "multiples of 32"),
+        ({"encoders": ["resnet18"], "sizes": ["96x64", "128x96"]}, "--size asks for 2 networks, of 1"),
+        ({"keep": 5}, "--keep asks for 5 networks, of 4"),
+    ):
         with pytest.raises(CloudtracksError, match=cause):
             PatternSettings(data=".", out=".", **bad).members()
 
@@ -122,7 +128,7 @@ def test_a_student_learns_probabilities_and_ends_without_noise(tmp_path, start, 
     unsure = Maps(np.full((count, *GRID, 4), 0.2), np.full((count, 4), 0.4))
     Answers(tmp_path / "teacher", "train").write(unsure, unsure)
     teacher = Teacher(use="distillation", runs=["teacher"], parts=["train"], cutoffs=Cutoffs())
-    member = PatternSettings(data=".", out=".", size="96x64", steps=4).student()
+    member = PatternSettings(data=".", out=".", sizes=["96x64"], steps=4).student()
     run = Run(member=member, seed=0, fold=0, dataset="", teacher=teacher, start=start, work=tmp_path)
     batches = [lessons.Lessons(run, dataset).batch(np.random.default_rng(0), step) for step in range(1, 5)]
     assert all((target == 51).all() and np.allclose(present, 0.4) for _, target, present, *_ in batches)

@@ -36,7 +36,8 @@ def bundle(tmp_path, monkeypatch):
     monkeypatch.setattr(model, "onnx_network", lambda path, threads: network)
     (folder := tmp_path / "model").mkdir()
     (folder / "1.onnx").touch()
-    parameters = {"size": [64, 96], "views": list(VIEWS), "cutoffs": {"patterns": [{"min_area": 0.05}] * 4}}
+    cutoffs = {"patterns": [{"min_area": 0.05}] * 4}
+    parameters = {"sizes": {"1.onnx": [64, 96]}, "views": list(VIEWS), "cutoffs": cutoffs}
     manifest = Manifest(name="colours", kind="patterns", recipe="", trained_on="", parameters=parameters)
     return Bundle.seal(folder, manifest, ["1.onnx"]).folder
 
@@ -92,6 +93,19 @@ def test_a_bad_image_is_named_and_gets_no_rows(bundle, tmp_path):
         predict_files([good, tmp_path / "absent.jpg"], bundle, tmp_path / "found.csv")
     with pytest.raises(CloudtracksError, match="finds ship tracks"):
         predict_files([good], STARTER, tmp_path / "found.csv")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"min_area"', '"minarea"', r"bundle\.json: cutoffs\.patterns\.0\.minarea"),
+        ('"dim"', '"dark"', r"bundle\.json: views\.3"),
+    ],
+)
+def test_a_mistyped_parameter_is_named_and_not_left_at_its_default(bundle, old, new, cause):
+    (bundle / "bundle.json").write_text((bundle / "bundle.json").read_text().replace(old, new))
+    with pytest.raises(CloudtracksError, match=cause):
+        model.PatternModel(bundle)
 
 
 def test_labels_and_other_files_are_not_overwritten(bundle, tmp_path):

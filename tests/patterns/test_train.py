@@ -5,11 +5,19 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from cloudtracks.detect.bundle import STARTER, Bundle
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.patterns.training.settings import PatternSettings
+from cloudtracks.patterns.folder import KaggleFolder
+from cloudtracks.patterns.maps import GRID, Maps
+from cloudtracks.patterns.scenes import resized
+from cloudtracks.patterns.training.ablation import Variant
+from cloudtracks.patterns.training.dataset import prepare
+from cloudtracks.patterns.training.runs import Answers, Run
+from cloudtracks.patterns.training.selection import complementary
+from cloudtracks.patterns.training.settings import MemberSettings, PatternSettings
 from cloudtracks.patterns.training.train import train
 from tests import kaggle
 
@@ -26,7 +34,7 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
     pytest.importorskip("torch")
     data, out = kaggle.write_folder(tmp_path / "data"), tmp_path / "model"
     command = ("train", "--data", data, "--out", out, "--size", "96x64", "--steps", 50, "--distil")
-    command += ("--encoder", "mobilenetv3", "--encoder", "resnet18")
+    command += ("--encoder", "mobilenetv3", "--encoder", "resnet18", "--size", "128x64")
     assert "Test set" not in patterns(*command) and not list(out.rglob("maps-test.npz"))
     trained = {path: path.stat().st_mtime_ns for path in out.rglob("model.onnx")}
     printed = patterns(*command, "--test")
@@ -49,6 +57,26 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
         score = json.loads(patterns("score", *options))
         assert score["predicting_nothing"] == 0.5 and score["dice"] > 0.85
         assert score["dice"] == pytest.approx(manifest.scores["test"]["dice"], abs=1e-3)
+    assert list(Bundle.open(out).manifest.parameters["sizes"].values()) == [[64, 96], [64, 128]]
+    same = {"encoders": ["mobilenetv3", "resnet18"], "sizes": ["96x64", "128x64"], "steps": 50}
+    fewer = train(PatternSettings(data=data, out=out, keep=1, **same))
+    assert [path.name for path in out.glob("*.onnx")] == list(fewer.ensemble.manifest.files)
+    assert len(fewer.ensemble.manifest.files) == 1 and "With all 2 networks" in fewer.tables
+
+
+def test_a_weaker_network_with_other_errors_is_kept_before_a_copy_of_the_best(tmp_path):
+    dataset = prepare(KaggleFolder(kaggle.write_folder(tmp_path / "data", 18)), (64, 96), False, tmp_path)
+    truth = np.array([dataset.truth(number) for number in dataset.part("validation")], np.float32)
+    cover = np.array([resized(np.dstack(masks), GRID) for masks in truth])
+    members = []
+    for seed, blind in enumerate([slice(0, 20), slice(0, 20), slice(60, 96)]):
+        run = Run(member=MemberSettings(encoder="resnet18"), seed=seed, fold=0, dataset="", work=tmp_path)
+        maps = Maps(cover.copy(), truth.max(axis=(2, 3)))
+        maps.cover[:, :, blind] = 0
+        Answers(run.folder, "validation").write(maps, maps)
+        members.append(Variant(str(seed), dataset, [run]))
+    assert members[2].scores("validation").mean() < members[1].scores("validation").mean()
+    assert [member.title for member in complementary(members, 2)] == ["0", "2"]
 
 
 def test_bad_data_and_foreign_bundles_are_refused_before_anything_is_written(tmp_path):

@@ -44,7 +44,8 @@ def write_report(
         for name, cutoff in zip(PATTERNS, cutoffs.patterns, strict=True)
     ]
     text = (
-        f"# Cloud patterns\n\n{plain(data)}\n\n{tables}\n\n"
+        f"# Cloud patterns\n\n{plain(data)}\n\n"
+        f"The bundle holds {', '.join(run.title for run in whole.runs)}.\n\n{tables}\n\n"
         "Brackets hold 95% intervals, from a bootstrap of whole groups. Cut-offs are chosen for each row on "
         "the validation set, so the scores there are a little high. A distilled model has the ensemble's. "
         "Without post-processing, masks are cut at 0.5 and all are kept.\n\n"

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from cloudtracks.atomic import replacing
 from cloudtracks.detect.runtime import NETWORK
 from cloudtracks.patterns.cutoffs import Cutoffs
-from cloudtracks.patterns.maps import VIEWS, Maps
+from cloudtracks.patterns.maps import VIEWS, Maps, View
 from cloudtracks.patterns.training.dataset import Part
 from cloudtracks.patterns.training.settings import MemberSettings
 
@@ -52,7 +52,7 @@ class Run(BaseModel, frozen=True):
         return self.work / f"{self.title}-{digest[:8]}"
 
     @property
-    def views(self) -> list[str]:
+    def views(self) -> list[View]:
         """A student is for speed, so it gets one."""
         return list(VIEWS)[: 1 if self.teacher and self.teacher.use == "distillation" else None]
 

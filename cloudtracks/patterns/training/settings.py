@@ -1,5 +1,6 @@
 """What to train: the presets, and the changes that a user may make to them."""
 
+from itertools import cycle
 from pathlib import Path
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.folder import parse_size
+from cloudtracks.patterns.masks import Shape
 from cloudtracks.settings import Settings
 from cloudtracks.training.settings import ENCODERS
 
@@ -61,6 +63,7 @@ _LIGHT: dict[str, Any] = {
     "loss": "bce",
     "augment": "gentle",
 }
+_PAPER_SIZES = ((352, 544), (384, 576), (416, 640))
 _PRESETS: dict[str, list[dict[str, Any]]] = {
     "cpu": [
         _LIGHT | {"encoder": "mobilenetv3", "epochs": 6, "frozen_stride": 4},
@@ -68,7 +71,7 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
         _LIGHT | {"encoder": "resnet18", "epochs": 3},
         _LIGHT | {"encoder": "mobilenetv3", "epochs": 4, "frozen_stride": 0},
     ],
-    "paper": [{"encoder": encoder} for encoder in PAPER_ENCODERS],
+    "paper": [{"encoder": name, "size": size} for name, size in zip(PAPER_ENCODERS, cycle(_PAPER_SIZES))],
 }
 # The teacher's answers still hold for a flipped image, but not for one that is shifted or sharpened.
 _STUDENT: dict[str, Any] = _LIGHT | {"encoder": "mobilenetv3", "learning_rate": 6e-4, "augment": "flips"}
@@ -83,13 +86,14 @@ class PatternSettings(Settings):
     preset: Literal["cpu", "paper"] = "cpu"
     encoders: tuple[str, ...] = ()
     decoder: Decoder | None = None
-    size: str | None = None
+    sizes: tuple[str, ...] = ()
     epochs: int | None = Field(None, gt=0)
     steps: int | None = Field(None, gt=0)
     batch_size: int | None = Field(None, ge=2)
     learning_rate: float | None = Field(None, gt=0, le=1)
     pretrained: bool = True
     pseudo_labels: PseudoLabels | None = None
+    keep: int | None = Field(None, gt=0)
     distil: bool = False
     test: bool = False
     mask_size: str | None = None
@@ -107,11 +111,13 @@ class PatternSettings(Settings):
         known = {member["encoder"]: member for member in reversed(preset)}
         chosen = [known.get(encoder, preset[1]) | {"encoder": encoder} for encoder in self.encoders] or preset
         changes = self._changes("decoder", "epochs", "steps", "batch_size", "learning_rate", "pretrained")
-        if self.size:
-            changes["size"] = size = parse_size(self.size)
-            if any(side % 32 or not 64 <= side <= 2112 for side in size):
-                raise CloudtracksError(f"The size {self.size} needs sides of 64 to 2112, in multiples of 32.")
-        return [MemberSettings(**member | changes) for member in chosen]
+        if (wanted := max(len(self.sizes), self.keep or 0)) > len(chosen):
+            option = "--keep" if wanted == self.keep else "--size"
+            raise CloudtracksError(
+                f"{option} asks for {wanted} networks, of {len(chosen)}. Give an --encoder for each."
+            )
+        sizes = [_input_size(size) for size in self.sizes] or [member["size"] for member in chosen]
+        return [MemberSettings(**own | changes | {"size": size}) for own, size in zip(chosen, cycle(sizes))]
 
     def student(self) -> MemberSettings:
         own: dict[str, Any] = {"size": self.members()[0].size, "epochs": _STUDENT_EPOCHS[self.preset]}
@@ -119,3 +125,10 @@ class PatternSettings(Settings):
 
     def _changes(self, *names: str) -> dict[str, Any]:
         return self.model_dump(include=set(names), exclude_none=True)
+
+
+def _input_size(text: str) -> Shape:
+    size = parse_size(text)
+    if any(side % 32 or not 64 <= side <= 2112 for side in size):
+        raise CloudtracksError(f"The size {text} needs sides of 64 to 2112, in multiples of 32.")
+    return size

@@ -16,6 +16,7 @@ from cloudtracks.patterns.training.ablation import Variant, ablations
 from cloudtracks.patterns.training.dataset import Dataset, Part, prepare
 from cloudtracks.patterns.training.report import describe, write_report
 from cloudtracks.patterns.training.runs import FOLDS, Run, Teacher
+from cloudtracks.patterns.training.selection import complementary
 from cloudtracks.patterns.training.settings import PatternSettings
 
 DISTILLED = "distilled"
@@ -49,10 +50,15 @@ def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Tr
     except Timeout as error:
         raise CloudtracksError(f"{settings.out} is being trained by another process.") from error
     with lock:
-        dataset = prepare(source, members[0].size, settings.relabel == "train+test", work)
+        sizes = dict.fromkeys(member.size for member in members)
+        datasets = {size: prepare(source, size, settings.relabel == "train+test", work) for size in sizes}
+        dataset = datasets[members[0].size]  # They differ only in their images.
         say(describe(dataset, source))
+        folders = {size: each.folder.name for size, each in datasets.items()}
         runs = [
-            Run(member=member, seed=settings.seed + n, fold=n % FOLDS, dataset=dataset.folder.name, work=work)
+            Run(
+                member=member, seed=settings.seed + n, fold=n % FOLDS, dataset=folders[member.size], work=work
+            )
             for n, member in enumerate(members)
         ]
         if not all(run.network.exists() for run in runs):
@@ -62,15 +68,14 @@ def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Tr
             run_all(runs, parts, settings.workers)
 
         tried = _members(settings, dataset, runs, answer)
-        kept = [max(tries, key=lambda v: v.scores("validation").mean()).runs[0] for tries in tried]
         alone = [variant for tries in tried for variant in tries]
-        whole = Variant("Ensemble" if len(runs) > 1 else "Model", dataset, kept)
-        students = [_student(settings, whole, answer)] if settings.distil else []
+        whole, *unselected = _ensembles(tried, settings.keep)
+        students = [_student(settings, whole, runs, answer)] if settings.distil else []
         parts: list[Part] = ["validation", "test"] if settings.test else ["validation"]
         answer([run for variant in (*alone, *students) for run in variant.runs], *parts)
         ensemble = _publish(whole, parts, settings, settings.out)
         distilled = _publish(students[0], parts, settings, settings.out / DISTILLED) if students else None
-        others = [*students, *ablations(whole, alone)]
+        others = [*students, *unselected, *ablations(whole, alone)]
         tables = write_report(settings.out, describe(dataset, source), whole, others, parts)
     if not students and (settings.out / DISTILLED).exists():
         say(f"{settings.out / DISTILLED} is from an earlier run. Add --distil to bring it up to date.")
@@ -94,6 +99,16 @@ def _members(
     return list(zip(first, second, strict=True))
 
 
+def _ensembles(tried: list[tuple[Variant, ...]], keep: int | None) -> list[Variant]:
+    """The better try at each member. If only `keep` of them stay, a second ensemble has them all."""
+    best = [max(tries, key=lambda variant: variant.scores("validation").mean()) for tries in tried]
+    kept = complementary(best, keep) if keep and keep < len(best) else best
+    choices = {"Ensemble" if len(kept) > 1 else "Model": kept}
+    if kept is not best:
+        choices[f"With all {len(best)} networks"] = best
+    return [Variant(title, best[0].dataset, [v.runs[0] for v in chosen]) for title, chosen in choices.items()]
+
+
 def _teacher(use: str, ensemble: Variant, answer: Callable[..., None]) -> Teacher:
     """It labels the training images and Kaggle's unlabelled ones, never a held-out split."""
     parts = [part for part in ("train", "unlabelled") if part in ensemble.dataset.index.parts]
@@ -102,32 +117,34 @@ def _teacher(use: str, ensemble: Variant, answer: Callable[..., None]) -> Teache
     return Teacher.model_validate({"use": use, "runs": names, "parts": parts, "cutoffs": ensemble.cutoffs})
 
 
-def _student(settings: PatternSettings, whole: Variant, answer: Callable[..., None]) -> Variant:
-    """It starts from a member of its own architecture, if there is one.
+def _student(
+    settings: PatternSettings, whole: Variant, runs: list[Run], answer: Callable[..., None]
+) -> Variant:
+    """It starts from a network of its own architecture, if there is one, and from a member if it can.
 
     It learns the teacher's probabilities, so it keeps the teacher's cut-offs too.
     """
     member = settings.student()
-    start = next((run.folder.name for run in whole.runs if run.member.name == member.name), None)
-    changes = {"member": member, "teacher": _teacher("distillation", whole, answer), "start": start}
+    start = next((run.folder.name for run in (*whole.runs, *runs) if run.member.name == member.name), None)
+    teacher = _teacher("distillation", whole, answer)
+    changes = {"member": member, "dataset": whole.dataset.folder.name, "teacher": teacher, "start": start}
     run = whole.runs[0].model_copy(update=changes)
     return Variant("Distilled, one pass", whole.dataset, [run], fixed=whole.cutoffs)
 
 
 def _publish(variant: Variant, parts: list[Part], settings: PatternSettings, folder: Path) -> Bundle:
-    first = variant.runs[0]
     files = {f"{number}-{run.member.name}.onnx": run for number, run in enumerate(variant.runs, 1)}
     for name, run in files.items():
         with replacing(folder / name) as partial:
             shutil.copyfile(run.network, partial)
+    sizes = {name: run.member.size for name, run in files.items()}
+    parameters = Parameters(sizes=sizes, views=variant.runs[0].views, cutoffs=variant.cutoffs)
     manifest = Manifest(
         name=f"patterns-{settings.preset}" + "-distilled" * (folder != settings.out),
         kind=KIND,
         recipe=RECIPE,
         trained_on=f"{len(variant.dataset.part('train')):,} images in {settings.data.resolve().name}",
-        parameters=Parameters(size=first.member.size, views=first.views, cutoffs=variant.cutoffs).model_dump(
-            mode="json"
-        ),
+        parameters=parameters.model_dump(mode="json"),
         training={name: run.model_dump(exclude={"work"}) for name, run in files.items()},
         scores={part: variant.summary(part) for part in parts},
     )
