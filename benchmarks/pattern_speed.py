@@ -27,14 +27,12 @@ from cloudtracks.training.onnx_export import write_onnx
 
 def paper_ensemble(like: Bundle, folder: Path) -> Path:
     """At our input size, which has at most half the pixels of `--preset paper`."""
-    size, *_ = like.manifest.parameters["sizes"].values()
-    sizes = {f"{encoder}.onnx": size for encoder in PAPER_ENCODERS}
-    parameters = like.manifest.parameters | {"sizes": sizes, "views": list(VIEWS)}
+    size, parameters = PatternModel(like.folder).size, like.manifest.parameters | {"views": list(VIEWS)}
     for encoder in PAPER_ENCODERS:
         network = PatternNetwork(MemberSettings(encoder=encoder), pretrained=False)
         write_onnx(network, folder / f"{encoder}.onnx", torch.zeros(3, *size), {})
     manifest = like.manifest.model_copy(update={"parameters": parameters})
-    return Bundle.seal(folder, manifest, list(sizes)).folder
+    return Bundle.seal(folder, manifest, [f"{encoder}.onnx" for encoder in PAPER_ENCODERS]).folder
 
 
 def seconds(folder: Path, images: list[Path]) -> float:

@@ -58,24 +58,24 @@ class Bundle:
         folder = Path(folder or STARTER).expanduser().resolve()
         if folder.name == MANIFEST:
             folder = folder.parent
-        manifest = _read_manifest(folder / MANIFEST)
+        manifest = read_manifest(folder / MANIFEST)
         for name, expected in manifest.files.items():
             if Path(name).name != name or not (folder / name).is_file():
                 raise CloudtracksError(f"{folder}: the bundle lacks {name}. Copy the whole folder again.")
-            if _sha256(folder / name) != expected:
+            if checksum(folder / name) != expected:
                 raise CloudtracksError(f"{folder / name}: wrong checksum. Copy the bundle again.")
         return cls(folder, manifest)
 
     @classmethod
     def seal(cls, folder: Path, manifest: Manifest, files: list[str]) -> Self:
         """Make a bundle of weight files that are already in `folder`."""
-        manifest = manifest.model_copy(update={"files": {name: _sha256(folder / name) for name in files}})
+        manifest = manifest.model_copy(update={"files": {name: checksum(folder / name) for name in files}})
         with replacing(folder / MANIFEST) as partial:
             partial.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         return cls(folder, manifest)
 
 
-def _read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Path) -> Manifest:
     if not path.is_file():
         raise CloudtracksError(f"{path.parent} is not a model bundle: give the folder that holds {MANIFEST}.")
     try:
@@ -89,6 +89,6 @@ def _read_manifest(path: Path) -> Manifest:
         raise CloudtracksError(f"{path} is not a bundle manifest ({error!r}).") from error
 
 
-def _sha256(path: Path) -> str:
+def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -25,15 +25,15 @@ _LEAST_PRESENCE = 1e-3
 class Cutoff(BaseModel, frozen=True, extra="forbid"):
     """A mask is kept if it covers `min_area` of the image and the classifier gives it `min_presence`."""
 
-    threshold: float = 0.5
-    min_area: float = 0.0
-    min_presence: float = 0.0
+    threshold: float = Field(default=0.5, gt=0, le=1)
+    min_area: float = Field(default=0.0, ge=0, le=1)
+    min_presence: float = Field(default=0.0, ge=0, le=1)
 
 
 class Cutoffs(BaseModel, frozen=True, extra="forbid"):
     """Each of the PATTERNS has its own. They apply to a mask times its presence to the `power`."""
 
-    power: int = 1
+    power: int = Field(default=1, ge=min(POWERS), le=max(POWERS))
     patterns: tuple[Cutoff, ...] = Field(
         default=(Cutoff(),) * len(PATTERNS), min_length=len(PATTERNS), max_length=len(PATTERNS)
     )

@@ -7,8 +7,9 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from cloudtracks.errors import CloudtracksError, some
-from cloudtracks.images import MAX_PIXELS, image_shape, pictures_in, stem_of
+from cloudtracks.images import MAX_PIXELS, pictures_in, stem_of
 from cloudtracks.patterns.masks import Shape
+from cloudtracks.patterns.scenes import scene_shape
 from cloudtracks.patterns.tables import Grid, MaskTable, read_masks, read_splits
 from cloudtracks.training.data.examples import Split
 from cloudtracks.training.data.splits import deal
@@ -39,6 +40,9 @@ class KaggleFolder:
         found = matched(self.table.runs, files)
         if missing := [name for name in self.table.runs if name not in found]:
             raise CloudtracksError(f"{folder} lacks {some(missing)}, which {self.table_file.name} labels.")
+        last = {match: name for name, match in found.items()}
+        if twice := [f"{name} and {last[match]}" for name, match in found.items() if last[match] != name]:
+            raise CloudtracksError(f"{self.table_file} labels one image under two names: {some(twice)}.")
         return {name: files[match] for name, match in found.items()}
 
     def unlabelled(self) -> list[Path]:
@@ -51,7 +55,7 @@ class KaggleFolder:
     def grid(self) -> Grid:
         if size := self.mask_size:
             return lambda _: size
-        own = cache(lambda name: image_shape(self.images[name]))
+        own = cache(lambda name: scene_shape(self.images[name]))
         return self.table.grid(own if self._find("train_images") else None)
 
     @cached_property

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from cloudtracks.detect.bundle import MANIFEST, Bundle
 from cloudtracks.detect.runtime import open_session
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.cutoffs import Cutoffs
-from cloudtracks.patterns.maps import Maps, Network, View, view_maps
+from cloudtracks.patterns.maps import Maps, View, view_maps
 from cloudtracks.patterns.masks import Shape
 from cloudtracks.patterns.scenes import network_input, observed
 
@@ -19,9 +19,8 @@ RECIPE = "true-colour"
 
 
 class Parameters(BaseModel, frozen=True, extra="forbid"):
-    """The `parameters` of a pattern bundle. `sizes` has each network's file, and its rows and columns."""
+    """The `parameters` of a pattern bundle. Each of its files is one network."""
 
-    sizes: dict[str, tuple[PositiveInt, PositiveInt]] = Field(min_length=1)
     views: list[View] = Field(min_length=1)
     cutoffs: Cutoffs
 
@@ -57,24 +56,30 @@ class PatternModel:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))
             raise CloudtracksError(f"{self.bundle.folder / MANIFEST}: {where}: {first['msg']}.") from error
-        sizes = self.parameters.sizes
-        self._networks = [(onnx_network(self.bundle.file(name), threads), sizes[name]) for name in sizes]
-        rows, columns = zip(*sizes.values(), strict=True)
+        self._networks = [OnnxNetwork(self.bundle.file(name), threads) for name in manifest.files]
+        self.sizes = [network.size for network in self._networks]
+        rows, columns = zip(*self.sizes, strict=True)
         self.size: Shape = max(rows), max(columns)
 
     def predict(self, pixels: np.ndarray) -> Patterns:
         """Segment a uint8 RGB picture of any size, whose gaps are black."""
         if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
             raise CloudtracksError(f"Give (rows, columns, 3) uint8 RGB, not {pixels.shape} {pixels.dtype}.")
-        images = {size: network_input(pixels, size) for size in set(self.parameters.sizes.values())}
+        images = {size: network_input(pixels, size) for size in set(self.sizes)}
         views = self.parameters.views
         maps = Maps.mean(
-            [maps for network, size in self._networks for maps in view_maps(network, images[size], views)]
+            [maps for network in self._networks for maps in view_maps(network, images[network.size], views)]
         )
         seen = observed(pixels)
         return Patterns(self.parameters.cutoffs.masks(maps, seen), maps.presence, seen)
 
 
-def onnx_network(path: Path, threads: int) -> Network:
-    session = open_session(path, threads)
-    return lambda planes: session.run(None, {"image": planes})[0]
+class OnnxNetwork:
+    """A `maps.Network`, which takes images of one `size`."""
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self._session = open_session(path, threads)
+        self.size: Shape = tuple(self._session.get_inputs()[0].shape[2:])
+
+    def __call__(self, planes: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {"image": planes})[0]

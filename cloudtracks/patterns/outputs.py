@@ -1,6 +1,5 @@
 """The files that `predict` writes. It replaces its own earlier results, and nothing else."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from cloudtracks.atomic import replacing
+from cloudtracks.detect.bundle import checksum
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.images import OVERLAY
 from cloudtracks.patterns.tables import write_submission
 
 
 class Outputs:
-    """Labels look just like a submission, so a hidden file beside ours holds its checksum."""
+    """Labels look just like a submission, so a hidden file lists the checksums of what was written."""
 
     def __init__(self, submission: Path) -> None:
         if submission.suffix.lower() != ".csv":
@@ -22,45 +23,37 @@ class Outputs:
         self.overlays = submission.with_name(f"{submission.stem}-overlays")
         self._receipt = submission.with_name(f".{submission.name}.sha256")
 
-    def check(self, placed: bool) -> None:
-        """`placed` says whether there may be polygons to write."""
-        if self.submission.exists() and self.submission.stat().st_size and not self._own_submission():
-            raise _foreign(self.submission)
-        if placed and self.polygons.exists() and not self._own_polygons():
-            raise _foreign(self.polygons)
+    def overlay(self, image: Path | str) -> Path:
+        return self.overlays / f"{Path(image).stem}{OVERLAY}"
 
-    def write(self, runs: Mapping[str, Sequence[np.ndarray]], rows: list[dict[str, Any]]) -> None:
+    def check(self, polygons: bool) -> None:
+        for path in (self.submission, *[self.polygons] * polygons):
+            if path.exists() and path.stat().st_size and not self._own([path]):
+                raise CloudtracksError(
+                    f"{path} is not as `predict` left it, and would be lost. "
+                    "Move it, or choose another --out."
+                )
+
+    def write(
+        self, runs: Mapping[str, Sequence[np.ndarray]], rows: list[dict[str, Any]], overlays: bool
+    ) -> None:
+        """The overlays, if there are any, have been drawn already."""
+        self.check(bool(rows))  # again, as someone may have saved an edit meanwhile
+        written = {
+            self.submission,
+            *[self.polygons] * bool(rows),
+            *map(self.overlay, runs if overlays else []),
+        }
+        for path in self._own(list({self.polygons, *self.overlays.glob(f"*{OVERLAY}")} - written)):
+            path.unlink()  # It would pass for this submission's.
         write_submission(self.submission, runs)
-        with replacing(self._receipt) as partial:
-            partial.write_bytes(self._checksum())
         if rows:
             from cloudtracks.patterns.polygons import write_polygons
 
             write_polygons(self.polygons, rows)
-        elif self._own_polygons():  # They would pass for this submission's.
-            self.polygons.unlink()
+        with replacing(self._receipt) as partial:
+            partial.write_bytes("\n".join(sorted(map(checksum, written))).encode())
 
-    def _checksum(self) -> bytes:
-        with self.submission.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest().encode()
-
-    def _own_submission(self) -> bool:
-        return self._receipt.is_file() and self._receipt.read_bytes() == self._checksum()
-
-    def _own_polygons(self) -> bool:
-        if not self.polygons.is_file():
-            return False
-        import pyarrow.parquet
-
-        from cloudtracks.patterns.polygons import SCHEMA
-
-        try:
-            return pyarrow.parquet.read_schema(self.polygons).names == SCHEMA.names
-        except pyarrow.ArrowInvalid:
-            return False
-
-
-def _foreign(path: Path) -> CloudtracksError:
-    return CloudtracksError(
-        f"{path} is not as `predict` left it, and would be lost. Move it, or choose another --out."
-    )
+    def _own(self, paths: list[Path]) -> list[Path]:
+        sums = set(self._receipt.read_bytes().split()) if self._receipt.is_file() else set()
+        return [path for path in paths if path.is_file() and checksum(path).encode() in sums]

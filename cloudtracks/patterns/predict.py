@@ -12,7 +12,7 @@ import loky
 import numpy as np
 
 from cloudtracks.errors import CloudtracksError, some
-from cloudtracks.images import OVERLAY, find_pictures, is_tiff, write_image
+from cloudtracks.images import find_pictures, is_tiff, write_image
 from cloudtracks.patterns.masks import encode
 from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.outputs import Outputs
@@ -35,7 +35,7 @@ class Predicted:
 
 
 def predict_files(
-    images: Sequence[Path | str],
+    images: Sequence[Path | str] | Path | str,
     model: Path | str,
     out: Path | str,
     box: str | Box | None = None,
@@ -45,11 +45,12 @@ def predict_files(
 
     `box` is west, south, east and north, for the pictures that do not say where they lie.
     """
+    images = [images] if isinstance(images, Path | str) else images
     outputs, paths = Outputs(Path(out)), find_pictures([Path(image) for image in images])
     if missing := [str(path) for path in paths if not path.exists()]:
         raise CloudtracksError(f"There is no image {some(missing)}.")
     bounds = None if box is None else parse_box(box if isinstance(box, str) else ",".join(map(str, box)))
-    outputs.check(placed=bool(bounds) or any(map(is_tiff, paths)))
+    outputs.check(polygons=bool(bounds) or any(map(is_tiff, paths)))
     # Images side by side keep the cores busier than threads within a network do.
     cores = loky.cpu_count()
     threads = max(1, min(cores, len(paths)))
@@ -57,7 +58,7 @@ def predict_files(
 
     def segment(path: Path) -> _Result | CloudtracksError:
         try:
-            return _segment(path, segmenter, bounds, outputs.overlays if overlays else None)
+            return _segment(path, segmenter, bounds, outputs.overlay(path) if overlays else None)
         except CloudtracksError as error:
             return error
 
@@ -72,12 +73,12 @@ def predict_files(
             advance(1)
     if not runs:
         return Predicted(0, errors, [])
-    outputs.write(runs, rows)
+    outputs.write(runs, rows, overlays)
     written = [outputs.submission, *[outputs.overlays] * overlays, *[outputs.polygons] * bool(rows)]
     return Predicted(len(runs), errors, written)
 
 
-def _segment(path: Path, model: PatternModel, box: Box | None, pictures: Path | None) -> _Result:
+def _segment(path: Path, model: PatternModel, box: Box | None, overlay: Path | None) -> _Result:
     if any(unicodedata.category(letter) in ("Cs", "Cc") for letter in path.name):
         raise CloudtracksError(f"{str(path)!a} has a name that a table cannot hold. Rename it.")
     pixels, rows = read_scene(path, model.size), []
@@ -93,6 +94,6 @@ def _segment(path: Path, model: PatternModel, box: Box | None, pictures: Path | 
 
         if placement := placement_of(path, box):
             rows = pattern_rows(path, found, placement, model.bundle.model_id)
-    if pictures:
-        write_image(pictures / f"{path.stem}{OVERLAY}", draw_masks(pixels, found.masks))
+    if overlay:
+        write_image(overlay, draw_masks(pixels, found.masks))
     return list(map(encode, found.masks)), rows

@@ -50,6 +50,14 @@ def test_each_decoder_fits_each_encoder(encoder, decoder, stride):
         assert model.eval()(torch.zeros(1, 3, 64, 96)).shape == (1, 8, 64 // stride, 96 // stride)
 
 
+def test_a_student_gets_more_epochs_if_no_member_is_like_it():
+    def epochs(**changes):
+        return PatternSettings(data=".", out=".", **changes).student().epochs
+
+    other_size = {"encoders": ["resnet18", "mobilenetv3"], "sizes": ["96x64", "192x128"]}
+    assert epochs() < epochs(decoder="fpn") == epochs(**other_size) < epochs(preset="paper")
+
+
 def test_the_classifier_learns_apart_and_frozen_layers_do_not_change():
     member = MemberSettings(encoder="mobilenetv3", decoder="light", frozen_stride=4)
     model, images = network.PatternNetwork(member, pretrained=True).train(), 255 * torch.rand(2, 3, 64, 96)

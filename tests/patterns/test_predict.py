@@ -15,7 +15,7 @@ from cloudtracks.patterns.maps import VIEWS
 from cloudtracks.patterns.masks import SHAPE
 from cloudtracks.patterns.placement import Placement
 from cloudtracks.patterns.predict import predict_files
-from cloudtracks.patterns.scenes import read_scene
+from cloudtracks.patterns.scenes import read_scene, scene_shape
 from cloudtracks.patterns.tables import read_masks
 from tests import kaggle
 
@@ -33,11 +33,12 @@ def bundle(tmp_path, monkeypatch):
         cover = (abs(planes - kaggle.COLOURS[..., None, None]).max(axis=1) < 60).astype(np.float32)
         return np.concatenate([cover, np.ones_like(cover) * cover.max(axis=(1, 2), keepdims=True)])[None]
 
-    monkeypatch.setattr(model, "onnx_network", lambda path, threads: network)
+    network.size = (64, 96)
+    monkeypatch.setattr(model, "OnnxNetwork", lambda path, threads: network)
     (folder := tmp_path / "model").mkdir()
     (folder / "1.onnx").touch()
     cutoffs = {"patterns": [{"min_area": 0.05}] * 4}
-    parameters = {"sizes": {"1.onnx": [64, 96]}, "views": list(VIEWS), "cutoffs": cutoffs}
+    parameters = {"views": list(VIEWS), "cutoffs": cutoffs}
     manifest = Manifest(name="colours", kind="patterns", recipe="", trained_on="", parameters=parameters)
     return Bundle.seal(folder, manifest, ["1.onnx"]).folder
 
@@ -99,6 +100,7 @@ def test_a_bad_image_is_named_and_gets_no_rows(bundle, tmp_path):
     ("old", "new", "cause"),
     [
         ('"min_area"', '"minarea"', r"bundle\.json: cutoffs\.patterns\.0\.minarea"),
+        ("0.05", "5", r"min_area: Input should be less than or equal to 1"),
         ('"dim"', '"dark"', r"bundle\.json: views\.3"),
     ],
 )
@@ -124,11 +126,27 @@ def test_labels_and_other_files_are_not_overwritten(bundle, tmp_path):
     assert (tmp_path / "tracks.parquet").read_text() == "someone's"
 
 
-def test_a_rerun_leaves_no_polygons_of_the_run_before(bundle, tmp_path):
+def test_edits_saved_during_or_after_a_run_are_kept(bundle, tmp_path, monkeypatch):
+    write_image(image := tmp_path / "a.png", kaggle.picture(NORTH_WEST))
+    predict_files(image, bundle, out := tmp_path / "found.csv", "0,0,21,14")
+    geopandas.read_parquet(polygons := tmp_path / "found.parquet")[:1].to_parquet(polygons)
+    with pytest.raises(CloudtracksError, match=r"found\.parquet is not as `predict` left it"):
+        predict_files(image, bundle, out, "0,0,21,14")
+    predict_files(str(image), bundle, out)
+    assert len(geopandas.read_parquet(polygons)) == 1
+    monkeypatch.setattr("cloudtracks.patterns.predict.write_image", lambda *_: out.write_text("an edit"))
+    with pytest.raises(CloudtracksError, match=r"found\.csv is not as `predict` left it"):
+        predict_files(image, bundle, out)
+    assert out.read_text() == "an edit"
+
+
+def test_a_rerun_leaves_no_polygons_or_overlays_of_the_run_before(bundle, tmp_path):
     write_image(image := tmp_path / "a.png", kaggle.picture(NORTH_WEST))
     for box in ("0,0,21,14", "1,0,22,14", None):
         predict_files([image], bundle, tmp_path / "found.csv", box)
         assert (tmp_path / "found.parquet").exists() == bool(box)
+    predict_files([image.rename(tmp_path / "b.png")], bundle, tmp_path / "found.csv")
+    assert [path.name for path in (tmp_path / "found-overlays").iterdir()] == ["b.overlay.png"]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +155,7 @@ def test_a_rerun_leaves_no_polygons_of_the_run_before(bundle, tmp_path):
 def test_each_layout_of_tiff_gives_the_same_pixels(tmp_path, options):
     pixels = kaggle.picture(NORTH_WEST)
     image = geotiff(tmp_path / "a.TIF", pixels, "EPSG:4326", (0, 0, 21, 14), **options)
-    assert np.array_equal(read_scene(image, SHAPE), pixels)
+    assert np.array_equal(read_scene(image, SHAPE), pixels) and scene_shape(image) == (64, 96)
 
 
 def test_a_box_across_180_gives_polygons_and_fractions_of_the_observed_area(bundle, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ from cloudtracks.detect.bundle import STARTER, Bundle
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.folder import KaggleFolder
 from cloudtracks.patterns.maps import GRID, Maps
+from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.scenes import resized
 from cloudtracks.patterns.training.ablation import Variant
 from cloudtracks.patterns.training.dataset import prepare
@@ -57,10 +59,11 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
         score = json.loads(patterns("score", *options))
         assert score["predicting_nothing"] == 0.5 and score["dice"] > 0.85
         assert score["dice"] == pytest.approx(manifest.scores["test"]["dice"], abs=1e-3)
-    assert list(Bundle.open(out).manifest.parameters["sizes"].values()) == [[64, 96], [64, 128]]
+    assert PatternModel(out).sizes == [(64, 96), (64, 128)]
+    (own := out / "1-light-mobilenetv3-int8.onnx").touch()
     same = {"encoders": ["mobilenetv3", "resnet18"], "sizes": ["96x64", "128x64"], "steps": 50}
     fewer = train(PatternSettings(data=data, out=out, keep=1, **same))
-    assert [path.name for path in out.glob("*.onnx")] == list(fewer.ensemble.manifest.files)
+    assert {path.name for path in out.glob("*.onnx")} == {own.name, *fewer.ensemble.manifest.files}
     assert len(fewer.ensemble.manifest.files) == 1 and "With all 2 networks" in fewer.tables
 
 
@@ -81,8 +84,16 @@ def test_a_weaker_network_with_other_errors_is_kept_before_a_copy_of_the_best(tm
 
 def test_bad_data_and_foreign_bundles_are_refused_before_anything_is_written(tmp_path):
     data = kaggle.write_folder(tmp_path / "data", 6)
-    with pytest.raises(CloudtracksError, match="made elsewhere"):
-        train(PatternSettings(data=data, out=STARTER))
+    (tmp_path / "one/work-patterns").mkdir(parents=True)
+    shutil.copytree(STARTER, tmp_path / "one/distilled")
+    (tmp_path / "report.md").write_text("someone's")
+    for out in (STARTER, tmp_path / "one", tmp_path):
+        with pytest.raises(CloudtracksError, match="would be lost"):
+            train(PatternSettings(data=data, out=out, distil=True))
+    twice = kaggle.write_folder(tmp_path / "twice", 6)
+    kaggle.write_table(twice / "train.csv", {"000.png": {}, "000.jpg": {}})
+    with pytest.raises(CloudtracksError, match=r"two names: 000\.png and 000\.jpg"):
+        train(PatternSettings(data=twice, out=tmp_path / "model"))
     (data / "train_images/003.png").unlink()
     with pytest.raises(CloudtracksError, match=r"lacks 003\.png"):
         train(PatternSettings(data=data, out=tmp_path / "model"))

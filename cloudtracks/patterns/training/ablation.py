@@ -64,16 +64,12 @@ class Variant:
 
 def ablations(whole: Variant, members: Sequence[Variant]) -> list[Variant]:
     dataset, runs = whole.dataset, whole.runs
+    never = Cutoff.model_construct(min_presence=np.inf)
     return [
         Variant("Without the classifier", dataset, runs, gated=False),
         Variant("Without test-time augmentation", dataset, runs, views="one"),
         Variant("With the paper's post-processing", dataset, runs, fixed=whole.search.paper()),
         Variant("Without post-processing", dataset, runs, fixed=Cutoffs()),
         *(members if len(members) > 1 else []),
-        Variant(
-            "Predicting nothing",
-            dataset,
-            runs[:1],
-            fixed=Cutoffs(patterns=(Cutoff(min_presence=2),) * len(PATTERNS)),
-        ),
+        Variant("Predicting nothing", dataset, runs[:1], fixed=Cutoffs(patterns=(never,) * len(PATTERNS))),
     ]

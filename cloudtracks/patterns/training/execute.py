@@ -17,7 +17,7 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.cutoffs import Cutoffs
 from cloudtracks.patterns.maps import Maps, Network, view_maps
 from cloudtracks.patterns.masks import dice_of
-from cloudtracks.patterns.model import onnx_network
+from cloudtracks.patterns.model import OnnxNetwork
 from cloudtracks.patterns.training.dataset import Dataset, Part
 from cloudtracks.patterns.training.lessons import Lessons
 from cloudtracks.patterns.training.losses import paper_loss
@@ -45,7 +45,10 @@ def execute(run: Run, parts: Sequence[Part], threads: int) -> None:
             if not Answers(run.folder, part).path.exists():
                 _answer(run, dataset, part, threads)
     except torch.OutOfMemoryError as error:
-        raise CloudtracksError(f"{run.title}: the GPU ran out of memory. Lower --batch-size.") from error
+        raise CloudtracksError(
+            f"{run.title}: the GPU ran out of memory. Free some and resume, "
+            "or lower --batch-size, which trains every network again."
+        ) from error
 
 
 def _train(run: Run, dataset: Dataset) -> None:
@@ -117,7 +120,7 @@ def _optimiser(network: PatternNetwork, run: Run) -> torch.optim.Optimizer:
 
 def _answer(run: Run, dataset: Dataset, part: Part, threads: int) -> None:
     if choose_device().type == "cpu":  # where the exported network is three times as quick
-        forward = onnx_network(run.network, threads)
+        forward: Network = OnnxNetwork(run.network, threads)
     else:
         load_model(network := PatternNetwork(run.member, pretrained=False), run.folder / WEIGHTS)
         forward = _torch_network(network.to(choose_device()).eval())

@@ -20,6 +20,8 @@ from cloudtracks.patterns.score import interval
 from cloudtracks.patterns.training.ablation import Variant
 from cloudtracks.patterns.training.dataset import Dataset, Part
 
+REPORT = "report.md"
+
 _EXAMPLES = 6
 
 
@@ -57,7 +59,7 @@ def write_report(
         "## Examples\n\nThe first validation images. Lines are the labels, and tints are model-labelled.\n\n"
         "![Labels and predictions](examples.png)\n"
     )
-    with replacing(folder / "report.md") as partial:
+    with replacing(folder / REPORT) as partial:
         partial.write_text(text, encoding="utf-8")
     return tables
 

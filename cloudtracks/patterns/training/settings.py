@@ -2,7 +2,7 @@
 
 from itertools import cycle
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -49,10 +49,13 @@ class MemberSettings(Settings):
     def name(self) -> str:
         return f"{self.decoder}-{self.encoder}"
 
+    def follows(self, other: Self) -> bool:
+        """Whether it can start from the other's weights, and keep its batch statistics."""
+        return (self.name, self.size) == (other.name, other.size)
+
 
 _LIGHT: dict[str, Any] = {
     "decoder": "light",
-    "size": (256, 384),
     "batch_size": 8,
     "optimiser": "adamw",
     "learning_rate": 2e-3,
@@ -63,7 +66,7 @@ _LIGHT: dict[str, Any] = {
     "loss": "bce",
     "augment": "gentle",
 }
-_PAPER_SIZES = ((352, 544), (384, 576), (416, 640))
+_SIZES = {"cpu": [(256, 384)], "paper": [(352, 544), (384, 576), (416, 640)]}
 _PRESETS: dict[str, list[dict[str, Any]]] = {
     "cpu": [
         _LIGHT | {"encoder": "mobilenetv3", "epochs": 6, "frozen_stride": 4},
@@ -71,11 +74,12 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
         _LIGHT | {"encoder": "resnet18", "epochs": 3},
         _LIGHT | {"encoder": "mobilenetv3", "epochs": 4, "frozen_stride": 0},
     ],
-    "paper": [{"encoder": name, "size": size} for name, size in zip(PAPER_ENCODERS, cycle(_PAPER_SIZES))],
+    "paper": [{"encoder": encoder} for encoder in PAPER_ENCODERS],
 }
 # The teacher's answers still hold for a flipped image, but not for one that is shifted or sharpened.
 _STUDENT: dict[str, Any] = _LIGHT | {"encoder": "mobilenetv3", "learning_rate": 6e-4, "augment": "flips"}
-_STUDENT_EPOCHS = {"cpu": 3, "paper": 30}
+# One that starts from ImageNet has a member's epochs to make up.
+_STUDENT_EPOCHS, _FRESH_STUDENT_EPOCHS = 3, {"cpu": 9, "paper": 30}
 
 
 class PatternSettings(Settings):
@@ -116,12 +120,14 @@ class PatternSettings(Settings):
             raise CloudtracksError(
                 f"{option} asks for {wanted} networks, of {len(chosen)}. Give an --encoder for each."
             )
-        sizes = [_input_size(size) for size in self.sizes] or [member["size"] for member in chosen]
+        sizes = [_input_size(size) for size in self.sizes] or _SIZES[self.preset]
         return [MemberSettings(**own | changes | {"size": size}) for own, size in zip(chosen, cycle(sizes))]
 
     def student(self) -> MemberSettings:
-        own: dict[str, Any] = {"size": self.members()[0].size, "epochs": _STUDENT_EPOCHS[self.preset]}
-        return MemberSettings(**_STUDENT | own | self._changes("steps", "batch_size", "pretrained"))
+        members, changes = self.members(), self._changes("steps", "batch_size", "pretrained")
+        student = MemberSettings(**_STUDENT | changes, size=members[0].size)
+        epochs = _STUDENT_EPOCHS if any(map(student.follows, members)) else _FRESH_STUDENT_EPOCHS[self.preset]
+        return student.model_copy(update={"epochs": epochs})
 
     def _changes(self, *names: str) -> dict[str, Any]:
         return self.model_dump(include=set(names), exclude_none=True)

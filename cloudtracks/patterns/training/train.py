@@ -1,20 +1,17 @@
 """The whole recipe: train an ensemble, relabel and retrain, distil, and write bundles and a report."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cloudtracks.atomic import replacing
-from cloudtracks.detect.bundle import MANIFEST, Bundle, Manifest
+from cloudtracks.detect.bundle import Bundle
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.patterns.folder import KaggleFolder, parse_size
-from cloudtracks.patterns.model import KIND, RECIPE, Parameters
 from cloudtracks.patterns.training.ablation import Variant, ablations
 from cloudtracks.patterns.training.dataset import Dataset, Part, prepare
-from cloudtracks.patterns.training.report import describe, write_report
+from cloudtracks.patterns.training.publish import check_replaceable, publish
+from cloudtracks.patterns.training.report import REPORT, describe, write_report
 from cloudtracks.patterns.training.runs import FOLDS, Run, Teacher
 from cloudtracks.patterns.training.selection import complementary
 from cloudtracks.patterns.training.settings import PatternSettings
@@ -34,10 +31,10 @@ class Trained:
 def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Trained:
     """Write the ensemble's bundle to `settings.out`. Its work folder keeps every run, so a rerun resumes."""
     members, work = settings.members(), settings.out / "work-patterns"
-    if (settings.out / MANIFEST).exists() and not work.exists():
-        raise CloudtracksError(
-            f"{settings.out} holds a bundle that was made elsewhere. Choose another --out."
-        )
+    for folder in (settings.out, *[settings.out / DISTILLED] * settings.distil):
+        check_replaceable(folder, work)
+    if (settings.out / REPORT).exists() and not work.exists():
+        raise CloudtracksError(f"{settings.out / REPORT} would be lost. Move it, or choose another --out.")
     source = KaggleFolder(settings.data, parse_size(settings.mask_size) if settings.mask_size else None)
     if settings.test and "test" not in (split for split, _ in source.splits.values()):
         raise CloudtracksError(f"{settings.data} has no test split to score.")
@@ -73,8 +70,8 @@ def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Tr
         students = [_student(settings, whole, runs, answer)] if settings.distil else []
         parts: list[Part] = ["validation", "test"] if settings.test else ["validation"]
         answer([run for variant in (*alone, *students) for run in variant.runs], *parts)
-        ensemble = _publish(whole, parts, settings, settings.out)
-        distilled = _publish(students[0], parts, settings, settings.out / DISTILLED) if students else None
+        ensemble = publish(whole, parts, settings, settings.out)
+        distilled = publish(students[0], parts, settings, settings.out / DISTILLED) if students else None
         others = [*students, *unselected, *ablations(whole, alone)]
         tables = write_report(settings.out, describe(dataset, source), whole, others, parts)
     if not students and (settings.out / DISTILLED).exists():
@@ -120,36 +117,13 @@ def _teacher(use: str, ensemble: Variant, answer: Callable[..., None]) -> Teache
 def _student(
     settings: PatternSettings, whole: Variant, runs: list[Run], answer: Callable[..., None]
 ) -> Variant:
-    """It starts from a network of its own architecture, if there is one, and from a member if it can.
+    """It starts from a network of its own architecture and size, if there is one: best from a member.
 
     It learns the teacher's probabilities, so it keeps the teacher's cut-offs too.
     """
     member = settings.student()
-    start = next((run.folder.name for run in (*whole.runs, *runs) if run.member.name == member.name), None)
+    start = next((run.folder.name for run in (*whole.runs, *runs) if member.follows(run.member)), None)
     teacher = _teacher("distillation", whole, answer)
     changes = {"member": member, "dataset": whole.dataset.folder.name, "teacher": teacher, "start": start}
     run = whole.runs[0].model_copy(update=changes)
     return Variant("Distilled, one pass", whole.dataset, [run], fixed=whole.cutoffs)
-
-
-def _publish(variant: Variant, parts: list[Part], settings: PatternSettings, folder: Path) -> Bundle:
-    files = {f"{number}-{run.member.name}.onnx": run for number, run in enumerate(variant.runs, 1)}
-    for name, run in files.items():
-        with replacing(folder / name) as partial:
-            shutil.copyfile(run.network, partial)
-    sizes = {name: run.member.size for name, run in files.items()}
-    parameters = Parameters(sizes=sizes, views=variant.runs[0].views, cutoffs=variant.cutoffs)
-    manifest = Manifest(
-        name=f"patterns-{settings.preset}" + "-distilled" * (folder != settings.out),
-        kind=KIND,
-        recipe=RECIPE,
-        trained_on=f"{len(variant.dataset.part('train')):,} images in {settings.data.resolve().name}",
-        parameters=parameters.model_dump(mode="json"),
-        training={name: run.model_dump(exclude={"work"}) for name, run in files.items()},
-        scores={part: variant.summary(part) for part in parts},
-    )
-    bundle = Bundle.seal(folder, manifest, list(files))
-    for path in folder.glob("[0-9]*-*-*.onnx"):
-        if path.name not in files:  # of an earlier ensemble, whose run the work folder still has
-            path.unlink()
-    return bundle
