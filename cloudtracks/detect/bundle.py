@@ -81,12 +81,18 @@ def read_manifest(path: Path) -> Manifest:
     try:
         content = json.loads(path.read_bytes())
         check_version(content["format_version"], path)
-        return Manifest.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise CloudtracksError(f"{path}: {first['loc'][0]}: {first['msg']}.") from error
+        return validated(Manifest, content, path)
     except (ValueError, KeyError, TypeError) as error:
         raise CloudtracksError(f"{path} is not a bundle manifest ({error!r}).") from error
+
+
+def validated[T: BaseModel](model: type[T], content: object, path: Path) -> T:
+    """A manifest, or a part of one. An error names the file and the field."""
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise CloudtracksError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
 
 
 def checksum(path: Path) -> str:

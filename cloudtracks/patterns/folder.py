@@ -40,8 +40,7 @@ class KaggleFolder:
         found = matched(self.table.runs, files)
         if missing := [name for name in self.table.runs if name not in found]:
             raise CloudtracksError(f"{folder} lacks {some(missing)}, which {self.table_file.name} labels.")
-        last = {match: name for name, match in found.items()}
-        if twice := [f"{name} and {last[match]}" for name, match in found.items() if last[match] != name]:
+        if twice := [f"{name} and {other}" for name, other in doubled(found).items()]:
             raise CloudtracksError(f"{self.table_file} labels one image under two names: {some(twice)}.")
         return {name: files[match] for name, match in found.items()}
 
@@ -86,6 +85,12 @@ def matched(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
     by_stem = {stem_of(name): name for name in known}
     pairs = ((name, name if name in known else by_stem.get(stem_of(name))) for name in names)
     return {name: match for name, match in pairs if match}
+
+
+def doubled(matches: dict[str, str]) -> dict[str, str]:
+    """Each name that has the same match as a later one, with that later name."""
+    last = {match: name for name, match in matches.items()}
+    return {name: last[match] for name, match in matches.items() if last[match] != name}
 
 
 def parse_size(text: str) -> Shape:

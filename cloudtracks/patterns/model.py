@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from cloudtracks.detect.bundle import MANIFEST, Bundle
+from cloudtracks.detect.bundle import MANIFEST, Bundle, validated
 from cloudtracks.detect.runtime import open_session
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.cutoffs import Cutoffs
@@ -40,7 +40,7 @@ class Patterns:
 class PatternModel:
     """Runs on `threads` threads, or on every core if that is 0. Several threads may share one.
 
-    A picture larger than `size` shows it no more.
+    `size` is the largest input of its networks, so a picture need be no larger.
     """
 
     def __init__(self, folder: Path | str, threads: int = 0) -> None:
@@ -50,12 +50,7 @@ class PatternModel:
             raise CloudtracksError(
                 f"{folder} finds ship tracks, not cloud patterns. Make a model with `patterns train`."
             )
-        try:
-            self.parameters = Parameters.model_validate(manifest.parameters)
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"]))
-            raise CloudtracksError(f"{self.bundle.folder / MANIFEST}: {where}: {first['msg']}.") from error
+        self.parameters = validated(Parameters, manifest.parameters, self.bundle.folder / MANIFEST)
         self._networks = [OnnxNetwork(self.bundle.file(name), threads) for name in manifest.files]
         self.sizes = [network.size for network in self._networks]
         rows, columns = zip(*self.sizes, strict=True)

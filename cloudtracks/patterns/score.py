@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cloudtracks.errors import CloudtracksError, some
-from cloudtracks.patterns.folder import KaggleFolder, matched, parse_size
+from cloudtracks.patterns.folder import KaggleFolder, doubled, matched, parse_size
 from cloudtracks.patterns.masks import PATTERNS, SHAPE, dice_of
 from cloudtracks.patterns.tables import read_masks
 from cloudtracks.training.data.splits import SPELLINGS
@@ -47,9 +47,9 @@ def score_files(
     matches = matched(found.runs, table.runs)
     if unknown := [name for name in found.runs if name not in matches]:
         raise CloudtracksError(f"{table.path} has no labels for {some(unknown)}, which {predicted} has.")
-    names = {label: name for name, label in matches.items()}
-    if twice := [name for name, label in matches.items() if names[label] != name]:
+    if twice := list(doubled(matches)):
         raise CloudtracksError(f"{predicted} has {some(twice)} under two names.")
+    names = {label: name for name, label in matches.items()}
     if height := found.other_height(lambda _: SHAPE):
         logging.warning(f"{predicted}: the runs seem to go down columns of {height} pixels, not {SHAPE[0]}.")
     wanted = list(table.runs)

@@ -115,11 +115,12 @@ def test_labels_and_other_files_are_not_overwritten(bundle, tmp_path):
     for name in ("train.csv", "splits.csv"):
         with pytest.raises(CloudtracksError, match="would be lost"):
             predict_files([data / "train_images"], bundle, data / name)
-    labels = kaggle.write_table(tmp_path / "labels.csv", {"a.png": NORTH_WEST})
+    labels = kaggle.write_table(tmp_path / "labels.csv", {"a.png": NORTH_WEST}, (1400, 2100))
+    small = kaggle.write_table(tmp_path / "small.csv", {"a.png": NORTH_WEST})
     predict_files([data / "train_images"], bundle, corrected := tmp_path / "corrected.csv")
     kaggle.write_table(corrected, {"000.png": NORTH_WEST})
     (tmp_path / "tracks.parquet").write_text("someone's")
-    for out in (labels, corrected, tmp_path / "tracks.csv"):
+    for out in (labels, small, corrected, tmp_path / "tracks.csv"):
         with pytest.raises(CloudtracksError, match="would be lost"):
             predict_files([data / "train_images"], bundle, out, box="0,0,21,14")
     predict_files([data / "train_images"], bundle, tmp_path / "tracks.csv")

@@ -43,7 +43,7 @@ def publish(variant: Variant, parts: list[Part], settings: PatternSettings, fold
     )
     bundle = Bundle.seal(folder, manifest, list(files))
     for path in folder.glob("*.onnx"):
-        if path.name not in files and path.name in earlier and checksum(path) == earlier[path.name]:
+        if path.name not in files and checksum(path) == earlier.get(path.name):
             path.unlink()
     return bundle
 

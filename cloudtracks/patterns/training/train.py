@@ -99,11 +99,14 @@ def _members(
 def _ensembles(tried: list[tuple[Variant, ...]], keep: int | None) -> list[Variant]:
     """The better try at each member. If only `keep` of them stay, a second ensemble has them all."""
     best = [max(tries, key=lambda variant: variant.scores("validation").mean()) for tries in tried]
-    kept = complementary(best, keep) if keep and keep < len(best) else best
-    choices = {"Ensemble" if len(kept) > 1 else "Model": kept}
-    if kept is not best:
-        choices[f"With all {len(best)} networks"] = best
-    return [Variant(title, best[0].dataset, [v.runs[0] for v in chosen]) for title, chosen in choices.items()]
+
+    def joined(members: list[Variant], title: str) -> Variant:
+        return Variant(title, best[0].dataset, [member.runs[0] for member in members])
+
+    title = "Ensemble" if (keep or len(best)) > 1 else "Model"
+    if not keep or keep == len(best):
+        return [joined(best, title)]
+    return [joined(complementary(best, keep), title), joined(best, f"With all {len(best)} networks")]
 
 
 def _teacher(use: str, ensemble: Variant, answer: Callable[..., None]) -> Teacher:
