@@ -1,6 +1,7 @@
 import ipaddress
 import os
 import socket
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,14 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs the real test data: set CLOUDTRACKS_TEST_DATA")
     return Path(folder)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A fresh copy of the catalogue and store at format version 1. See tests/released/README.md."""
+    with tarfile.open(Path(__file__).parent / "released" / "catalogue.tar.xz") as packed:
+        packed.extractall(tmp_path / "released", filter="data")
+    return tmp_path / "released" / "catalogue"
 
 
 @pytest.fixture(autouse=True)
