@@ -2,7 +2,10 @@
 
 from cloudtracks.errors import CloudtracksError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# How a granule's valid ground and low cloud are judged. Rates of different methods are never compared, so
+# raise this with any change that moves them.
+METHOD = 2
 
 
 def check_version(found: int, where: object) -> None:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -19,16 +19,16 @@ from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.reader import pending
 from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
+from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import PRODUCTS, Platform
 from cloudtracks.regions import Region, parse_region
-from cloudtracks.scan.settings import each_region, parse_day
+from cloudtracks.scan.settings import each_region
 
 PLATFORMS = tuple(PRODUCTS)
 SCORES = ("low", "medium", "high")
 EVERYWHERE = Region(sums.ALL, shapely.box(-180, -90, 180, 90))
 
-type Day = str | int | date
 type Catalogue = str | Path | Selection
 
 _YEARS = range(1990, 2051)
@@ -205,18 +205,6 @@ def reading(path: Path) -> Iterator[None]:
 def check_day(day: date) -> None:
     if day.year not in _YEARS:
         raise CloudtracksError(f"{day} is far from MODIS's years: give one from {_YEARS[0]} to {_YEARS[-1]}.")
-
-
-def period(given: Day) -> tuple[date, date]:
-    """The first and last day of a year, a month or a day."""
-    if isinstance(given, date):
-        day = given.date() if isinstance(given, datetime) else given
-        return day, day
-    match = re.fullmatch(r"\s*([12]\d{3})(?:[-/.](0?[1-9]|1[0-2]))?\s*", str(given))
-    if not match:
-        return parse_day(str(given)), parse_day(str(given))
-    first = date(int(match[1]), int(match[2] or 1), 1)
-    return first, (first + timedelta(31 if match[2] else 366)).replace(day=1) - timedelta(1)
 
 
 def choices(subject: str, given: str | Sequence[str] | None, known: Sequence[str]) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from cloudtracks.catalogue.sections import POINTS_PER_SEGMENT, SEGMENT_KM, measu
 from cloudtracks.catalogue.shapes import EARTH, as_line, middle_columns, shape_columns
 from cloudtracks.catalogue.stops import why_stopped
 from cloudtracks.composites.scene import Scene
+from cloudtracks.formats import METHOD
 from cloudtracks.modis.geolocation import Swath, lon_lat
 from cloudtracks.modis.geometry import ROWS_PER_SCAN, TIE_START, TIE_STEP
 from cloudtracks.regions import split_polygon
@@ -37,6 +38,7 @@ def measure_scene(
         scene.name,
         "ok",
         outline or footprint(scene.swath),
+        method=METHOD,
         n_tracks=len(rows),
         track_km=sum(row["length_km"] for row in rows),
         n_scans=scene.swath.rows // ROWS_PER_SCAN,

@@ -100,6 +100,7 @@ PROFILE = _schema(
     ("width_km", _SHORT, "km", "At half the peak, over the 50 km around. Null with no peak."),
     ("green_track", _SHORT, "% or K", "Mean physical value of the green channel within the track's width."),
     ("green_beside", _SHORT, "% or K", "The same on both sides, off other tracks."),
+    ("low_cloud_share", _SHORT, "", "Of the ground beside it, 0 to 1. Null under method 1."),
     ("crossing", _FLAG, "", "Whether another track crosses here."),
 )
 SEGMENTS = pa.schema([*(TRACKS.field(name) for name in ("track_id", "time", "head_known")), *PROFILE])
@@ -117,6 +118,8 @@ GRANULES = _schema(
     ("ocean_km2", _NUMBER, "km²", "Sunlit ocean with good data, where tracks were sought. Null unless ok."),
     ("low_cloud_km2", _NUMBER, "km²", "The part of that under low cloud. Null unless ok."),
     ("n_scans", pa.int64(), "", "Scans of 10 rows. Null unless ok."),
+    ("n_faulty_scans", pa.int64(), "", "Those left out for an instrument fault. Null unless ok by method 2."),
+    ("method", pa.int64(), "", "How valid ground and low cloud were judged: 1 or 2. Null unless ok."),
     ("source", _TEXT, "", "The file's name, with its production time; or the path of an unknown file."),
     ("model_id", _TEXT, "", "The model that scanned it. Null unless ok."),
     ("simulated", _FLAG, "", "Whether the granule came from the simulator. Null unless ok."),

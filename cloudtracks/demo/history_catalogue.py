@@ -16,6 +16,7 @@ from cloudtracks.catalogue.schemas import EXPOSURE, PROFILE, PROFILED, RECORD
 from cloudtracks.catalogue.sums import PLACE_DEGREES
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.demo.history import MEAN_LENGTH_KM, MIN_SCORE, History, Skies, simulate_skies
+from cloudtracks.formats import METHOD
 from cloudtracks.modis.names import PRODUCTS, GranuleName
 from cloudtracks.modis.recipes import DEFAULT_RECIPE
 
@@ -68,6 +69,7 @@ def month_records(skies: Skies, rng: np.random.Generator) -> Iterator[pa.Table]:
                 "status": ["ok"] * len(days),
                 "source": [name.filename for name in names],
                 "n_scans": [203] * len(days),
+                "method": [METHOD] * len(days),
                 "n_tracks": np.bincount(day, minlength=len(days)),
                 "track_km": np.bincount(day, tracks.field("length_km").to_numpy(), len(days)),
                 "ocean_km2": (skies.ocean_km2[days, number] * seen).sum(axis=1),

@@ -1,6 +1,5 @@
 """What to scan. The command, the flow and the Python API all make one of these."""
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, field_validator, model_validator
 
+from cloudtracks.dates import parse_day
 from cloudtracks.earthdata.retry import DEFAULT_POLICY, RetryPolicy
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import Collection, Platform, parse_collection
@@ -124,17 +124,3 @@ def each_region(given: Any) -> list[Any]:
         several = [several]
     items = [",".join(map(str, item)) if isinstance(item, list | tuple) else item for item in several]
     return [part for item in items for part in (item.split(" + ") if isinstance(item, str) else [item])]
-
-
-def parse_day(text: str) -> date:
-    """Year first, or with the month in words. 01/02/2020 means two different days, so it is refused."""
-    cleaned = re.sub(r"[\s,./_\u2010-\u2015-]+", "-", re.sub(r"[T ]00:00(:00)?Z?$", "", text.strip()))
-    layouts = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y")
-    for layout in {7: ("%Y%j",), 8: ("%Y%m%d",)}.get(len(cleaned), ()) if cleaned.isdigit() else layouts:
-        try:
-            day = datetime.strptime(cleaned, layout).replace(tzinfo=UTC).date()
-        except ValueError:
-            continue
-        if layout != "%Y%j" or f"{day:%Y%j}" == cleaned:
-            return day
-    raise CloudtracksError(f"'{text}' is not a day that exists, written year first: give it like 2016-06-26.")

@@ -67,7 +67,7 @@ def test_what_is_not_ours_to_change_is_refused(tmp_path):
     CatalogueWriter(tmp_path, ABOUT, [Region("lane", shapely.box(0, 0, 1, 1))])
     with pytest.raises(CloudtracksError, match="another region named lane"):
         CatalogueWriter(tmp_path, ABOUT, [Region("lane", shapely.box(0, 0, 2, 2))])
-    (tmp_path / "catalogue.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "catalogue.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(CloudtracksError, match="newer cloudtracks"):
         CatalogueWriter(tmp_path, ABOUT, [])
 

@@ -47,7 +47,7 @@ def test_plain_readers_open_everything(scanned, files, one_track):
     assert len(geopandas.read_parquet(scanned / "tracks", bbox=(0, 25, 5, 35))) == 0
     assert duckdb.sql(f"select sum(n_tracks) from '{scanned}/granules/*.parquet'").fetchall() == [(3,)]
     about = json.loads((scanned / "catalogue.json").read_text())
-    assert about["format_version"] == 1 and "imulated" in about["model"]["trained_on"]
+    assert about["format_version"] == 2 and "imulated" in about["model"]["trained_on"]
     assert about["channels"]["blue"].endswith("[K]") and about["holds_simulated_data"]
 
     stored = xarray.open_zarr(scanned / "composites.zarr" / name_at().granule_id, chunks=None)
