@@ -1,6 +1,7 @@
 """Replace a file so that readers, and a rerun after a kill, see the old content or the new."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,3 +21,10 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def leftovers(folder: Path, within: str = "") -> Iterator[tuple[Path, str]]:
+    """The files that `replacing` has not finished, each with the name it was to take. `within` is a glob."""
+    for path in folder.glob(f"{within}.*.partial"):
+        if (match := re.fullmatch(r"\.(.+)\.[0-9a-f]{8}\.partial", path.name)) and path.is_file():
+            yield path, match[1]

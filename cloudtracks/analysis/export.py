@@ -19,6 +19,7 @@ from cloudtracks.analysis.selection import Catalogue, Selection, choice
 from cloudtracks.catalogue.records import read_columns, record_file
 from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
 from cloudtracks.catalogue.shapes import parts_of
+from cloudtracks.catalogue.versions import upgraded
 from cloudtracks.detect.labelme import is_corrected, write_labelme
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import write_image
@@ -83,7 +84,7 @@ def export(
 
 def _segments(selection: Selection) -> Iterator[pa.Table]:
     for month in track_months(selection):
-        segments = segments_of(selection, month)
+        segments = upgraded(segments_of(selection, month), SEGMENTS, SEGMENTS.names)
         points = shapely.points(segments["lon"].to_numpy(), segments["lat"].to_numpy())
         for name, value in selection.provenance.items():
             segments = segments.append_column(name, pa.repeat(value, len(segments)))

@@ -29,12 +29,16 @@ def write_tracks(folder: Path, partition: str, tracks: pa.Table, about: dict[str
     # Lines split at 180° have bounds that span the world. Their corners keep them together.
     corners = np.array([boxes[name].to_numpy() for name in ("bbox.xmin", "bbox.ymin")])
     tracks = tracks.take(_by_place(corners, np.arange(len(tracks)), size))
-    owner, segments = flat_segments(tracks)
-    columns = [segments[n] if n in segments.column_names else tracks[n].take(owner) for n in SEGMENTS.names]
     name = f"{partition}.parquet"
-    write_parquet(pa.table(columns, SEGMENTS), folder / "segments" / name)
+    write_parquet(segments_table(tracks), folder / "segments" / name)
     public = tracks.select(TRACKS.names).cast(_BARE)
     write_geoparquet(public, folder / "tracks" / name, "LineString", about, row_group_size=size, **_LAYOUT)
+
+
+def segments_table(tracks: pa.Table) -> pa.Table:
+    owner, segments = flat_segments(tracks)
+    columns = [segments[n] if n in segments.column_names else tracks[n].take(owner) for n in SEGMENTS.names]
+    return pa.table(columns, SEGMENTS)
 
 
 def write_parquet(table: pa.Table, path: Path) -> None:

@@ -46,9 +46,12 @@ class Description(BaseModel):
         if not path.exists():
             raise CloudtracksError(f"{folder} is not a catalogue: it has no {FILE}.")
         try:
-            content = json.loads(path.read_bytes())
-            check_version(content["format_version"], folder)
-            return cls.model_validate(content)
+            text = path.read_text("utf-8-sig")
+            check_version(json.loads(text)["format_version"], folder)
+            # pydantic's own parser refuses nesting that it could not write back.
+            return cls.model_validate_json(text)
+        except RecursionError as error:
+            raise CloudtracksError(f"{path} is nested too deeply to be a cloudtracks catalogue's.") from error
         except (ValueError, KeyError, TypeError) as error:
             raise CloudtracksError(f"{path} is damaged, or is not a cloudtracks catalogue's.") from error
 
@@ -64,7 +67,7 @@ class Description(BaseModel):
             if shapes.setdefault(region.name, region.geometry.wkt) != region.geometry.wkt:
                 raise CloudtracksError(f"{folder} has another region named {region.name}. Rename the file.")
         latest = wanted.model_dump(include={"settings", "software_version"})
-        return self.model_copy(update=latest | {"regions": shapes})
+        return self.model_copy(update=latest | {"regions": shapes, "format_version": FORMAT_VERSION})
 
     def write(self, folder: Path) -> None:
         write_bytes(folder / FILE, f"{self.model_dump_json(indent=2)}\n".encode())

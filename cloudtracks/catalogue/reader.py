@@ -8,12 +8,13 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.geoparquet import read_geoparquet
+from cloudtracks.catalogue.layout import FOLDERS, own, warn_of_strays
 from cloudtracks.catalogue.records import flattened, read_columns, record_file
 from cloudtracks.catalogue.schemas import UNFINISHED
+from cloudtracks.catalogue.versions import read_public
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import GranuleName
-from cloudtracks.storage import listing, locate
+from cloudtracks.storage import locate
 
 if TYPE_CHECKING:
     import pandas
@@ -23,25 +24,28 @@ KEPT = "Kept, because a newer production failed: "
 
 def pending(folder: Path) -> list[str]:
     """The partitions whose records may be ahead of what is derived from them."""
-    return list(listing(folder / "pending"))
+    return list(own(folder, "pending"))
 
 
 def read_files(folder: Path, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     """A public table, a platform and month at a time."""
     advice = "`cloudtracks verify --repair` rebuilds it."
-    if not (names := [name for name in listing(folder / table) if name.endswith(".parquet")]):
+    if not (names := own(folder, table)):
         raise CloudtracksError(f"{folder / table} is missing: {advice}")
     for name in names:
         try:
-            yield read_geoparquet(folder / table / name, columns)[0]
+            yield read_public(folder / table / name, columns)[0]
         except pa.ArrowException as error:
             raise CloudtracksError(f"{folder / table / name} is damaged: {advice}") from error
 
 
 def read_table(folder: Path | str, table: str, columns: Sequence[str] | None = None) -> pa.Table:
-    """All of `tracks` or `granules`."""
+    """All of `tracks`, `granules` or `segments`."""
+    if table not in FOLDERS:
+        raise CloudtracksError(f"A catalogue has no table {table!r}: choose tracks, granules or segments.")
     folder = locate(folder)
     Description.read(folder)
+    warn_of_strays(folder, table)
     return pa.concat_tables(read_files(folder, table, columns))
 
 

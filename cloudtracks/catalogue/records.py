@@ -10,17 +10,17 @@ from typing import Any, Self
 
 import pyarrow as pa
 import shapely
-from pyarrow import ipc
 
+from cloudtracks.catalogue.arrow_files import read_columns
+from cloudtracks.catalogue.arrow_files import write_records as write_records
 from cloudtracks.catalogue.geoparquet import geometry_columns
+from cloudtracks.catalogue.layout import UNNAMED, own
 from cloudtracks.catalogue.schemas import EXPOSURE, GRANULES, RECORD
-from cloudtracks.errors import CloudtracksError, GranuleError
+from cloudtracks.errors import GranuleError
 from cloudtracks.modis.names import GranuleName
-from cloudtracks.storage import Listed, is_remote, listing, write_bytes
+from cloudtracks.storage import Listed
 
 Row = dict[str, Any]
-
-UNNAMED = "unnamed"
 
 _NO_EXPOSURE = EXPOSURE.empty_table()
 
@@ -92,12 +92,11 @@ def record_file(folder: Path, platform: str | None, time: datetime | None) -> Pa
 
 
 def partitions(folder: Path) -> list[str]:
-    return list(listing(folder / "records"))
+    return list(own(folder, "records"))
 
 
 def record_listing(folder: Path, partition: str) -> dict[str, Listed]:
-    found = listing(folder / "records" / partition)
-    return {name: entry for name, entry in found.items() if name.endswith(".arrow")}
+    return own(folder, f"records/{partition}")
 
 
 def record_files(folder: Path, partition: str) -> list[Path]:
@@ -128,32 +127,7 @@ def read_around(folder: Path, partition: str) -> tuple[pa.Table, pa.Table]:
     return flattened(records, "tracks"), records.select(GRANULES.names)
 
 
-def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
-    """Some columns of a file of records, without unpacking the rest. A file that is not there has no rows."""
-    options = ipc.IpcReadOptions(
-        included_fields=[RECORD.get_field_index(name) for name in names], use_threads=False
-    )
-    try:
-        source = pa.BufferReader(path.read_bytes()) if is_remote(path) else pa.OSFile(str(path))
-    except FileNotFoundError:
-        return RECORD.empty_table().select(names)
-    try:
-        with source:
-            return ipc.open_file(source, options=options).read_all().select(names)
-    except (OSError, KeyError, pa.ArrowException) as error:
-        # Going on without it would quietly drop its tracks.
-        raise CloudtracksError(f"{path} is damaged. Delete it, and scan its day again.") from error
-
-
 # A month is published many times, and only its latest day has changed.
 @lru_cache(maxsize=128)
 def _read_object(path: Path, names: tuple[str, ...], etag: str) -> pa.Table:
     return read_columns(path, names)
-
-
-def write_records(path: Path, table: pa.Table) -> None:
-    content = pa.BufferOutputStream()
-    options = ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-    with ipc.new_file(content, RECORD, options=options) as file:
-        file.write_table(table.sort_by([("time", "ascending"), ("granule_id", "ascending")]).combine_chunks())
-    write_bytes(path, content.getvalue().to_pybytes())

@@ -10,8 +10,11 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.reader import pending, read_table, to_retry
+from cloudtracks.catalogue.layout import strays
+from cloudtracks.catalogue.reader import pending, read_files, to_retry
 from cloudtracks.catalogue.schemas import STATUSES
+from cloudtracks.composites.store import STORE, strays_in
+from cloudtracks.formats import METHOD
 from cloudtracks.storage import explained, locate
 
 _TOTALS = ["n_tracks", "track_km", "ocean_km2"]
@@ -41,7 +44,10 @@ class Cause:
 
 @dataclass(frozen=True)
 class Status:
-    """Totals are None while no granule has been scanned. `months` has no gaps, so a hole shows."""
+    """Totals are None while no granule has been scanned. `months` has no gaps, so a hole shows.
+
+    `outdated` counts the granules of an older method. `strays` are files that are not ours, and not counted.
+    """
 
     description: Description
     granules: dict[str, int]
@@ -53,13 +59,17 @@ class Status:
     months: dict[str, Month]
     causes: list[Cause]
     pending: list[str]
+    outdated: int
+    strays: list[str]
 
 
 def read_status(folder: Path | str) -> Status:
     folder = locate(folder)
     with explained(folder):
         description, behind = Description.read(folder), pending(folder)
-        ledger = read_table(folder, "granules", ["granule_id", "time", "status", "reason", *_TOTALS])
+        columns = ["granule_id", "time", "status", "reason", "method", *_TOTALS]
+        ledger = pa.concat_tables(read_files(folder, "granules", columns))
+        foreign = strays(folder) + [f"{STORE}/{name}" for name in strays_in(folder / STORE)]
     counts = {row["values"]: row["counts"] for row in compute.value_counts(ledger["status"]).to_pylist()}
     span = compute.min_max(ledger["time"]).as_py()
     return Status(
@@ -71,6 +81,8 @@ def read_status(folder: Path | str) -> Status:
         months=_months(ledger.filter(compute.field("time").is_valid())),
         causes=_causes(to_retry(ledger).sort_by("time")),
         pending=behind,
+        outdated=len(ledger.filter(compute.field("method") < METHOD)),
+        strays=foreign,
     )
 
 

@@ -1,7 +1,6 @@
 """The public tables of one platform and month, as its records give them."""
 
 import hashlib
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,9 +12,8 @@ import shapely
 from pyarrow import compute
 
 from cloudtracks.catalogue import seams
-from cloudtracks.catalogue.geoparquet import read_geoparquet
+from cloudtracks.catalogue.layout import EMPTY, own
 from cloudtracks.catalogue.records import (
-    UNNAMED,
     Row,
     month_start,
     partitions,
@@ -24,12 +22,10 @@ from cloudtracks.catalogue.records import (
     record_listing,
     shifted,
 )
+from cloudtracks.catalogue.versions import read_public
 from cloudtracks.regions import DEFAULT_REGIONS
-from cloudtracks.storage import listing
 
-# Readers fail on a folder with no files.
-EMPTY = "empty"
-ENTRY = ("granule_id", "status", "source")
+ENTRY = ("granule_id", "status", "source", "method")
 
 # No track is as long as three granules.
 _CHAIN = timedelta(minutes=15)
@@ -41,9 +37,9 @@ def public_file(folder: Path, table: str, partition: str) -> Path:
 
 def all_partitions(folder: Path) -> list[str]:
     """Those with records or public files."""
-    files = (name for table in ("tracks", "granules") for name in listing(folder / table))
+    files = (name for table in ("tracks", "granules") for name in own(folder, table))
     names = {*partitions(folder), *(name.removesuffix(".parquet") for name in files)}
-    return sorted(name for name in names if re.fullmatch(rf"(terra|aqua)-\d{{4}}-\d\d|{UNNAMED}", name))
+    return sorted(names - {EMPTY})
 
 
 def fingerprint(folder: Path, partition: str) -> str:
@@ -53,11 +49,11 @@ def fingerprint(folder: Path, partition: str) -> str:
 
 
 def read_entries(folder: Path, partition: str) -> tuple[dict[str, Row], bool]:
-    """The status and source of a partition's granules by id, and whether the public tables show them."""
+    """The ENTRY of a partition's granules by id, and whether the public tables show them."""
     found, ledger = None, public_file(folder, "granules", partition)
     if not (folder / "pending" / partition).exists():
         with suppress(FileNotFoundError, pa.ArrowException):
-            table, about = read_geoparquet(ledger, ENTRY)
+            table, about = read_public(ledger, ENTRY)
             current = about.get("records") == fingerprint(folder, partition)
             found = table if current and public_file(folder, "tracks", partition).exists() else None
     rows = read_records(folder, partition, ENTRY) if found is None else found
@@ -68,11 +64,24 @@ def read_entries(folder: Path, partition: str) -> tuple[dict[str, Row], bool]:
 def without_records(folder: Path, partition: str, records: pa.Table) -> list[str]:
     """The granules that the public ledger calls ok, and that are not among these records."""
     try:
-        ledger = read_geoparquet(public_file(folder, "granules", partition), ["granule_id", "status"])[0]
+        ledger = read_public(public_file(folder, "granules", partition), ["granule_id", "status"])[0]
         scanned = ledger.filter(compute.field("status") == "ok")["granule_id"]
     except (FileNotFoundError, KeyError, pa.ArrowException):
         return []
     return sorted(set(scanned.to_pylist()) - set(records["granule_id"].to_pylist()))
+
+
+def changed_columns(public: pa.Table, wanted: pa.Table) -> list[str]:
+    """Of two tables with the same rows in the same order."""
+
+    def same(one: pa.ChunkedArray, other: pa.ChunkedArray) -> bool:
+        if pa.types.is_floating(one.type) and one.type == other.type:
+            # Another processor may round a joined track's length differently.
+            close = 1e-9 if one.type == pa.float64() else 1e-6
+            return np.allclose(one.to_numpy(), other.to_numpy(), rtol=close, atol=1e-9, equal_nan=True)
+        return one.equals(other)
+
+    return [name for name in wanted.column_names if not same(public[name], wanted[name])]
 
 
 def affected(partition: str, time: datetime) -> set[str]:
@@ -105,13 +114,13 @@ def derive(folder: Path, partition: str, regions: dict[str, str]) -> Derived:
     owner = compute.index_in(joined["granule_id"], granules["granule_id"]).to_numpy()
     early = seams.open_at_start(joined) * np.timedelta64(1, "s")
     month = np.datetime64(partition.partition("-")[2] or "NaT", "M")
-    own = starts.astype("datetime64[M]") == month if month_start(partition) else np.ones(len(starts), bool)
+    within = starts.astype("datetime64[M]") == month if month_start(partition) else np.ones(len(starts), bool)
     filed = (starts[owner] - early).astype("datetime64[M]") == month
 
     tracks = joined.filter(filed)
     column = tracks.schema.get_field_index("region")
     tracks = tracks.set_column(column, tracks.field(column), _regions_of(tracks, regions))
-    ledger = seams.count_tracks(granules, joined).filter(own)
+    ledger = seams.count_tracks(granules, joined).filter(within)
     return Derived(tracks, ledger, joined, bool((starts == month).any()))
 
 

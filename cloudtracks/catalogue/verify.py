@@ -6,19 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks import storage
-from cloudtracks.catalogue import tables
+from cloudtracks.catalogue import layout, migration, tables
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.geoparquet import read_geoparquet
 from cloudtracks.catalogue.reader import pending
 from cloudtracks.catalogue.records import read_records
 from cloudtracks.catalogue.schemas import GRANULES, TRACKS
 from cloudtracks.catalogue.verify_derived import derived_faults
-from cloudtracks.catalogue.writer import VISITS, CatalogueWriter, supersedes
+from cloudtracks.catalogue.versions import PUBLIC, read_public
+from cloudtracks.catalogue.writer import CatalogueWriter, supersedes
 from cloudtracks.composites.store import STORE, CompositeStore, is_store
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.progress import progress_bar
@@ -36,7 +35,7 @@ class Findings:
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     stale: set[str] = field(default_factory=set)
-    records_lost: bool = False
+    records_in_doubt: bool = False
 
 
 def verify(
@@ -56,16 +55,17 @@ def verify(
 
 def _repair(folder: Path, description: Description) -> list[str]:
     before = _Check(folder, description).run(None, False)
-    if before.records_lost:
-        return ["Nothing was rebuilt, because the tables are now the only copy of some results."]
-    writer, repaired = CatalogueWriter(folder, description, []), []
+    if before.records_in_doubt:
+        return ["Nothing was rebuilt, because the tables may be the only good copy of some results."]
+    repaired = []
     with suppress(CloudtracksError):  # A damaged record, which the next check reports.
+        writer = CatalogueWriter(folder, description, [])
         for partition in sorted(before.stale, reverse=True):
             writer.republish([partition])
             repaired.append(partition)
     if not repaired:
         return []
-    storage.remove(folder / VISITS)  # Records may have gone with a ledger, so a catch-up must look again.
+    layout.forget_visits(folder)  # Records may have gone with a ledger, so a catch-up must look again.
     return [f"Rebuilt from the records: {_some(repaired)}."]
 
 
@@ -80,7 +80,7 @@ class _Check:
     def run(self, store: CompositeStore | None, deep: bool) -> Findings:
         folder, found = self._folder, self._found
         names = tables.all_partitions(folder)
-        self._check_folders(names)
+        self._check_folders()
         behind, unchecked = set(pending(folder)), set()
         with progress_bar("Checking tables", len(names)) as advance:
             for partition in names:
@@ -113,16 +113,17 @@ class _Check:
             found.notes.append("It has no composite store. If that is elsewhere, give --composites.")
         return found
 
-    def _check_folders(self, names: list[str]) -> None:
-        expected = {f"{name}.parquet" for name in (*names, tables.EMPTY)}
-        for table in ("tracks", "granules"):
-            present = storage.listing(self._folder / table)
-            for name in sorted(present.keys() - expected):
+    def _check_folders(self) -> None:
+        for name in layout.strays(self._folder):
+            if name.partition("/")[0] in (*PUBLIC, "sums", "clouds"):
                 self._found.problems.append(
-                    f"{table}/{name} is not ours, and readers would take it in: move it away."
+                    f"{name} is not ours, and other programs would take it in: move it away."
                 )
-            if f"{tables.EMPTY}.parquet" not in present:
-                self._found.problems.append(f"{table}/{tables.EMPTY}.parquet is missing: {_REPAIR}")
+            else:
+                self._found.notes.append(f"{name} is not ours, and is not counted.")
+        for table in ("tracks", "granules"):
+            if not tables.public_file(self._folder, table, layout.EMPTY).exists():
+                self._found.problems.append(f"{table}/{layout.EMPTY}.parquet is missing: {_REPAIR}")
 
     def _was_in_motion(self, partition: str) -> bool:
         if partition in pending(self._folder):
@@ -133,7 +134,7 @@ class _Check:
         folder = self._folder
         records = read_records(folder, partition, ["granule_id", "status", "source", "n_tracks", "model_id"])
         if lost := tables.without_records(folder, partition, records):
-            self._found.records_lost = True
+            self._found.records_in_doubt = True
             raise CloudtracksError(
                 f"The ledger has granules whose records are gone: {_some(lost)}. "
                 f"Restore records/{partition}, or scan their days again."
@@ -145,6 +146,11 @@ class _Check:
                 f"records/{partition} holds results of another model, {_some(map(str, others))}. "
                 "Delete it, and scan that month again."
             )
+        try:
+            migration.check_against_tables(folder, partition, self._description.regions)
+        except CloudtracksError:
+            self._found.records_in_doubt = True
+            raise
         self._sources.update(zip(scanned["granule_id"], scanned["source"], strict=True))
         self._pieces.update(dict(zip(scanned["granule_id"], scanned["n_tracks"], strict=True)))
         self._found.granules += len(records)
@@ -156,7 +162,7 @@ class _Check:
         ):
             key, file = schema.names[0], f"{name}/{partition}.parquet"
             try:
-                public = read_geoparquet(folder / file, schema.names)[0].sort_by(key)
+                public = read_public(folder / file, schema.names)[0].sort_by(key)
             except (OSError, KeyError, pa.ArrowException) as error:
                 if len(wanted) or not isinstance(error, FileNotFoundError):
                     yield f"{file} is {'missing' if isinstance(error, FileNotFoundError) else 'damaged'}"
@@ -218,8 +224,6 @@ def _is_sound(store: CompositeStore, granule_id: str) -> bool:
 
 
 def _difference(public: pa.Table, wanted: pa.Table, key: str) -> str | None:
-    if public.column_names != wanted.column_names:
-        return "lacks columns"
     have, want = Counter(public[key].to_pylist()), Counter(wanted[key].to_pylist())
     if want - have:
         return f"lacks {_some(want - have)}"
@@ -227,15 +231,8 @@ def _difference(public: pa.Table, wanted: pa.Table, key: str) -> str | None:
         return f"has rows with no record, {_some(lost)}"
     if have - want:
         return f"has rows twice, {_some(have - want)}"
-    changed = [name for name in wanted.column_names if not _same(public[name], wanted[name])]
+    changed = tables.changed_columns(public, wanted)
     return f"differs from the records in {', '.join(changed)}" if changed else None
-
-
-def _same(one: pa.ChunkedArray, other: pa.ChunkedArray) -> bool:
-    if pa.types.is_floating(one.type) and one.type == other.type:
-        # Another processor may round a joined track's length differently.
-        return np.allclose(one.to_numpy(), other.to_numpy(), rtol=1e-9, atol=1e-9, equal_nan=True)
-    return one.equals(other)
 
 
 def _some(names: Iterable[str]) -> str:

@@ -8,9 +8,9 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks.catalogue import grids, sums
-from cloudtracks.catalogue.geoparquet import read_geoparquet
-from cloudtracks.catalogue.seams import flat_segments
-from cloudtracks.catalogue.tables import Derived
+from cloudtracks.catalogue.compaction import segments_table
+from cloudtracks.catalogue.tables import Derived, changed_columns
+from cloudtracks.catalogue.versions import read_public
 
 # Each array is one shard. One that is lost would be read as "not observed".
 _SHARDS = {"ocean_km2": 4, "low_cloud_km2": 4, "track_km": 5, "tracks": 5}
@@ -20,8 +20,10 @@ def derived_faults(folder: Path, partition: str, derived: Derived) -> Iterator[s
     seen = compute.sum(derived.ledger["ocean_km2"]).as_py()
 
     def segments_agree(path: Path) -> bool:
-        wanted = flat_segments(derived.tracks)[1]["segment_id"].sort()
-        return read_geoparquet(path)[0]["segment_id"].sort().equals(wanted)
+        public, wanted = (
+            t.sort_by("segment_id") for t in (read_public(path)[0], segments_table(derived.tracks))
+        )
+        return len(public) == len(wanted) and not changed_columns(public, wanted)
 
     def sums_agree(path: Path) -> bool:
         total = sums.read_sums(path, sums.ALL, None, ["ocean_km2"])["ocean_km2"].sum(dtype=float)

@@ -12,32 +12,32 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks import storage
-from cloudtracks.catalogue import description, tables
+from cloudtracks.atomic import leftovers
+from cloudtracks.catalogue import description, layout, migration, tables
 from cloudtracks.catalogue.compaction import write_tracks
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.geoparquet import write_geoparquet
-from cloudtracks.catalogue.grids import STORE, SUMS_FOLDER, write_grids
+from cloudtracks.catalogue.grids import STORE, write_grids
+from cloudtracks.catalogue.layout import EMPTY, LOCK, LOST
+from cloudtracks.catalogue.layout import VISITS as VISITS
 from cloudtracks.catalogue.reader import KEPT, pending
 from cloudtracks.catalogue.records import (
     Record,
     Row,
     as_table,
+    month_start,
     partitions,
     read_columns,
     record_file,
     write_records,
 )
 from cloudtracks.catalogue.schemas import RECORD, UNFINISHED
-from cloudtracks.catalogue.tables import EMPTY
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.formats import FORMAT_VERSION, METHOD
 from cloudtracks.locks import check_locking, locked
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.progress import progress_bar
 from cloudtracks.regions import Region
-
-LOCK, VISITS = ".lock", "visits"
-
-_FLAT_FOLDERS = ("tracks", "granules", "segments", SUMS_FOLDER, STORE, "pending", VISITS)
 
 _log = logging.getLogger(__name__)
 
@@ -55,19 +55,27 @@ class CatalogueWriter:
         self._changed: set[str] = set()
         self._check: Callable[[], None]
         # In this order, so that a catalogue which another scan is making at this moment passes.
-        taken = [name for name in ("tracks", "granules", "records") if (folder / name).exists()]
+        taken = [name for name in layout.FOLDERS if (folder / name).exists()]
+        if not storage.is_remote(folder) and (folder / LOCK).exists() and (folder / LOCK).stat().st_size:
+            taken.append(LOCK)  # Locking would empty it.
         if taken and not (folder / description.FILE).exists():
-            raise CloudtracksError(f"{folder} has a {taken[0]} folder but is no catalogue. Choose another.")
+            raise CloudtracksError(
+                f"{folder} is no catalogue, and has a {taken[0]} of its own. Choose another --out."
+            )
         check_locking(folder / LOCK)
         with self._lock():
             held = Description.read(folder) if (folder / description.FILE).exists() else wanted
             self.description = held.extended(folder, wanted, regions)
             if not partitions(folder):
                 self._refuse_if_published()
+            if held.format_version < FORMAT_VERSION:
+                self._begin_migration(held)
             if self.description.regions != held.regions:
                 self._mark(tables.all_partitions(folder))
             self.description.write(folder)
             self._remove_partial_files()
+            if EMPTY in pending(folder):
+                self._add_checksums()
             if not all(tables.public_file(folder, name, EMPTY).exists() for name in ("tracks", "granules")):
                 self._write_tables(EMPTY)
         self.publish()
@@ -80,14 +88,14 @@ class CatalogueWriter:
                 self.description.write(self.folder)
 
     def entries(self, partition: str) -> dict[str, Row]:
-        """The status and source of a partition's granules, by id. Tables that are behind are put right."""
+        """The `tables.ENTRY` of a partition's granules, by id. Tables that are behind are put right."""
         found, published = tables.read_entries(self.folder, partition)
         if not published:
             self.republish([partition])
         return found
 
     def put(self, *records: Record) -> None:
-        """Keep results. A failure never replaces a finished result, nor an old production a newer one."""
+        """Keep results. A failure never replaces a finished one, nor an old production or method a newer."""
         days: dict[tuple[str, int], list[Record]] = defaultdict(list)
         for record in records:
             days[record.partition, time.day if (time := record.granule.get("time")) else 0].append(record)
@@ -127,7 +135,9 @@ class CatalogueWriter:
             for partition in reversed(names):
                 with self._lock():
                     if (marker := self.folder / "pending" / partition).exists():
-                        write_grids(self.folder, partition, self._write_tables(partition).joined)
+                        joined = self._write_tables(partition).joined
+                        if month_start(partition):
+                            write_grids(self.folder, partition, joined)
                         self._check()
                         storage.remove(marker)
                 advance(1)
@@ -141,6 +151,29 @@ class CatalogueWriter:
     def _lock(self) -> Iterator[None]:
         with locked(self.folder / LOCK) as self._check:
             yield
+
+    def _begin_migration(self, held: Description) -> None:
+        """Mark every table, before catalogue.json takes the new version and so keeps older programs out.
+
+        Only this marks the empty one. Its mark tells the writer after a kill that records may lack checksums.
+        """
+        names, doubtful = tables.all_partitions(self.folder), []
+        with progress_bar("Checking old records", len(names)) as advance:
+            for partition in names:
+                if not migration.check_against_tables(self.folder, partition, held.regions):
+                    doubtful.append(partition)
+                advance(1)
+        for partition in doubtful:
+            _log.warning(
+                "The tables of %s will change. As they were: %s", partition, self._set_aside(partition)
+            )
+        self._mark([*names, EMPTY])
+
+    def _add_checksums(self) -> None:
+        for partition in partitions(self.folder):
+            for path in migration.unchecked_files(self.folder, partition):
+                self._check()
+                write_records(path, read_columns(path, RECORD.names))
 
     def _refuse_if_published(self) -> None:
         names, nothing = tables.all_partitions(self.folder), RECORD.empty_table()
@@ -179,23 +212,24 @@ class CatalogueWriter:
     def _write_tracks(self, partition: str, derived: tables.Derived) -> None:
         self._check()
         if lost := tables.without_records(self.folder, partition, derived.ledger):
-            self._set_aside(partition, lost)
+            # The tables are the only copy of results whose records were deleted.
+            place = self._set_aside(partition)
+            layout.forget_visits(self.folder)
+            _log.warning(
+                "%d granules from %s on have lost their records, and leave the tables: scan their days "
+                "again. The tables as they were are in %s.",
+                len(lost),
+                lost[0],
+                place,
+            )
         write_tracks(self.folder, partition, derived.tracks, self._about)
 
-    def _set_aside(self, partition: str, lost: list[str]) -> None:
-        """The tables are the only copy of results whose records were deleted."""
-        place = self.folder / "lost" / f"{partition}.{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
-        for table in ("tracks", "segments", "granules"):
+    def _set_aside(self, partition: str) -> Path:
+        place = self.folder / LOST / f"{partition}.{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+        for table in ("tracks", "segments", "granules", "sums"):
             if (path := tables.public_file(self.folder, table, partition)).exists():
                 storage.write_bytes(place / f"{table}.parquet", path.read_bytes())
-        storage.remove(self.folder / VISITS)
-        _log.warning(
-            "%d granules from %s on have lost their records, and leave the tables: scan their days again. "
-            "The tables as they were are in %s.",
-            len(lost),
-            lost[0],
-            place,
-        )
+        return place
 
     @property
     def _about(self) -> dict[str, str]:
@@ -203,14 +237,17 @@ class CatalogueWriter:
 
     def _remove_partial_files(self) -> None:
         """Every write is made under the lock, so these are a killed scan's."""
-        if not storage.is_remote(self.folder):
-            patterns = [f".{description.FILE}.*", *(f"{name}/.*" for name in _FLAT_FOLDERS)]
-            patterns += [
-                f"{name}/{part}/**/.*" for part in pending(self.folder) for name in ("records", STORE)
-            ]
-            for pattern in patterns:
-                for path in self.folder.glob(f"{pattern}.partial"):
-                    path.unlink()
+        if storage.is_remote(self.folder):
+            return
+        behind = pending(self.folder)
+        found = [path for path, name in leftovers(self.folder) if name == description.FILE]
+        # `clouds` writes under another lock.
+        for place in {*layout.FOLDERS, *(f"records/{name}" for name in behind)} - {"clouds"}:
+            found += [path for path, name in leftovers(self.folder / place) if layout.is_own(place, name)]
+        for partition in behind:
+            found += [path for path, _ in leftovers(self.folder / STORE / partition, "**/")]
+        for path in found:
+            path.unlink()
 
 
 def supersedes(source: str, held: str) -> bool:
@@ -219,6 +256,14 @@ def supersedes(source: str, held: str) -> bool:
         return False
     new, old = GranuleName.parse(source), GranuleName.parse(held)
     return bool(new and old and new.version > old.version)
+
+
+def _updates(granule: Row, held: Row) -> bool:
+    """Whether this is the same file's result by a later method, which may find no valid ground in it."""
+    if granule["source"] != held["source"] or held["status"] != "ok" or granule["status"] in UNFINISHED:
+        return False
+    method = granule.get("method") if granule["status"] == "ok" else METHOD
+    return (held.get("method") or 0) < (method or 0)
 
 
 def _affected(held: pa.Table, day: Sequence[Record]) -> set[str]:
@@ -240,7 +285,7 @@ def _merged(held: pa.Table, records: Sequence[Record]) -> pa.Table | None:
         granule = record.granule
         name = granule["granule_id"]
         if (entry := entries.get(name)) and entry["status"] not in UNFINISHED:
-            if not supersedes(granule["source"], entry["source"]):
+            if not supersedes(granule["source"], entry["source"]) and not _updates(granule, entry):
                 continue
             if granule["status"] in UNFINISHED:
                 remarks[name] = f"{KEPT}{granule['reason']}"

@@ -1,3 +1,4 @@
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
@@ -26,10 +27,17 @@ def status(catalogue: Annotated[str, Argument(help="A catalogue's folder or s3:/
         if found.n_tracks is None
         else f"{found.n_tracks:,}, with {found.track_km:,.0f} km over {found.ocean_km2:,.0f} km2 of ocean",
         "Pending": found.pending and f"{', '.join(found.pending)} (a scan is at work, or was interrupted)",
+        "Outdated": found.outdated
+        and f"{found.outdated:,} granules were scanned by an older method. "
+        f"`cloudtracks scan --from {quote(catalogue)} --out {quote(catalogue)}` updates them from the store.",
     }
     for name, fact in facts.items():
         if fact:
             print(f"{name + ':':12}{fact}")
+    for name in found.strays[:_LISTED]:
+        print(f"{'Stray:':12}{name} is not ours, and is not counted.")
+    if len(found.strays) > _LISTED:
+        print(f"{'':12}and {len(found.strays) - _LISTED:,} more.")
     if found.months:
         _print_months(found)
     if found.causes:

@@ -23,6 +23,15 @@ def is_store(folder: Path) -> bool:
     return (folder / _METADATA).exists()
 
 
+def strays_in(folder: Path) -> list[str]:
+    """What a store's folder holds that is not ours, such as a sync tool's copy of a group."""
+    return [name for name in storage.listing(folder) if name != _METADATA and not _is_group(name)]
+
+
+def _is_group(text: str) -> bool:
+    return bool((name := GranuleName.parse(text)) and name.granule_id == text)
+
+
 class CompositeStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -59,7 +68,7 @@ class CompositeStore:
         return str(self.folder / granule_id)
 
     def ids(self) -> list[str]:
-        return [name for name in storage.listing(self.folder) if GranuleName.parse(name)]
+        return [name for name in storage.listing(self.folder) if _is_group(name)]
 
     def names(self, wanted: Callable[[GranuleName], bool] = bool) -> list[GranuleName]:
         """The granules held, with their production times where their metadata can be read."""
