@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import reprlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from cloudtracks.atomic import replacing
+from cloudtracks.detect.parameters import PARAMETERS
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION, check_version
 
@@ -23,7 +26,7 @@ class Manifest(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = Field(default=FORMAT_VERSION, ge=1)
     name: str = Field(pattern=r"^[\w.-]+$")
     kind: str = Field(description="Which detector runs the weights.")
     recipe: str = Field(description="The composite, stretch included, that the model learnt from.")
@@ -54,11 +57,13 @@ class Bundle:
 
     @classmethod
     def open(cls, folder: Path | str | None = None) -> Self:
-        """Open a bundle and verify its checksums. Without a folder, open the starter model."""
+        """Open a bundle and verify its values and checksums. Without a folder, open the starter model."""
         folder = Path(folder or STARTER).expanduser().resolve()
         if folder.name == MANIFEST:
             folder = folder.parent
         manifest = read_manifest(folder / MANIFEST)
+        if manifest.kind in PARAMETERS:
+            validated(PARAMETERS[manifest.kind], manifest.parameters, folder / MANIFEST, "parameter")
         for name, expected in manifest.files.items():
             if Path(name).name != name or not (folder / name).is_file():
                 raise CloudtracksError(f"{folder}: the bundle lacks {name}. Copy the whole folder again.")
@@ -79,20 +84,28 @@ def read_manifest(path: Path) -> Manifest:
     if not path.is_file():
         raise CloudtracksError(f"{path.parent} is not a model bundle: give the folder that holds {MANIFEST}.")
     try:
-        content = json.loads(path.read_bytes())
-        check_version(content["format_version"], path)
-        return validated(Manifest, content, path)
-    except (ValueError, KeyError, TypeError) as error:
-        raise CloudtracksError(f"{path} is not a bundle manifest ({error!r}).") from error
+        # Unlike the json module, this parser limits nesting, so whatever it reads can be written again.
+        content = from_json((raw := path.read_bytes()).decode(json.detect_encoding(raw)))
+    except ValueError as error:
+        cause = str(error).replace("recursion limit exceeded", "it is nested too deeply")
+        raise CloudtracksError(f"{path} is not a bundle manifest ({cause}).") from error
+    if not isinstance(content, dict) or "format_version" not in content:
+        raise CloudtracksError(f"{path} is not a bundle manifest (it has no format_version).")
+    check_version(validated(int, content["format_version"], path, "format_version"), path)
+    return validated(Manifest, content, path)
 
 
-def validated[T: BaseModel](model: type[T], content: object, path: Path) -> T:
-    """A manifest, or a part of one. An error names the file and the field."""
+def validated[T](model: type[T], content: object, path: Path, part: str = "field") -> T:
+    """A manifest, or a part of one. An error names the file, the field and its value."""
     try:
-        return model.model_validate(content)
+        return TypeAdapter(model).validate_python(content)
     except ValidationError as error:
         first = error.errors()[0]
-        raise CloudtracksError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
+        field, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        value = "" if first["type"] in ("missing", "value_error") else reprlib.repr(first["input"])
+        subject = " ".join(filter(None, (part, field, value)))
+        cause = cause.replace("Unexpected keyword argument", "there is no such parameter")
+        raise CloudtracksError(f"{path} has a bad {subject}: {cause}.") from error
 
 
 def checksum(path: Path) -> str:

@@ -1,46 +1,16 @@
 """From the tracer's maps to one scored polyline per track."""
 
-from dataclasses import dataclass
-
-import cv2
 import numpy as np
 from scipy.ndimage import map_coordinates
-from scipy.special import expit
 
 from cloudtracks import lines
 from cloudtracks.detect import maps
 from cloudtracks.detect.bridges import join
+from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.ridges import Ridges
 
 # Points are half a cell apart.
 _END_POINTS, _BEST_POINTS = 14, 20
-
-
-@dataclass(frozen=True)
-class Linking:
-    """The linker's thresholds. A bundle carries its own. Lengths are after the zoom."""
-
-    seed_level: float = 0.4
-    stop_level: float = 0.15
-    gap_px: float = 70.0
-    min_length_px: float = 32.0
-    min_score: float = 0.45
-    head_margin: float = 0.25
-    zoom: float = 1.0
-    score_slope: float = 0.0
-    score_midpoint: float = 0.5
-
-    def enlarge(self, image: np.ndarray) -> np.ndarray:
-        """The network cannot part lines that are under about 10 px apart, so fine scenes are enlarged."""
-        return image if self.zoom == 1 else cv2.resize(image, None, fx=self.zoom, fy=self.zoom)
-
-    def score(self, evidence: float) -> float:
-        """A probability if the bundle has been calibrated, and otherwise the evidence itself."""
-        return (
-            float(expit(self.score_slope * (evidence - self.score_midpoint)))
-            if self.score_slope
-            else evidence
-        )
 
 
 def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:

@@ -20,6 +20,13 @@ def open_network(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession |
     return open_session(bundle.file(NETWORK), threads)
 
 
+def input_size(network: onnxruntime.InferenceSession | SharedNetwork) -> tuple[int, ...]:
+    """The rows and columns of a network that takes planes. A shared network does not say."""
+    if not isinstance(network, onnxruntime.InferenceSession):
+        return ()
+    return tuple(network.get_inputs()[0].shape[2:])
+
+
 def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()

@@ -5,11 +5,14 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.bundle import MANIFEST, Bundle
 from cloudtracks.detect.centrelines import trace_mask
+from cloudtracks.detect.detector import scored
 from cloudtracks.detect.joins import join_tiles
-from cloudtracks.detect.runtime import open_network
+from cloudtracks.detect.parameters import Segmenting
+from cloudtracks.detect.runtime import input_size, open_network
 from cloudtracks.detect.tiles import cut, pad_to
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
 
 
@@ -29,13 +32,19 @@ def probabilities(
 class SemanticDetector:
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
         self._network = open_network(bundle, threads)
-        self._parameters = bundle.manifest.parameters
+        self._parameters = Segmenting(**bundle.manifest.parameters)
+        if (taken := input_size(self._network)) and taken != (self._parameters.size,) * 2:
+            raise CloudtracksError(
+                f"{bundle.folder / MANIFEST} has a bad parameter size {self._parameters.size}: "
+                f"its network takes {taken[0]}."
+            )
 
     def detect(self, image: np.ndarray) -> list[Line]:
-        tile, size, threshold = (self._parameters[name] for name in ("tile", "size", "threshold"))
-        found = probabilities(image, self._run, tile, size)
+        given = self._parameters
+        found = probabilities(image, self._run, given.tile, given.size)
+        traced = trace_mask(found > given.threshold, found)
         # A network is least sure at a tile's edge, so a contour often breaks there.
-        return join_tiles(trace_mask(found > threshold, found), cut(image.shape, tile))
+        return scored(join_tiles(traced, cut(image.shape, given.tile)), given)
 
     def _run(self, planes: np.ndarray) -> np.ndarray:
         return self._network.run(None, {"image": planes})[0]

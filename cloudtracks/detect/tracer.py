@@ -6,14 +6,19 @@ import cv2
 import numpy as np
 
 from cloudtracks.detect import maps
-from cloudtracks.detect.bundle import MANIFEST, Bundle
-from cloudtracks.detect.linker import Linking, link
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.linker import link
+from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.runtime import open_network
-from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
 
 # A granule is one tile. Larger images go in tiles that overlap by more than the network can see.
 _TILE, _HALO = 2048, 256
+
+
+def enlarge(image: np.ndarray, zoom: float) -> np.ndarray:
+    """The network cannot part lines that are under about 10 px apart, so fine scenes are enlarged."""
+    return image if zoom == 1 else cv2.resize(image, None, fx=zoom, fy=zoom)
 
 
 def predict_maps(image: np.ndarray, network: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -27,15 +32,10 @@ def predict_maps(image: np.ndarray, network: Callable[[np.ndarray], np.ndarray])
 class Tracer:
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
         self._network = open_network(bundle, threads)
-        try:
-            self._linking = Linking(
-                **{key: float(value) for key, value in bundle.manifest.parameters.items()}
-            )
-        except (TypeError, ValueError) as error:
-            raise CloudtracksError(f"{bundle.folder / MANIFEST} has a bad parameter: {error}.") from error
+        self._linking = Linking(**bundle.manifest.parameters)
 
     def detect(self, image: np.ndarray) -> list[Line]:
-        return link(self.predict(self._linking.enlarge(image)), self._linking)
+        return link(self.predict(enlarge(image, self._linking.zoom)), self._linking)
 
     def predict(self, image: np.ndarray) -> np.ndarray:
         """The probabilities that `maps` describes."""

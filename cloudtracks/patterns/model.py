@@ -50,7 +50,11 @@ class PatternModel:
             raise CloudtracksError(
                 f"{folder} finds ship tracks, not cloud patterns. Make a model with `patterns train`."
             )
-        self.parameters = validated(Parameters, manifest.parameters, self.bundle.folder / MANIFEST)
+        self.parameters = validated(
+            Parameters, manifest.parameters, self.bundle.folder / MANIFEST, "parameter"
+        )
+        if not manifest.files:
+            raise CloudtracksError(f"{self.bundle.folder / MANIFEST} lists no files.")
         self._networks = [OnnxNetwork(self.bundle.file(name), threads) for name in manifest.files]
         self.sizes = [network.size for network in self._networks]
         rows, columns = zip(*self.sizes, strict=True)

@@ -5,8 +5,10 @@ import numpy as np
 from cloudtracks import lines
 from cloudtracks.detect.bundle import WEIGHTS, Bundle
 from cloudtracks.detect.centrelines import SHORTEST_PX, centreline
+from cloudtracks.detect.detector import scored
 from cloudtracks.detect.instance import network
 from cloudtracks.detect.joins import join_tiles
+from cloudtracks.detect.parameters import Segmenting
 from cloudtracks.detect.tiles import cut
 from cloudtracks.lines import Line
 
@@ -17,12 +19,12 @@ def to_lines(instances: list[tuple[np.ndarray, float]]) -> list[Line]:
 
 class InstanceDetector:
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
-        self._parameters = bundle.manifest.parameters
-        architecture, encoder = self._parameters["architecture"], self._parameters["encoder"]
+        self._parameters = Segmenting(**bundle.manifest.parameters)
+        architecture, encoder = self._parameters.architecture, self._parameters.encoder
         self._model = network.load(architecture, encoder, bundle.file(WEIGHTS), threads)
 
     def detect(self, image: np.ndarray) -> list[Line]:
-        tile, size, threshold = (self._parameters[name] for name in ("tile", "size", "threshold"))
+        tile, size, threshold = self._parameters.tile, self._parameters.size, self._parameters.threshold
         tiles = cut(image.shape, tile)
         found = [
             Line(line.points + np.array((box.left, box.top)), line.score)
@@ -31,4 +33,5 @@ class InstanceDetector:
                 list(network.find_masks(self._model, image[box.slices], tile, size, threshold))
             )
         ]
-        return [line for line in join_tiles(found, tiles) if lines.length(line.points) >= SHORTEST_PX]
+        long = (line for line in join_tiles(found, tiles) if lines.length(line.points) >= SHORTEST_PX)
+        return scored(long, self._parameters)

@@ -1,5 +1,6 @@
 """Build mmdet's models from mmdet's own configurations, and run them."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from importlib.resources import files
@@ -16,6 +17,7 @@ with needs_extra("mmdet"), warnings.catch_warnings(action="ignore"):
     import torch
     from safetensors.torch import load_file
 
+    from cloudtracks.detect.instance.gpu import UnusableGpu, has_usable_gpu
     from cloudtracks.detect.instance.operators import install
 
     install()
@@ -70,8 +72,16 @@ def load(architecture: str, encoder: str, weights: Path, threads: int) -> Any:
     if threads:
         torch.set_num_threads(threads)
     model = build(architecture, encoder)
-    model.load_state_dict(load_file(weights))
-    return model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+    try:
+        model.load_state_dict(load_file(weights))
+    except RuntimeError as error:
+        raise CloudtracksError(f"{weights} does not fit the model '{architecture}-{encoder}'.") from error
+    try:
+        device = "cuda" if has_usable_gpu() else "cpu"
+    except UnusableGpu as error:
+        logging.getLogger(__name__).warning("%s The model runs on the CPU.", error)
+        device = "cpu"
+    return model.to(device).eval()
 
 
 def _shrink(config: Any) -> None:

@@ -12,9 +12,10 @@ from torch import Tensor
 
 from cloudtracks.detect import maps
 from cloudtracks.detect.bundle import WEIGHTS, Bundle
-from cloudtracks.detect.linker import Linking, link
+from cloudtracks.detect.linker import link
+from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.perfect import draw_maps
-from cloudtracks.detect.tracer import predict_maps
+from cloudtracks.detect.tracer import enlarge, predict_maps
 from cloudtracks.training.data.examples import Example
 from cloudtracks.training.data.tracks import Track, draw_mask
 from cloudtracks.training.families.learner import Learner, Prediction
@@ -74,7 +75,7 @@ class TracerLearner(Learner):
         return tracer_loss(self.model(images), target, counted)
 
     def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
-        output = np.ascontiguousarray(predict_maps(self._linking.enlarge(piece), self.forward))
+        output = np.ascontiguousarray(predict_maps(enlarge(piece, self._linking.zoom), self.forward))
         found = link(output, Linking(**self.parameters(min(thresholds))))
         kept = ([line for line in found if line.score >= threshold] for threshold in thresholds)
         return [

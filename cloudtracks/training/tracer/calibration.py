@@ -9,7 +9,8 @@ from scipy.special import log_expit
 
 from cloudtracks import lines
 from cloudtracks.detect.bundle import Bundle
-from cloudtracks.detect.linker import Linking, link
+from cloudtracks.detect.linker import link
+from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.tracer import Tracer
 from cloudtracks.progress import progress_bar
 from cloudtracks.simulate import trials
