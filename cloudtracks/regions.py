@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,14 @@ DEFAULT_REGIONS: dict[str, Box] = {
     "australia": (75, -45, 120, -18),
 }
 
+# Web maps go on past 180° as they are panned, by a lap or two.
+MAX_LONGITUDE = 900
+
 _MAX_BOXES = 8
+# A ring that would be this thin across 180° is a band round the globe that stops just short of it.
+_SLIVER_DEGREES = 2
+# The largest ring whose direction alone shows that it jumps across 180°.
+_JUMP_WIDTH, _JUMP_HEIGHT = 120, 60
 
 
 @dataclass(frozen=True)
@@ -50,20 +58,45 @@ class Region:
 def parse_region(text: str) -> Region:
     """Read a region's name, a W,S,E,N box or the path of a polygon file."""
     text = text.strip()
-    if (name := re.sub(r"[\s_-]+", "-", text.lower())) in DEFAULT_REGIONS:
+    if (name := _plain(text)) in DEFAULT_REGIONS:
         return Region(name, shapely.box(*DEFAULT_REGIONS[name]))
-    if _numbers(text):
+    if _fields(text):
         west, south, east, north = box = parse_box(text)
         spans = [(west, east)] if west < east else [(west, 180), (-180, east)]
         name = ",".join(f"{value + 0:.10g}" for value in box)
         return Region(name, _area([shapely.box(left, south, right, north) for left, right in spans]))
-    with suppress(OSError, RuntimeError):  # too long for a path, or an unknown ~user
-        if text and (path := Path(text).expanduser()).exists():
-            return _file_region(path)
+    if path := _existing(text):
+        return _file_region(path)
     raise CloudtracksError(
         f"Region {text!r} is not a known name, a box or a file that exists: "
         f"give one of {', '.join(DEFAULT_REGIONS)}, a box as W,S,E,N, or a polygon file."
     )
+
+
+def split_regions(text: str) -> list[str]:
+    """The regions in one text. ` + ` parts any two, and a comma parts a name or a file from the rest."""
+    if _existing(text):
+        return [text]
+    if " + " in text:
+        return [region for part in text.split(" + ") for region in split_regions(part)]
+    pieces = [piece for piece in re.split(r"\s*[,;+]\s*", text.strip()) if piece]
+    if not any(
+        _plain(piece) in DEFAULT_REGIONS or (_existing(piece) and not _fields(piece)) for piece in pieces
+    ):
+        return [text]
+    runs = groupby(pieces, lambda piece: len(_fields(piece)) == 1)
+    return [region for numbers, run in runs for region in ([",".join(run)] if numbers else run)]
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_\u2010-\u2015-]+", "-", name.lower())
+
+
+def _existing(text: str) -> Path | None:
+    with suppress(OSError, RuntimeError):  # too long for a path, or an unknown ~user
+        if text and (path := Path(text).expanduser()).exists():
+            return path
+    return None
 
 
 def split_polygon(lon: ArrayLike, lat: ArrayLike) -> Area:
@@ -86,10 +119,8 @@ def split_polygon(lon: ArrayLike, lat: ArrayLike) -> Area:
 
 
 def split_polygons(polygons: Iterable[Polygon]) -> Area:
-    """The union of polygons, holes included, that may cross 180° or run on past it."""
-    return _area(
-        [_ring(p.exterior).difference(_area([_ring(hole) for hole in p.interiors])) for p in polygons]
-    )
+    """The union of polygons, holes included, whose edges go the short way round."""
+    return _area([_drawn_area(polygon, short_edges=True) for polygon in polygons])
 
 
 def great_circle_polygon(lon: ArrayLike, lat: ArrayLike) -> Area:
@@ -144,12 +175,17 @@ def _wrap(ring: ArrayLike) -> Area:
     return _area([translate(piece, -shift) for piece, shift in zip(pieces, shifts, strict=True)])
 
 
-def _numbers(text: str) -> list[float]:
-    text = re.sub(r"[\u2010-\u2015\u2212]", "-", text).replace("°", "").strip("()[]{}\"' ")
+def _fields(text: str) -> list[tuple[float, str]]:
+    """Each number of a box, and its hemisphere's letter if it has one. Empty if this is no box."""
+    text = re.sub(r"[\u2010-\u2015\u2212]", "-", re.sub("[°º˚]", "", text)).strip("()[]{}\"' ").upper()
     if text.count(";") == 3:  # semicolons go with decimal commas
         text = text.replace(",", ".")
+    text = re.sub(r"(?<=\d)\s+(?=[NSEW]\b)", "", text)
+    if re.search(r"\d[NSW]", text):  # 150W-120W is a range, but 1E-2 is a number
+        text = re.sub(r"(?<=[NSEW])\s*(?:-|TO)\s*", ",", text)
+    fields = [re.fullmatch(r"([\d.]+)([NSEW])|(.*)", field) for field in re.split(r"\s*[,;/]\s*|\s+", text)]
     try:
-        return [float(field) for field in re.split(r"\s*[,;]\s*|\s+", text)]
+        return [(float(field[1] or field[3]), field[2] or "") for field in fields if field]
     except ValueError:
         return []
 
@@ -160,61 +196,90 @@ def parse_box(text: str) -> Box:
     def impossible(cause: str) -> CloudtracksError:
         return CloudtracksError(f"Region {text!r} {cause}: give W,S,E,N in degrees, like -140,20,-120,45.")
 
-    if len(numbers := _numbers(text)) != 4:
+    if len(fields := _fields(text)) != 4:
         raise impossible("is not four numbers")
-    west, south, east, north = numbers
+    signed = [(-value if letter in ("W", "S") else value, letter) for value, letter in fields]
+    lon, lat = ([value for value, letter in signed if letter in axis] for axis in (("E", "W"), ("N", "S")))
+    if len(lon) == len(lat) == 2:  # the letters say which is which
+        (west, east), (south, north) = lon, sorted(lat)
+    elif all(letter in axis for (_, letter), axis in zip(signed, ("EW", "NS") * 2, strict=True)):
+        west, south, east, north = (value for value, _ in signed)
+    else:
+        raise impossible("does not have a longitude, a latitude, a longitude and a latitude")
     if not (abs(south) <= 90 and abs(north) <= 90):
         raise impossible("has a latitude outside -90 to 90")
-    if not (-180 <= west <= 360 and -180 <= east <= 360 and abs(east - west) <= 360):
-        raise impossible("has longitudes outside -180 to 180 (or 0 to 360)")
+    if not (abs(west) <= MAX_LONGITUDE and abs(east - west) <= 360):
+        raise impossible(f"has longitudes outside ±{MAX_LONGITUDE}, or more than 360° apart")
     if south >= north:
         raise impossible("does not have its south below its north")
-    if east - west == 360:
-        west, east = -180, 180
-    elif (east - west) % 360 == 0:
+    if math.isclose(east - west, 360):
+        return -180, south, 180, north
+    if (east - west) % 360 == 0:
         raise impossible("has no width")
-    west = round(west - 360, 10) if west >= 180 else west
-    east = round(east - 360, 10) if east > 180 else 180 if east == -180 else east
+    west = round(west - 360 * math.floor((west + 180) / 360), 10)
+    east = round(east - 360 * math.ceil((east - 180) / 360), 10)
     return west, south, east, north
 
 
 def _file_region(path: Path) -> Region:
-    import geopandas
+    from cloudtracks.region_files import read_layers
 
-    try:
-        if path.suffix.lower().endswith("parquet"):
-            shapes = geopandas.read_parquet(path).geometry
-        else:
-            shapes = geopandas.read_file(path, on_invalid="fix").geometry  # closes an open ring
-        if shapes.crs and shapes.crs.is_projected and (length := shapes.length.max()) > 0:
-            shapes = shapes.segmentize(length / 200)  # straight edges bend when reprojected
-        shapes = shapes.to_crs(4326) if shapes.crs else shapes
-    except (OSError, RuntimeError, ValueError, AttributeError, shapely.errors.ShapelyError) as error:
-        raise CloudtracksError(
-            f"Region file {path} cannot be read ({' '.join(str(error).split()).split('; ')[0]}): "
-            "give a GeoJSON, GeoPackage, shapefile or GeoParquet file of polygons."
-        ) from error
-    if (missing := shapes.isna().to_numpy()).any():
-        raise CloudtracksError(
-            f"Feature {missing.argmax() + 1} of region file {path} has a missing or malformed geometry: "
-            "fix its type and coordinates, or remove it."
-        )
-    parts = shapely.get_parts(shapely.get_parts(shapes.to_numpy()))
-    polygons = [part for part in parts if isinstance(part, Polygon) and not part.is_empty]
-    if not (np.abs(shapely.get_coordinates(polygons)) <= (360, 90)).all():
-        raise CloudtracksError(
-            f"Region file {path} has coordinates that are not longitude, latitude: "
-            "put longitude first, or save the file with its coordinate system."
-        )
-    if (geometry := split_polygons(polygons)).is_empty:
+    areas = []
+    for layer in read_layers(path):
+        if not (np.abs(shapely.get_coordinates(layer.polygons)) <= (MAX_LONGITUDE, 90)).all():
+            raise CloudtracksError(
+                f"Region file {layer.label} has coordinates that are not longitude, latitude: "
+                "put longitude first, or save the file with its coordinate system."
+            )
+        try:
+            areas += [_drawn_area(polygon, layer.reprojected, layer.rewound) for polygon in layer.polygons]
+        except ValueError as error:
+            raise CloudtracksError(f"Region file {layer.label} has {error}.") from None
+    if (geometry := _area(areas)).is_empty:
         raise CloudtracksError(f"Region file {path} has no polygon with an area: draw the region as one.")
     return Region(path.stem, geometry)
 
 
-def _ring(ring: shapely.LinearRing) -> Area:
-    """A long edge is a jump across 180°, unless the ring is already split there or runs on past it."""
+def _drawn_area(polygon: Polygon, short_edges: bool, rewound: bool = False) -> Area:
+    """Raises ValueError, with advice, if the polygon could mean two things."""
+    shell = _ring(polygon.exterior, short_edges, rewound)
+    holes = [_ring(hole, short_edges, rewound, shell) for hole in polygon.interiors]
+    if any(hole.area and not hole.intersects(shell) for hole in holes):
+        raise ValueError("a hole that lies outside its polygon: make separate areas a MultiPolygon")
+    return shell.difference(_area(holes)) if holes else shell
+
+
+def _ring(ring: shapely.LinearRing, short_edges: bool, rewound: bool, shell: Area | None = None) -> Area:
+    """An edge over 180° long is straight across the map, as GIS formats define it, or a jump across 180°."""
     points = shapely.get_coordinates(ring)
     lon, (east, north) = points[:, 0], np.abs(np.diff(points, axis=0)).T
+    if east.max() <= 180:
+        return _wrap(points)
+    short = split_polygon(*points.T)
+    if short_edges:
+        return short
+    straight = _wrap(points)
     already_split = (np.isin(lon[1:], (-180, 180, 360)) & (east == 0) & (north > 0)).any()
-    runs_past = np.abs(lon).max() > 180 and east.max() < 270
-    return _wrap(points) if already_split or runs_past else split_polygon(*points.T)
+    if already_split or (np.abs(lon).max() > 180 and east.max() < 270):
+        return straight
+    if shell and shell.covers(short) != shell.covers(straight):
+        return short if shell.covers(short) else straight
+    turns = _turns(lon)
+    joined = shapely.LineString(np.column_stack([lon + 360 * turns, points[:, 1]]))
+    if (possible := joined.is_simple and short.area > 0) != Polygon(points).is_valid:
+        return short if possible else straight
+    left, bottom, right, top = joined.bounds
+    width, height = right - left, top - bottom
+    if short.is_empty or (width <= _SLIVER_DEGREES and height > 5 * width):
+        return straight
+    # Read straight, a ring that reaches far to both sides of its jumps would be the globe less two bites.
+    if not turns[-1] and width > 2.5 * (360 - east[east > 180].min()):
+        return short
+    compact = width <= _JUMP_WIDTH and height <= min(1.5 * width, _JUMP_HEIGHT)
+    if compact and not rewound and shapely.is_ccw(joined):
+        return short
+    start, end = lon[east.argmax() :][:2]
+    raise ValueError(
+        f"an edge from longitude {start:g} to {end:g}, which could run either way round the globe: "
+        "put a vertex in the middle of each such edge, or write longitudes past 180, like 170 to 190"
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 from textwrap import indent
@@ -26,9 +26,9 @@ with needs_extra("flows"):
 @flow(name="scan-archive")
 def scan_archive(
     out: str | Path,
-    start: date | str | None = None,
-    end: date | str | None = None,
-    regions: list[str] | str | None = None,
+    start: str | int | date | datetime | None = None,
+    end: str | int | date | datetime | None = None,
+    regions: list[str | float | list[float]] | str | None = None,
     platforms: list[str] | str | None = None,
     source: str | Path | None = None,
     model: str | Path | None = None,

@@ -41,6 +41,14 @@ def test_names(text):
         "(170°; 30°; -170°; 50°)",
         "170,0;30,0;-170,0;50,0",
         "170,30,190,50",
+        "-190,30,-170,50",
+        "530,30,550,50",
+        "170E,30N,170W,50N",
+        "170°E, 30°N, 170°W, 50°N",
+        "170 e 30 n 170 w 50 n",
+        "50N,30N,170E,170W",
+        "170E-170W, 30N\u201350N",
+        "170E,30,170W,50",
     ],
 )
 def test_box_across_180(text):
@@ -57,6 +65,10 @@ def test_box_across_180(text):
         ("180,0,200.1,5", (-180, 0, -159.9, 5)),
         ("170,0,-180,5", (170, 0, 180, 5)),
         ("-100,0,100,5", (-100, 0, 100, 5)),
+        ("-510,20,-480,45", (-150, 20, -120, 45)),
+        ("-360,-1e1,0,1e-1", (-180, -10, 180, 0.1)),
+        ("150W,20N,120W,45N", (-150, 20, -120, 45)),
+        ("20W,35S,15E,0", (-20, -35, 15, 0)),
     ],
 )
 def test_boxes_in_one_piece(text, box):
@@ -70,6 +82,8 @@ def test_boxes_in_one_piece(text, box):
         ("", "not a known name"),
         ("x" * 5000, "not a known name"),
         ("1,2,3", "not four numbers"),
+        ("-150W,20N,-120W,45N", "not a known name"),
+        ("150W,20N,120N,45N", "does not have a longitude"),
         ("20,-140,45,-120", "latitude outside"),
         ("0,0,400,10", "longitudes outside"),
         ("nan,0,10,10", "longitudes outside"),
@@ -138,7 +152,6 @@ def test_unreadable_files(tmp_path, name):
         parse_region(str(tmp_path / name))
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_open_ring_is_closed_but_a_malformed_feature_is_named(tmp_path):
     ring = [[0, 0], [4, 0], [4, 3], [0, 3]]
     shapes = [{"type": kind, "coordinates": [ring]} for kind in ("Polygon", "Poligon")]

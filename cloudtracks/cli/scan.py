@@ -7,8 +7,12 @@ def scan(
     out: Annotated[
         str, Option(metavar="CATALOGUE", help="The catalogue to make or add to: a folder or s3://.")
     ],
-    start: Annotated[str | None, Option(metavar="DAY", help="The first day (UTC), like 2016-06-26.")] = None,
-    end: Annotated[str | None, Option(metavar="DAY", help="The last day, which is included.")] = None,
+    start: Annotated[
+        str | None, Option(metavar="DAY", help="The first day (UTC), month or year, like 2016-06-26.")
+    ] = None,
+    end: Annotated[
+        str | None, Option(metavar="DAY", help="The last day, month or year, which is included.")
+    ] = None,
     region: Annotated[
         list[str] | None,
         Option(
@@ -58,7 +62,10 @@ def scan(
         int | None, Option(metavar="N", help="Files fetched ahead of the workers. Default: 8.")
     ] = None,
     timeout: Annotated[
-        float | None, Option(metavar="SECONDS", help="Silence that ends a request. Default: 20.")
+        float | None,
+        Option(
+            metavar="SECONDS", help="Silence that ends a request; a search gets ten times this. Default: 20."
+        ),
     ] = None,
     attempts: Annotated[int | None, Option(metavar="N", help="Tries per request. Default: 4.")] = None,
 ) -> None:

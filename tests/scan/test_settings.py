@@ -1,6 +1,7 @@
 from datetime import date, timedelta
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,7 +52,9 @@ def test_impossible_settings_get_one_line(changes, advice):
     assert "\n" not in str(raised.value)
 
 
-@pytest.mark.parametrize("regions", ["1,2,3,4", ["1,2,3,4"], (1, 2, 3, 4), [[1, 2, 3, 4]]])
+@pytest.mark.parametrize(
+    "regions", ["1,2,3,4", ["1,2,3,4"], (1, 2, 3, 4), [[1, 2, 3, 4]], list("1234"), np.arange(1, 5)]
+)
 def test_a_box_may_be_text_or_numbers(regions):
     assert ScanSettings(out="x", source="y", regions=regions).regions == ("1,2,3,4",)
 
@@ -61,3 +64,30 @@ def test_one_text_may_hold_several_regions():
         "australia",
         "1,+2,3,4",
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "regions"),
+    [
+        ("ne-pacific,nw-pacific", ("ne-pacific", "nw-pacific")),
+        ("NE Pacific; australia+se-atlantic,", ("NE Pacific", "australia", "se-atlantic")),
+        ("australia, -140,20,-120,45, lanes.json", ("australia", "-140,20,-120,45", "lanes.json")),
+        ("lanes.json,lanes.json", ("lanes.json", "lanes.json")),
+        ("australia, east + west.json", ("australia, east + west.json",)),
+        ("Gulf, north", ("Gulf, north",)),
+    ],
+)
+def test_commas_part_names_and_files_but_not_a_box_or_a_file_name(text, regions, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("lanes.json", "australia, east + west.json"):
+        (tmp_path / name).touch()
+    assert ScanSettings(out="x", source="y", regions=text).regions == regions
+
+
+@pytest.mark.parametrize(
+    ("given", "first", "last"),
+    [("2016-02", (2, 1), (2, 29)), (2016, (1, 1), (12, 31)), (2016178, (6, 26), (6, 26))],
+)
+def test_a_start_is_a_first_day_and_an_end_a_last(given, first, last):
+    settings = ScanSettings(out="x", start=given, end=given)
+    assert (settings.start, settings.end) == (date(2016, *first), date(2016, *last))
