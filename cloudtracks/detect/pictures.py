@@ -9,10 +9,10 @@ import numpy as np
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.detect.gaps import fill_holes, keep_valid, large_gaps
-from cloudtracks.detect.labelme import is_corrected, write_labelme
+from cloudtracks.detect.labelme import check_uncorrected, write_labelme
 from cloudtracks.detect.overlay import draw_overlay
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.images import OVERLAY, find_pictures, read_image, write_image
+from cloudtracks.images import OVERLAY, encode_image, find_pictures, is_marked, read_image, write_image
 from cloudtracks.lines import Line
 
 
@@ -34,15 +34,28 @@ def detect_files(
     """
     detector = load_detector(bundle)
     for path in find_pictures(paths):
-        labels = out / f"{path.stem}.json"
+        labels, overlay = out / f"{path.stem}.json", out / f"{path.stem}{OVERLAY}"
         try:
-            if is_corrected(labels):
-                raise CloudtracksError(f"{labels} holds someone's labels. Move it, or choose another --out.")
+            check_uncorrected(labels)
             image = read_image(path)
+            found = find_tracks(image, detector)
+            if labels.exists() and _is_unmarked_overlay(overlay, image):
+                overlay.unlink()
+            write_image(overlay, draw_overlay(image, found))
+            write_labelme(labels, found, path, image.shape, f"model-labelled by {bundle.model_id}")
         except CloudtracksError as error:
             yield path, error
-            continue
-        found = find_tracks(image, detector)
-        write_labelme(labels, found, path, image.shape, f"model-labelled by {bundle.model_id}")
-        write_image(out / f"{path.stem}{OVERLAY}", draw_overlay(image, found))
-        yield path, found
+        else:
+            yield path, found
+
+
+def _is_unmarked_overlay(path: Path, image: np.ndarray) -> bool:
+    """Whether it is `image` with a little drawn on it, in the very bytes that version 0.1 would write."""
+    if not path.is_file() or is_marked(path):
+        return False
+    try:
+        old = read_image(path)
+    except CloudtracksError:
+        return False
+    alike = old.shape == image.shape and np.mean(old == image) > 0.5
+    return bool(alike) and encode_image(old, "PNG") == path.read_bytes()

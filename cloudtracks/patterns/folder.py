@@ -7,12 +7,12 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from cloudtracks.errors import CloudtracksError, some
-from cloudtracks.images import MAX_PIXELS, pictures_in, stem_of
+from cloudtracks.images import MAX_PIXELS, image_shape, pictures_in, stem_of
 from cloudtracks.patterns.masks import Shape
-from cloudtracks.patterns.scenes import scene_shape
 from cloudtracks.patterns.tables import Grid, MaskTable, read_masks, read_splits
 from cloudtracks.training.data.examples import Split
 from cloudtracks.training.data.splits import deal
+from cloudtracks.training.data.tables import unpacked_name
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class KaggleFolder:
     def grid(self) -> Grid:
         if size := self.mask_size:
             return lambda _: size
-        own = cache(lambda name: scene_shape(self.images[name]))
+        own = cache(lambda name: image_shape(self.images[name]))
         return self.table.grid(own if self._find("train_images") else None)
 
     @cached_property
@@ -72,12 +72,17 @@ class KaggleFolder:
     def _find(self, name: str) -> Path | None:
         if not self.path.is_dir():
             raise CloudtracksError(f"{self.path} is not a folder. Give the one that holds train.csv.")
-        return next((path for path in sorted(self.path.iterdir()) if path.name.lower() == name), None)
+        return next((path for path in sorted(self.path.iterdir()) if _title(path) == name), None)
 
     def _needed(self, name: str) -> Path:
         if not (path := self._find(name)):
             raise CloudtracksError(f"{self.path} has no {name}. See Kaggle's layout in docs/patterns.md.")
         return path
+
+
+def _title(path: Path) -> str:
+    """A table may be compressed, but a zip of pictures is not their folder."""
+    return name if (name := unpacked_name(path)).endswith(".csv") else path.name.lower()
 
 
 def matched(names: Iterable[str], known: Collection[str]) -> dict[str, str]:

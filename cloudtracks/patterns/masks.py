@@ -15,7 +15,7 @@ PATTERNS = ("Fish", "Flower", "Gravel", "Sugar")
 SHAPE: Shape = (350, 525)
 KAGGLE_SHAPE: Shape = (1400, 2100)
 
-_BLANKS = ("", "nan", "na", "null", "none")
+_BLANKS = ("", "nan", "na", "null", "none", "-1")
 _DIGITS = re.compile(r"[0-9\s]+", re.ASCII)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from cloudtracks.atomic import replacing
 from cloudtracks.detect.bundle import checksum
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.images import OVERLAY
+from cloudtracks.images import OVERLAY, write_image
 from cloudtracks.patterns.tables import write_submission
 
 
@@ -22,6 +22,7 @@ class Outputs:
         self.submission, self.polygons = submission, submission.with_suffix(".parquet")
         self.overlays = submission.with_name(f"{submission.stem}-overlays")
         self._receipt = submission.with_name(f".{submission.name}.sha256")
+        self._sums = set(self._receipt.read_bytes().split()) if self._receipt.is_file() else set()
 
     def overlay(self, image: Path | str) -> Path:
         return self.overlays / f"{Path(image).stem}{OVERLAY}"
@@ -33,6 +34,11 @@ class Outputs:
                     f"{path} is not as `predict` left it, and would be lost. "
                     "Move it, or choose another --out."
                 )
+
+    def draw(self, image: Path, pixels: np.ndarray) -> None:
+        for path in self._own([self.overlay(image)]):
+            path.unlink()  # The list vouches for it, whether or not it is marked.
+        write_image(self.overlay(image), pixels)
 
     def write(
         self, runs: Mapping[str, Sequence[np.ndarray]], rows: list[dict[str, Any]], overlays: bool
@@ -55,5 +61,4 @@ class Outputs:
             partial.write_bytes("\n".join(sorted(map(checksum, written))).encode())
 
     def _own(self, paths: list[Path]) -> list[Path]:
-        sums = set(self._receipt.read_bytes().split()) if self._receipt.is_file() else set()
-        return [path for path in paths if path.is_file() and checksum(path).encode() in sums]
+        return [path for path in paths if path.is_file() and checksum(path).encode() in self._sums]

@@ -12,9 +12,9 @@ import shapely
 from rasterio import features
 
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.images import is_tiff
+from cloudtracks.images import is_tiff, turn_of
 from cloudtracks.patterns.masks import SHAPE
-from cloudtracks.patterns.tiffs import opened
+from cloudtracks.rasters import opened
 from cloudtracks.regions import Area, Box, split_polygons
 
 _LON_LAT = "EPSG:4326"
@@ -52,14 +52,22 @@ class Placement:
         return split_polygons(shapely.transform(shapely.segmentize(drawn, _LONGEST_EDGE), place))
 
 
+def _unturned(path: Path) -> rasterio.Affine:
+    """From the picture as it is shown to the stored one, which the tags place. Both are unit squares."""
+    swapped, down, across = turn_of(path)
+    flip = rasterio.Affine(across, 0, across < 0, 0, down, down < 0)
+    return rasterio.Affine.permutation() @ flip if swapped else flip
+
+
 def placement_of(path: Path, box: Box | None) -> Placement | None:
     """A GeoTIFF's own place, or else the box."""
     if is_tiff(path):
         with opened(path) as file:
             mapped = not file.transform.is_identity
             if mapped and file.crs:
-                scale = rasterio.Affine.scale(file.width / SHAPE[1], file.height / SHAPE[0])
-                return Placement(file.transform @ scale, file.crs.to_wkt())
+                stored = rasterio.Affine.scale(file.width, file.height) @ _unturned(path)
+                scale = rasterio.Affine.scale(1 / SHAPE[1], 1 / SHAPE[0])
+                return Placement(file.transform @ stored @ scale, file.crs.to_wkt())
             if file.gcps[0]:
                 raise CloudtracksError(f"{path} is placed by control points. Warp it to a map first.")
             if mapped and not box:

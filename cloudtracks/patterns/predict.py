@@ -12,7 +12,7 @@ import loky
 import numpy as np
 
 from cloudtracks.errors import CloudtracksError, some
-from cloudtracks.images import find_pictures, is_tiff, write_image
+from cloudtracks.images import find_pictures, is_tiff
 from cloudtracks.patterns.masks import encode
 from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.outputs import Outputs
@@ -58,7 +58,7 @@ def predict_files(
 
     def segment(path: Path) -> _Result | CloudtracksError:
         try:
-            return _segment(path, segmenter, bounds, outputs.overlay(path) if overlays else None)
+            return _segment(path, segmenter, bounds, outputs if overlays else None)
         except CloudtracksError as error:
             return error
 
@@ -78,7 +78,7 @@ def predict_files(
     return Predicted(len(runs), errors, written)
 
 
-def _segment(path: Path, model: PatternModel, box: Box | None, overlay: Path | None) -> _Result:
+def _segment(path: Path, model: PatternModel, box: Box | None, outputs: Outputs | None) -> _Result:
     if any(unicodedata.category(letter) in ("Cs", "Cc") for letter in path.name):
         raise CloudtracksError(f"{str(path)!a} has a name that a table cannot hold. Rename it.")
     pixels, rows = read_scene(path, model.size), []
@@ -94,6 +94,6 @@ def _segment(path: Path, model: PatternModel, box: Box | None, overlay: Path | N
 
         if placement := placement_of(path, box):
             rows = pattern_rows(path, found, placement, model.bundle.model_id)
-    if overlay:
-        write_image(overlay, draw_masks(pixels, found.masks))
+    if outputs:
+        outputs.draw(path, draw_masks(pixels, found.masks))
     return list(map(encode, found.masks)), rows

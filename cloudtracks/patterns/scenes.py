@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from cloudtracks.images import image_shape, is_tiff, read_image
+from cloudtracks.images import read_image
 from cloudtracks.patterns.masks import SHAPE, Shape
 
 # The gap between two orbits is black, but for the noise of compression. The darkest sea is twice as bright.
@@ -15,20 +15,7 @@ _BLACK = (12, 12, 12)
 
 def read_scene(path: Path, size: Shape) -> np.ndarray:
     """The picture, at no less than the network's `size` and a mask's."""
-    if is_tiff(path):
-        from cloudtracks.patterns.tiffs import read_tiff  # GDAL is slow to load.
-
-        return read_tiff(path)
     return read_image(path, at_least=(max(size[0], SHAPE[0]), max(size[1], SHAPE[1])))
-
-
-def scene_shape(path: Path) -> Shape:
-    if is_tiff(path):
-        from cloudtracks.patterns.tiffs import opened
-
-        with opened(path) as file:
-            return file.height, file.width
-    return image_shape(path)
 
 
 def resized(pixels: np.ndarray, shape: Shape) -> np.ndarray:

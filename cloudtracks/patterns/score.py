@@ -12,6 +12,7 @@ from cloudtracks.patterns.folder import KaggleFolder, doubled, matched, parse_si
 from cloudtracks.patterns.masks import PATTERNS, SHAPE, dice_of
 from cloudtracks.patterns.tables import read_masks
 from cloudtracks.training.data.splits import SPELLINGS
+from cloudtracks.training.data.tables import unpacked_name
 
 _DRAWS = 2000
 _LEAST_GROUPS = 10
@@ -39,7 +40,9 @@ def score_files(
     truth, size = Path(truth), parse_size(mask_size) if mask_size else None
     found = read_masks(Path(predicted))
     folder = KaggleFolder(truth if truth.is_dir() else truth.parent, size)
-    if truth.is_dir() or truth.name.lower() == "train.csv":
+    if truth.is_dir() or (
+        unpacked_name(truth) == "train.csv" and truth.exists() and truth.samefile(folder.table_file)
+    ):
         table, grid, splits = folder.table, folder.grid, folder.splits
     else:
         table = read_masks(truth)

@@ -16,6 +16,7 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.masks import KAGGLE_SHAPE, PATTERNS, SHAPE, Shape, decode, format_runs, parse_runs
 from cloudtracks.training.data.examples import Split
 from cloudtracks.training.data.splits import SPELLINGS
+from cloudtracks.training.data.tables import opened_table
 
 # The size of each image's masks.
 type Grid = Callable[[str], Shape]
@@ -145,7 +146,7 @@ def _rows(path: Path, columns: Sequence[str], *optional: str) -> Iterator[tuple[
     """The named columns of each row that is not blank, with its line number."""
     csv.field_size_limit(_MAX_FIELD)
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with opened_table(path) as file:
             top, separator, names = _header(path, file, columns)
             wanted = [
                 names.index(name) if name in names else -1 for name in map(_plain, (*columns, *optional))
@@ -158,12 +159,8 @@ def _rows(path: Path, columns: Sequence[str], *optional: str) -> Iterator[tuple[
                 if any(cells):
                     count += 1
                     yield line, [cells[index] if 0 <= index < len(cells) else "" for index in wanted]
-    except UnicodeDecodeError as error:
-        raise CloudtracksError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
     except csv.Error as error:
         raise CloudtracksError(f"{path}, line {top + reader.line_num}: {error}.") from error
-    except OSError as error:
-        raise CloudtracksError(f"{path} cannot be read: {error.strerror}.") from error
     if not count:
         raise CloudtracksError(f"{path} has no rows under its header.")
 

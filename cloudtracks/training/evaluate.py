@@ -6,9 +6,10 @@ from pathlib import Path
 
 from cloudtracks.detect.labelme import Labels, NotLabelme, read_labelme
 from cloudtracks.detect.tiles import HALF, Box, cut
-from cloudtracks.errors import CloudtracksError
+from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.training.data.files import visible_files
-from cloudtracks.training.data.tracks import crop, draw_mask, sort_shapes, track_labels
+from cloudtracks.training.data.foreign import foreign_labels
+from cloudtracks.training.data.tracks import HOW_TO_CHECK, crop, draw_mask, sort_shapes, track_labels
 from cloudtracks.training.metrics import Comparison, Scores, compare, summarise
 
 
@@ -25,13 +26,23 @@ def evaluate(truth: Path, predicted: Path, labels: Sequence[str] = ()) -> Evalua
     """Files pair up by name. Every true file needs a prediction, because a missing one is not "no tracks"."""
     remarks: list[str] = []
     true_files, predicted_files = (_read(folder, remarks) for folder in (truth, predicted))
+    if unchecked := [stem for stem, (_, file) in true_files.items() if file.unchecked]:
+        names = some([true_files.pop(stem)[0].name for stem in unchecked])
+        cause = (
+            f"Uncorrected model output is not truth, so it is not scored: {names} in {truth}. {HOW_TO_CHECK}"
+        )
+        if not true_files:
+            raise CloudtracksError(cause)
+        remarks.append(cause)
     if missing := [path for stem, (path, _) in true_files.items() if stem not in predicted_files]:
         raise CloudtracksError(
             f"{predicted} lacks {missing[0].name} ({len(missing)} of {len(true_files)} files are missing). "
             "An image with no tracks needs a file with no shapes."
         )
     remarks += [
-        f"{path} has no true file." for stem, (path, _) in predicted_files.items() if stem not in true_files
+        f"{path} has no true file."
+        for stem, (path, _) in predicted_files.items()
+        if stem not in true_files and stem not in unchecked
     ]
     wanted = [
         track_labels((shape for _, file in files.values() for shape in file.shapes), folder, labels)
@@ -40,8 +51,10 @@ def evaluate(truth: Path, predicted: Path, labels: Sequence[str] = ()) -> Evalua
     images = [
         comparison
         for stem, true in true_files.items()
-        for comparison in _compare([true, predicted_files[stem]], wanted, remarks)
+        for comparison in _compare([true, predicted_files[stem]], wanted, bool(labels), remarks)
     ]
+    if not images:
+        raise CloudtracksError(remarks[-1])
     return Evaluation(summarise(images), len(images), remarks)
 
 
@@ -49,8 +62,8 @@ def _read(folder: Path, remarks: list[str]) -> dict[str, tuple[Path, Labels]]:
     if not folder.is_dir():
         raise CloudtracksError(f"{folder} is not a folder. Give a folder of labelme files.")
     found: dict[str, tuple[Path, Labels]] = {}
-    others = []
-    for path in (file.path for file in visible_files(folder) if file.path.suffix.lower() == ".json"):
+    others, files = [], list(visible_files(folder))
+    for path in (file.path for file in files if file.path.suffix.lower() == ".json"):
         try:
             entry = path, read_labelme(path).without_image()
         except NotLabelme as error:
@@ -59,13 +72,14 @@ def _read(folder: Path, remarks: list[str]) -> dict[str, tuple[Path, Labels]]:
         if (first := found.setdefault(path.stem.casefold(), entry)) is not entry:
             raise CloudtracksError(f"{first[0]} and {path} have the same name. Give one of their folders.")
     if not found:
-        raise CloudtracksError(others[0] if others else f"{folder} holds no labelme (.json) files.")
+        causes = foreign_labels(files) + others
+        raise CloudtracksError(" ".join([f"{folder} holds no labelme (.json) files.", *causes[:1]]))
     remarks += others
     return found
 
 
 def _compare(
-    files: list[tuple[Path, Labels]], wanted: list[set[str]], remarks: list[str]
+    files: list[tuple[Path, Labels]], wanted: list[set[str]], chosen: bool, remarks: list[str]
 ) -> Iterator[Comparison]:
     sizes = {file.size for _, file in files if file.size}
     if len(sizes) != 1:
@@ -74,8 +88,11 @@ def _compare(
     (size,) = sizes
     sides = []
     for (path, file), labels in zip(files, wanted, strict=True):
-        shapes = sort_shapes(file.shapes, labels, size)
-        remarks += [f"{path}: {remark}." for remark in file.oddities + shapes.remarks]
+        shapes = sort_shapes(file, labels, size, chosen)
+        if shapes.doubt and not sides:  # A prediction that cannot be used is a miss, but truth must be whole.
+            remarks.append(f"{path} is not scored, as its tracks are not all known: {shapes.doubt}.")
+            return
+        remarks += [f"{path}: {remark}." for remark in shapes.remarks]
         sides.append(shapes.tracks)
     is_granule = size[1] == HALF[1] and 2030 <= size[0] <= 2040
     for box in cut(size) if is_granule else [Box(0, size[0], 0, size[1])]:

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from cloudtracks.detect.bundle import STARTER, Bundle, Manifest
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.images import read_image, write_image
+from cloudtracks.images import image_shape, read_image, write_image
 from cloudtracks.patterns import model
 from cloudtracks.patterns.maps import VIEWS
 from cloudtracks.patterns.masks import SHAPE
 from cloudtracks.patterns.placement import Placement
 from cloudtracks.patterns.predict import predict_files
-from cloudtracks.patterns.scenes import read_scene, scene_shape
+from cloudtracks.patterns.scenes import read_scene
 from cloudtracks.patterns.tables import read_masks
 from tests import kaggle
 
@@ -135,7 +135,7 @@ def test_edits_saved_during_or_after_a_run_are_kept(bundle, tmp_path, monkeypatc
         predict_files(image, bundle, out, "0,0,21,14")
     predict_files(str(image), bundle, out)
     assert len(geopandas.read_parquet(polygons)) == 1
-    monkeypatch.setattr("cloudtracks.patterns.predict.write_image", lambda *_: out.write_text("an edit"))
+    monkeypatch.setattr("cloudtracks.patterns.outputs.write_image", lambda *_: out.write_text("an edit"))
     with pytest.raises(CloudtracksError, match=r"found\.csv is not as `predict` left it"):
         predict_files(image, bundle, out)
     assert out.read_text() == "an edit"
@@ -156,7 +156,7 @@ def test_a_rerun_leaves_no_polygons_or_overlays_of_the_run_before(bundle, tmp_pa
 def test_each_layout_of_tiff_gives_the_same_pixels(tmp_path, options):
     pixels = kaggle.picture(NORTH_WEST)
     image = geotiff(tmp_path / "a.TIF", pixels, "EPSG:4326", (0, 0, 21, 14), **options)
-    assert np.array_equal(read_scene(image, SHAPE), pixels) and scene_shape(image) == (64, 96)
+    assert np.array_equal(read_scene(image, SHAPE), pixels) and image_shape(image) == (64, 96)
 
 
 def test_a_box_across_180_gives_polygons_and_fractions_of_the_observed_area(bundle, tmp_path):

@@ -59,6 +59,7 @@ def test_dice_is_one_for_two_empty_masks_and_zero_for_one():
         "Cloud labels,\n\n" + CLEAN.replace("\n", "\n,\n\n"),
         CLEAN.replace("Image_Label,EncodedPixels", '"image label", "ENCODED_PIXELS"').replace("Fish", "FISH"),
         CLEAN.replace(",\n", ",NaN\n"),
+        CLEAN.replace(",\n", ",-1\n"),
         "".join(f"{number or ''},{line}\n" for number, line in enumerate(CLEAN.splitlines())),
     ],
 )
@@ -71,7 +72,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
     [
         ("1 3 7", "no length"),
         ("1 3.5", "'3.5' is not a positive whole number"),
-        ("-1", "'-1' is not"),
+        ("-1 3", "'-1' is not"),
         ("0 4", "count from 1"),
         ("10 5 12 5", "the run at 12 starts before"),
         ("183750 2", "ends at pixel 183,751, outside a mask 525 wide"),

@@ -12,19 +12,20 @@ import cv2
 import numpy as np
 
 from cloudtracks.detect.tiles import HALF, cut
-from cloudtracks.errors import CloudtracksError
+from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.images import read_image
 from cloudtracks.progress import progress_bar
 from cloudtracks.training.data.examples import Dataset, Example
-from cloudtracks.training.data.files import Pair, gather, pair_up
+from cloudtracks.training.data.files import gather
+from cloudtracks.training.data.foreign import foreign_labels
 from cloudtracks.training.data.names import whole_of
+from cloudtracks.training.data.pairs import Pair, pair_up
 from cloudtracks.training.data.splits import Splitting, assign_splits
-from cloudtracks.training.data.tracks import crop, sort_shapes, track_labels
+from cloudtracks.training.data.tracks import HOW_TO_CHECK, crop, sort_shapes, track_labels
 
 # How far an equalised channel's distribution may lie from flat: in a granule, and in a part of one.
 # Real granules measure up to 0.04, and their halves up to 0.19.
 _FLATNESS, _FLATNESS_OF_PART = 0.08, 0.25
-_OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".xz", ".7z", ".rar")
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,14 @@ def load(
     pairs = _readable(pair_up(files, work, unlabelled_empty, remarks), remarks)
     wanted = track_labels((shape for pair in pairs for shape in pair.labels.shapes), source, labels)
     examples, histograms = [], defaultdict[str, np.ndarray](lambda: np.zeros((3, 256)))
-    for pair, pixels in pairs.items():
-        shapes = sort_shapes(pair.labels.shapes, wanted, pixels.size)
-        remarks += [f"{pair.name}: {remark}." for remark in pair.labels.oddities + shapes.remarks]
+    unchecked = set()
+    for pair, pixels in list(pairs.items()):
+        shapes = sort_shapes(pair.labels, wanted, pixels.size, bool(labels))
+        if shapes.doubt:
+            remarks.append(f"{pair.name} is left out, as its tracks are not all known: {shapes.doubt}.")
+            del pairs[pair]
+            continue
+        remarks += [f"{pair.name}: {remark}." for remark in shapes.remarks]
         name, boxes = pair.name.with_suffix("").as_posix(), cut(pixels.size, tile)
         histograms[whole_of(name)] += pixels.histograms
         examples += [
@@ -80,12 +86,18 @@ def load(
             )
             for index, box in enumerate(boxes)
         ]
+        if pair.labels.unchecked:
+            unchecked |= {example.name for example in examples[-len(boxes) :]}
     if not any(example.tracks for example in examples):
-        packed = [f"Unpack {f.name} yourself." for f in files if f.path.suffix.lower() in _OTHER_ARCHIVES]
-        cause = "".join(f" {text}" for text in (packed + remarks)[:1])
+        cause = "".join(f" {text}" for text in (foreign_labels(files) + remarks)[:1])
         raise CloudtracksError(f"{source} holds no labelme file with a track and an image.{cause}")
 
-    examples, how = assign_splits(examples, files, splitting, remarks)
+    if names := [str(pair.name) for pair in pairs if pair.labels.unchecked]:
+        cause = (
+            f"Uncorrected model output is not truth, so it is kept out of validation and test: {some(names)}."
+        )
+        remarks.insert(0, f"{cause} {HOW_TO_CHECK}")
+    examples, how = assign_splits(examples, files, splitting, unchecked, remarks)
     largest = np.minimum(tile, np.max([example.box.shape for example in examples], axis=0))
     simulated = any(pair.labels.simulated for pair in pairs)
     dataset = Dataset(
@@ -100,7 +112,6 @@ def load(
 def _readable(pairs: list[Pair], remarks: list[str]) -> dict[Pair, _Pixels]:
     """Decode every image now, so that a bad one cannot stop a run hours in."""
     kept: dict[Pair, _Pixels] = {}
-    first_with: dict[str, Pair] = {}
     with (
         progress_bar("Reading images", len(pairs)) as advance,
         ThreadPoolExecutor(min(8, cpu_count() or 1)) as pool,
@@ -109,10 +120,14 @@ def _readable(pairs: list[Pair], remarks: list[str]) -> dict[Pair, _Pixels]:
             advance(1)
             if isinstance(pixels, str):
                 remarks.append(f"{pair.name} is left out: {pixels}")
-            elif (first := first_with.setdefault(pixels.digest, pair)) is not pair:
-                remarks.append(f"{pair.name} is left out: its image is the same as that of {first.name}.")
             else:
                 kept[pair] = pixels
+    # Of one image's label files, a person's comes before a model's, and one with shapes before none.
+    first_with: dict[str, Pair] = {}
+    for pair in sorted(kept, key=lambda p: (p.labels.unchecked, not (p.labels.shapes or p.labels.oddities))):
+        if (first := first_with.setdefault(kept[pair].digest, pair)) is not pair:
+            remarks.append(f"{pair.name} is left out: its image is the same as that of {first.name}.")
+            del kept[pair]
     return kept
 
 
@@ -144,4 +159,6 @@ def _describe(source: Path, pairs: list[Pair]) -> str:
     words += f", {simulated} of them simulated" if simulated else ""
     if by_model := sum(shape.by_model for shape in shapes):
         words += f"; {by_model} of their {len(shapes)} shapes began as model-labelled"
+    if unchecked := sum(pair.labels.unchecked for pair in pairs):
+        words += f"; {unchecked} of the label files are uncorrected model output"
     return words + "."

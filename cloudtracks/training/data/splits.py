@@ -2,15 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.images import stem_of
 from cloudtracks.training.data.examples import SPLITS, Example, Split
 from cloudtracks.training.data.files import File
 from cloudtracks.training.data.names import day_of, whole_of
+from cloudtracks.training.data.tables import opened_table, unpacked_name
 
 type Splitting = Literal["auto", "paper", "day"]
 
@@ -23,27 +27,40 @@ SPELLINGS: dict[str, Split] = {
 
 
 def assign_splits(
-    examples: Sequence[Example], files: Sequence[File], splitting: Splitting, remarks: list[str]
+    examples: Sequence[Example],
+    files: Sequence[File],
+    splitting: Splitting,
+    unchecked: Collection[str],
+    remarks: list[str],
 ) -> tuple[list[Example], str]:
-    """The examples with their splits, and how those were made, in words."""
+    """The examples with their splits, and how those were made, in words.
+
+    Those named in `unchecked` are never held out, and are dropped if their group is.
+    """
     stems = [Path(example.name).name for example in examples]
-    given = _given(examples, files)
-    if splitting != "day" and all(given) and "train" in given and len(set(given)) > 1:
+    true = [example.name not in unchecked for example in examples]
+    given = _given(examples, files, remarks) if splitting != "day" else [None] * len(examples)
+    if all(given) and "train" in given and len(set(given)) > 1:
         splits, how = [split or "train" for split in given], "as given with the data"
     else:
-        if splitting != "day" and any(given) and not all(given):
+        if any(given) and not all(given):
             remarks.append(
                 f"The data's own splits leave out {given.count(None)} images, so they are not used."
             )
         days, wholes = [day_of(s) or whole_of(s) for s in stems], [whole_of(e.name) for e in examples]
         if splitting == "paper":
             groups, how = [example.name for example in examples], "at random by half image, as in the paper"
-        elif any(map(day_of, stems)) and (splitting == "day" or len(set(days)) >= len(SPLITS)):
+        elif any(map(day_of, stems)) and (
+            splitting == "day" or len(set(compress(days, true))) >= len(SPLITS)
+        ):
             groups, how = days, "grouped by day"
         else:
             groups, how = wholes, "grouped by image"
-        splits = deal(groups)
-    return [e.model_copy(update={"split": split}) for e, split in zip(examples, splits, strict=True)], how
+        true_groups = list(compress(groups, true))
+        dealt = dict(zip(true_groups, deal(true_groups), strict=True))
+        splits = [dealt.get(group, "train") for group in groups]
+    placed = [e.model_copy(update={"split": split}) for e, split in zip(examples, splits, strict=True)]
+    return [e for e in placed if e.split == "train" or e.name not in unchecked], how
 
 
 def deal(groups: Sequence[str]) -> list[Split]:
@@ -59,15 +76,21 @@ def deal(groups: Sequence[str]) -> list[Split]:
     return [chosen[group] for group in groups]
 
 
-def _given(examples: Sequence[Example], files: Sequence[File]) -> list[Split | None]:
+def _given(examples: Sequence[Example], files: Sequence[File], remarks: list[str]) -> list[Split | None]:
     """From a folder such as val/, or a list such as val.txt or val.csv that names images anywhere in it."""
     listed: dict[str, Split] = {}
     for file in files:
-        words = set(re.split(r"[\W_]+", file.path.stem.lower())) & set(SPELLINGS)
-        if len(words) == 1 and file.path.suffix.lower() in (".txt", ".csv"):
-            text = file.path.read_text(encoding="utf-8-sig", errors="replace")
-            for name in re.split(r"""[\r\n\t,;"'/\\]+""", text):
-                stem = re.sub(r"\.(png|jpe?g|tiff?|json|npy)$", "", name.strip().casefold())
+        title = Path(unpacked_name(file.path))
+        words = set(re.split(r"[\W_]+", title.stem)) & set(SPELLINGS)
+        if len(words) == 1 and title.suffix in (".txt", ".csv"):
+            try:
+                with opened_table(file.path) as table:
+                    names = re.split(r"""[\r\n\t,;"'/\\]+""", table.read())
+            except CloudtracksError as error:
+                remarks.append(f"{error} Its split is not used.")
+                continue
+            for name in names:
+                stem = re.sub(r"\.(json|npy)$", "", stem_of(name.strip()))
                 listed[stem] = SPELLINGS[min(words)]
 
     def split_of(name: Path) -> Split | None:

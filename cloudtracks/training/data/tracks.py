@@ -6,18 +6,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 from pydantic import BaseModel
 
 from cloudtracks import lines
 from cloudtracks.detect.centrelines import centreline
-from cloudtracks.detect.labelme import LABEL, Shape, plain_label
+from cloudtracks.detect.labelme import LABEL, Labels, Shape, plain_label
+from cloudtracks.detect.provenance import CHECKED
 from cloudtracks.detect.tiles import Box
 from cloudtracks.errors import CloudtracksError
 
 WIDTH_PX = 10
 UNCERTAIN = "uncertain"
+HOW_TO_CHECK = f"Correct the lines in labelme, or if they are right set the file's flag {CHECKED!r}."
 
 _LEAST_INSIDE_PX = 3
 _WIDEST_OUTLINE_PX = 3 * WIDTH_PX
@@ -75,37 +78,62 @@ def track_labels(shapes: Iterable[Shape], folder: Path, chosen: Sequence[str] = 
 
 @dataclass
 class Sorted:
-    """One file's shapes by meaning, with a remark on each thing that was odd."""
+    """One file's shapes by meaning, with a remark on each thing that was odd.
+
+    `doubt` says why the file cannot be taken to show all the tracks in its picture.
+    """
 
     tracks: list[Track] = field(default_factory=list)
     uncertain: list[Track] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    doubt: str = ""
 
 
-def sort_shapes(shapes: Sequence[Shape], labels: set[str], size: tuple[int, int]) -> Sorted:
-    result, seen, others = Sorted(), set(), Counter[str]()
-    for shape in shapes:
+def sort_shapes(file: Labels, labels: set[str], size: tuple[int, int], chosen: bool) -> Sorted:
+    """If the user has not `chosen` the labels, any other may be a track under another name."""
+    result, seen, others = Sorted(remarks=[oddity.remark for oddity in file.oddities]), set(), Counter[str]()
+    odd = [oddity for oddity in file.oddities if oddity.label in ("", LABEL, *labels)]
+    lost = [oddity.remark for oddity in odd]
+    for shape in file.shapes:
         where = f"the shape that starts at ({shape.points[0, 0]:.0f}, {shape.points[0, 1]:.0f})"
         if shape.label not in labels and UNCERTAIN not in shape.label:
             others[shape.label] += 1
-        elif (key := (shape.label, shape.points.tobytes())) in seen:
+        elif (key := (shape.label, shape.points.tobytes(), shape.mask)) in seen:
             result.remarks.append(f"{where} repeats another, so it is left out")
-        elif not (track := _track(shape, size)) or len(track.inside(size)) < _LEAST_INSIDE_PX:
+        elif not (tracks := [t for t in _tracks(shape, size) if len(t.inside(size)) >= _LEAST_INSIDE_PX]):
             result.remarks.append(f"{where} is tiny or outside the image, so it is left out")
+            lost += result.remarks[-1:] * (shape.label in labels)
         else:
             seen.add(key)
-            (result.tracks if shape.label in labels else result.uncertain).append(track)
-            if shape.closed and draw_mask([track], size).sum() > _WIDEST_OUTLINE_PX * len(track.inside(size)):
+            (result.tracks if shape.label in labels else result.uncertain).extend(tracks)
+            length = sum(len(track.inside(size)) for track in tracks) if shape.closed else 0
+            if length and draw_mask(tracks, size).sum() > _WIDEST_OUTLINE_PX * length:
                 result.remarks.append(f"{where} is a polygon over {_WIDEST_OUTLINE_PX} px wide, and is kept")
-    result.remarks += [
-        f"{count} labelled {label!r} left out (see --label)" for label, count in others.items()
-    ]
+    unused = [f"{count} labelled {label!r} left out (see --label)" for label, count in others.items()]
+    result.remarks += unused
+    doubts = [oddity.remark for oddity in odd if oddity.covers]
+    if not result.tracks:
+        doubts += lost
+        if not chosen:
+            doubts += unused + [o.remark for o in file.oddities if UNCERTAIN not in o.label]
+    result.doubt = doubts[0].removesuffix(", so it is left out") if doubts else ""
     return result
 
 
-def _track(shape: Shape, size: tuple[int, int]) -> Track | None:
-    drawn = shape.points.tolist()
+def _tracks(shape: Shape, size: tuple[int, int]) -> list[Track]:
     if not shape.closed:
-        return Track(points=drawn, head_known=shape.head_known)
-    middle = centreline(draw_mask([Track(points=drawn, outline=drawn)], size))
-    return None if middle is None else Track(points=middle.round(2).tolist(), outline=drawn)
+        return [Track(points=shape.points.tolist(), head_known=shape.head_known)]
+    outlines = [shape.points.tolist()]
+    if shape.mask:
+        edges, _ = cv2.findContours(
+            shape.mask_pixels().view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+        )
+        outlines = [
+            (edge[:, 0] + shape.points.min(axis=0).astype(int)).tolist() for edge in edges if len(edge) > 1
+        ]
+    middles = (centreline(draw_mask([Track(points=drawn, outline=drawn)], size)) for drawn in outlines)
+    return [
+        Track(points=middle.round(2).tolist(), outline=drawn)
+        for middle, drawn in zip(middles, outlines, strict=True)
+        if middle is not None
+    ]

@@ -7,12 +7,13 @@ import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from threading import Event
 from urllib.parse import quote
 
 from cloudtracks.earthdata import transport
-from cloudtracks.earthdata.resume import resume
+from cloudtracks.earthdata.resume import resume_through
 from cloudtracks.earthdata.retry import RequestFailed, RetryPolicy, Transient, with_retries
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
@@ -20,6 +21,8 @@ from cloudtracks.progress import progress_bar
 CLOUDTRACKS_RECORD = "10042922"
 
 _PATIENT = RetryPolicy(attempts=8, timeout_s=60)
+# Zenodo has answered 403 or 429 to the agent that requests names by default.
+_AGENT = {"User-Agent": f"cloudtracks/{version('cloudtracks')}"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def fetch_record(record: str, folder: Path, policy: RetryPolicy = _PATIENT) -> P
 
 def _list(url: str, policy: RetryPolicy) -> list[_Listed]:
     """Zenodo has listed files in two forms: key and size, or filename and filesize."""
-    answer = transport.get(url, "", {}, lambda _, body: b"".join(body), policy.timeout_s)
+    answer = transport.get(url, "", _AGENT, lambda _, body: b"".join(body), policy.timeout_s)
     try:
         files = [
             _Listed(
@@ -63,7 +66,7 @@ def _list(url: str, policy: RetryPolicy) -> list[_Listed]:
             )
             for file in json.loads(answer)["files"]
         ]
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise Transient("the answer is not a list of files") from None
     if not files:
         raise RequestFailed("it lists no open files")
@@ -80,9 +83,12 @@ def _download(url: str, file: _Listed, folder: Path, policy: RetryPolicy) -> Non
     if shutil.disk_usage(folder).free < file.size - part.stat().st_size:
         raise CloudtracksError(f"{folder} has no room for {file.name} ({file.size / 1e9:.1f} GB).")
 
+    def get(headers: dict[str, str], consume: transport.Consumer[None]) -> None:
+        transport.get(url, "", headers | _AGENT, consume, policy.timeout_s, stop)
+
     def attempt() -> None:
         if part.stat().st_size < file.size:
-            resume(url, part, "", file.size, policy.timeout_s, stop)
+            resume_through(get, part, file.size)
         with part.open("r+b") as content:
             if (
                 hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
