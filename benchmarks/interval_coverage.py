@@ -70,17 +70,19 @@ def changes(history: History, seeds: range) -> np.ndarray:
 
 def series_coverage(history: History, by: str, seeds: range) -> tuple[float, float]:
     """The share of rates, and of anomalies, whose intervals hold what the same looks give without noise."""
-    held = []
+    held: dict[str, list[bool]] = {"rate{}": [], "anomaly{}_pct": []}
     for seed in seeds:
         rng = np.random.default_rng(seed)
         looks, usual = as_looks(simulate_skies(history, rng), history, rng)
         noiseless = Looks(looks.first_year, looks.amounts | {"track_km": usual})
         rows = (rate_rows(own, [by], "track_km", "low_cloud_km2", PLATFORMS) for own in (looks, noiseless))
         for row, truth in zip(*rows, strict=True):
-            if np.isfinite(row.get("anomaly_low_pct", np.nan)):
-                rate = row["rate_low"] <= truth["rate"] <= row["rate_high"]
-                held.append((rate, row["anomaly_low_pct"] <= truth["anomaly_pct"] <= row["anomaly_high_pct"]))
-    return tuple(np.mean(held, axis=0))
+            for name, found in held.items():
+                low, high = (row.get(name.format(bound), np.nan) for bound in ("_low", "_high"))
+                if np.isfinite(low):
+                    found.append(low <= truth[name.format("")] <= high)
+    rates, anomalies = (float(np.mean(found)) if found else np.nan for found in held.values())
+    return rates, anomalies
 
 
 def main() -> None:
@@ -101,7 +103,10 @@ def main() -> None:
     for name in ("Usual: all four changes in coverage", "Weather lasts 10 days", "15 tracks a year"):
         for by, share in (("month", 20), ("year", 4)):
             rate, anomaly = series_coverage(RECORDS[name], by, seeds[: max(1, len(seeds) // share)])
-            print(f"| {name} | {by} | {rate:.1%} | {anomaly:.1%} |", flush=True)
+            print(
+                f"| {name} | {by} | {rate:.1%} | {'none given' if np.isnan(anomaly) else f'{anomaly:.1%}'} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from typing import Any
 
 import geopandas
 import numpy as np
+import pandas
 
 from cloudtracks.analysis import intervals
-from cloudtracks.analysis.groups import MILLION, as_frame, groups, regions_for, share
+from cloudtracks.analysis.basis import warn, warnings_of
+from cloudtracks.analysis.groups import FEWEST_TRACKS, MILLION, as_frame, evidence, groups, regions_for, share
 from cloudtracks.analysis.intervals import Spread
 from cloudtracks.analysis.looks import WEEK, YEAR, Looks, read_looks
-from cloudtracks.analysis.selection import Catalogue, Day, Selection, check_day, choices, period
+from cloudtracks.analysis.periods import Periods
+from cloudtracks.analysis.rules import GLOBAL_SULPHUR_RULE
+from cloudtracks.analysis.selection import Catalogue, Selection, choices
 from cloudtracks.catalogue.schemas import SCORE_LEVELS
-from cloudtracks.errors import CloudtracksError
-
-GLOBAL_SULPHUR_RULE = date(2020, 1, 1)
-BASELINE_YEARS = 5
+from cloudtracks.dates import Day
 
 _COLUMNS = (
     *("min_score", "change_pct", "change_low_pct", "change_high_pct", "rate_before", "rate_after"),
@@ -32,39 +33,42 @@ def compare(
     catalogue: Catalogue,
     day: Day = GLOBAL_SULPHUR_RULE,
     by: str | Sequence[str] = (),
-    baseline_years: int = BASELINE_YEARS,
+    baseline_years: int | None = None,
     **options: Any,
 ) -> geopandas.GeoDataFrame:
-    """The change in the rate from the years before `day` to the rest of the record, with a 95% interval.
+    """The change in the rate from the years before `day` to the next sulphur rule, with a 95% interval.
 
     There is a row for each region, group and score threshold. Only looks at the same 5° cell, in the same
     calendar month, by the same platform and in the same view class are compared (Mantel and Haenszel's rate
-    ratio), so a change in coverage is not taken for a change in tracks.
+    ratio), so a change in coverage is not taken for a change in tracks. The baseline is five years, or
+    reaches back to the rule before. Too few tracks, or sides of different methods, give no value.
     """
-    selection, day = Selection.of(catalogue, **options), period(day)[0]
+    periods = Periods.around(Selection.of(catalogue, **options), day, baseline_years)
+    warn(periods.notes + warnings_of(periods.both))
+    return compare_periods(periods, by)
+
+
+def compare_periods(periods: Periods, by: str | Sequence[str] = ()) -> geopandas.GeoDataFrame:
+    selection, day = periods.both, periods.day
     by = choices("grouping for a comparison", by, ("region", "platform", "season", "view"))
-    check_day(day)
-    if not 1 <= baseline_years <= 30:
-        raise CloudtracksError(f"A baseline of {baseline_years} years is impossible: give 1 to 30.")
-    if not (selection.start or date.min) < day <= (selection.end or date.max):
-        raise CloudtracksError(f"{day} does not lie between the start and the end: widen them.")
-    first = day.replace(year=day.year - baseline_years, day=1) + timedelta(day.day - 1)
-    periods = (
-        selection.changed(start=max(first, selection.start or first), end=day - timedelta(1)),
-        selection.changed(start=day),
-    )
     names = ("tracks", "track_km") if selection.measure == "km" else ("tracks",)
-    amounts = [selection.denominator, *(f"{n}_{level}" for n in names for level in range(SCORE_LEVELS))]
+    amounts = [
+        selection.denominator,
+        *(selection.amount(n, level) for n in names for level in range(SCORE_LEVELS)),
+    ]
     rows = []
     for region in regions_for(selection, by):
-        before, after = read_looks(periods, region, amounts)
+        before, after = read_looks(periods.sides, region, amounts)
         about = {"region": region.name, "geometry": region.geometry}
         for labels, at in groups(before, by, selection.platforms):
             for level, threshold in enumerate(selection.thresholds):
-                wanted = selection.denominator, f"{names[-1]}_{level}", f"tracks_{level}"
+                wanted = [selection.amount(n, level) for n in (selection.denominator, names[-1], "tracks")]
                 sides = Side.of(before, wanted, at, day, -1), Side.of(after, wanted, at, day)
                 rows.append(about | labels | {"min_score": threshold} | change_between(*sides))
-    return as_frame(rows, by, _COLUMNS, selection).astype(dict.fromkeys(_COLUMNS[:-1], float))
+    frame = as_frame(rows, by, _COLUMNS, selection).astype(dict.fromkeys(_COLUMNS[:-1], float))
+    for name, days, end in zip(("first_day", "last_day"), periods.observed, (0, 1), strict=True):
+        frame.insert(frame.columns.get_loc("units"), name, pandas.to_datetime(days[end] if days else "NaT"))
+    return frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,11 +108,13 @@ def change_between(before: Side, after: Side) -> dict[str, Any]:
         row[f"years_{name}"] = len(np.unique(side.years[weighted[-1].area.any(axis=WEEK)]))
     if areas[1].any():
         row["matched_pct"] = 100 * areas[1][areas[0] > 0].sum(dtype=float) / areas[1].sum(dtype=float)
-    if not (matched := weighted[0].area.sum()):
+    tracks = _by_stratum(before.tracks) + _by_stratum(after.tracks)
+    if evidence(tracks, share(areas[0], whole)).sum() < FEWEST_TRACKS:
         return row
+    matched = weighted[0].area.sum()
     old, new = (side.observed.sum() for side in weighted)
     row |= {"rate_before": MILLION * old / matched, "rate_after": MILLION * new / matched}
-    if not old:
+    if not old or (before.tracks * (areas[1] > 0)).sum() < FEWEST_TRACKS:
         return row
     plain = [side.counted.sum(dtype=float) / side.area.sum(dtype=float) for side in (before, after)]
     row |= {"change_pct": 100 * new / old - 100, "unadjusted_change_pct": 100 * plain[1] / plain[0] - 100}

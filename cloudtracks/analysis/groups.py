@@ -20,16 +20,19 @@ AXES = {
     "platform": (PLATFORM,),
 }
 MILLION = 1e6
+# A rate needs this much area. On less, one end of one track would decide it.
+LEAST_AREA_KM2 = 2500
+# A ratio of rates needs this much `evidence`, which keeps the chance error of its logarithm under a half.
+FEWEST_TRACKS = 4
 
 
 def regions_for(selection: Selection, by: Sequence[str]) -> list[Region]:
-    """Those given; else, by region, those scanned or the default ones; else everything observed."""
-    if selection.regions or "region" not in by:
+    """Those given; else, by region, each scanned or default one; else the scanned ones as one, or all."""
+    given = selection.regions and not (selection.basis and selection.basis.by_default)
+    if given or "region" not in by:
         return selection.regions or [EVERYWHERE]
-    names = [
-        name for name in selection.description.regions or DEFAULT_REGIONS if name in selection.named_areas
-    ]
-    return [Region(name, selection.named_areas[name]) for name in names]
+    areas = selection.scanned or {name: selection.named_areas[name] for name in DEFAULT_REGIONS}
+    return [Region(name, area) for name, area in areas.items()]
 
 
 def groups(
@@ -66,8 +69,16 @@ def as_frame(
     frame = pandas.DataFrame(rows, columns=names)
     shapes = geopandas.GeoSeries(frame.pop("geometry"), crs=4326)
     return geopandas.GeoDataFrame(
-        frame.assign(units=selection.units, **selection.provenance), geometry=shapes
+        frame.assign(units=selection.units, method=selection.method, **selection.provenance), geometry=shapes
     )
+
+
+def evidence(tracks: np.ndarray, part: np.ndarray) -> np.ndarray:
+    """How much a stratum's tracks say of one part of its exposure against the rest, in tracks.
+
+    It is the number due in that part if the part is small, and a quarter of them all if it is a half.
+    """
+    return tracks * part * (1 - part)
 
 
 def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

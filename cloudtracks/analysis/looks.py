@@ -1,16 +1,18 @@
 """A region's sums as arrays: how much was seen, and how much track, by time, platform, view and place."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import chain
+from typing import Any
 
 import numpy as np
+import shapely
 
 from cloudtracks.analysis.rows import read_file
 from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS, Month, Selection
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.grids import STORE, SUMS_FOLDER
+from cloudtracks.catalogue.grids import STORE, SUMS_FOLDER, UNITS
 from cloudtracks.catalogue.sums import GRID, WEEKS
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.regions import Region
@@ -68,6 +70,11 @@ def is_whole(selection: Selection, month: Month) -> bool:
     return (selection.start or date.min) <= month.first and month.last <= (selection.end or date.max)
 
 
+def is_of_method(selection: Selection, attributes: Mapping[str, Any]) -> bool:
+    """Whether a group of the daily grids may be used. One at format version 1 does not name its method."""
+    return selection.method in (None, attributes.get("method", 1))
+
+
 def read_days(selection: Selection, month: Month, amounts: Sequence[str]) -> Columns:
     """The selected days of a month, in 1° cells. Only the daily grids can part a month."""
     import zarr
@@ -80,9 +87,13 @@ def read_days(selection: Selection, month: Month, amounts: Sequence[str]) -> Col
     days, grids = slice(first.day - 1, last.day), []
     try:
         group = zarr.open_group(str(path), mode="r")
+        if not is_of_method(selection, group.attrs):
+            days = slice(0, 0)
         for amount in amounts:
             name, _, level = amount.rpartition("_")
-            array = group.get_array(name if level.isdigit() else amount)
+            # By the attribute, so that an array which has been lost does not pass for one never written.
+            held = UNITS if "method" in group.attrs else ()
+            array = group.get_array(sums.stored_name(name, held) if level.isdigit() else amount)
             grids.append(np.asarray(array[int(level), days] if level.isdigit() else array[days]))
     except (FileNotFoundError, KeyError, ValueError, RuntimeError) as error:
         raise damaged from error
@@ -99,15 +110,26 @@ def read_days(selection: Selection, month: Month, amounts: Sequence[str]) -> Col
 def _read_region(
     selection: Selection, months: Sequence[Month], region: Region, amounts: Sequence[str]
 ) -> list[Columns]:
-    has_sums = region == EVERYWHERE or selection.named_areas.get(region.name) == region.geometry
+    names = _summed_parts(selection, region.geometry)
     shares = np.ones(GRID[1:], np.float32) if region == EVERYWHERE else sums.cell_shares(region.geometry)
 
     def read(month: Month) -> Columns:
         if is_whole(selection, month):
-            return sums.read_sums(month.path, region.name if has_sums else None, shares, amounts)
+            return sums.read_sums(month.path, names, shares, amounts, selection.method)
         return sums.in_places(read_days(selection, month, amounts), shares, amounts)
 
     return selection.read_each(months, read)
+
+
+def _summed_parts(selection: Selection, area: shapely.Geometry) -> list[str]:
+    """The areas with sums of their own that make up this one without overlap, if some do."""
+    names, rest = [], area
+    known = {sums.ALL: EVERYWHERE.geometry, **selection.named_areas}
+    for name, part in sorted(known.items(), key=lambda item: -item[1].area):
+        if rest.covers(part):
+            names.append(name)
+            rest = rest.difference(part)
+    return names if rest.is_empty else []
 
 
 def _as_arrays(
@@ -125,7 +147,7 @@ def _as_arrays(
         view = (week * len(PLATFORMS) + PLATFORMS.index(month.platform)) * GRID[0] + table["view_class"]
         index = view * places + number[table["place"]]
         for amount, array in arrays.items():
-            array.ravel()[index] = table[amount]
+            np.add.at(array.ravel(), index, table[amount])
     return Looks(
         years.start, {name: array[..., : selection.view_classes, :] for name, array in arrays.items()}
     )

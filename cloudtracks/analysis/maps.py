@@ -4,33 +4,39 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cloudtracks.analysis.groups import MILLION
-from cloudtracks.analysis.looks import is_whole, read_days, summed_months
-from cloudtracks.analysis.selection import Catalogue, Month, Selection
+from cloudtracks.analysis.basis import for_rates
+from cloudtracks.analysis.groups import LEAST_AREA_KM2, MILLION
+from cloudtracks.analysis.looks import is_of_method, is_whole, read_days, summed_months
+from cloudtracks.analysis.selection import EVERYWHERE, Catalogue, Month, Selection
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.grids import STORE
+from cloudtracks.catalogue.grids import STORE, UNITS
+from cloudtracks.catalogue.schemas import AMOUNTS
 from cloudtracks.errors import CloudtracksError
 
 if TYPE_CHECKING:
     import xarray
 
-# A month of one platform is 260 MB, if the whole world is asked for.
+# A month of one platform is 450 MB, if the whole world is asked for.
 MAX_GRID_BYTES = 4 << 30
 
-_UNITS = {"ocean_km2": "km2", "low_cloud_km2": "km2", "track_km": "km", "tracks": "1"}
+_SUMS = ("ocean_km2", "low_cloud_km2", "track_km", "tracks")
 
 
 def density(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
-    """The rate and its sums in 1° cells. Those not observed, or outside the regions, are NaN."""
+    """The rate and its sums in 1° cells. Those not observed, or outside the regions, are NaN.
+
+    So is the rate of a cell where too little area was seen.
+    """
     import xarray
 
-    selection = Selection.of(catalogue, **options)
-    amounts = [name if name.endswith("km2") else f"{name}_{selection.level}" for name in _UNITS]
+    selection = for_rates(catalogue, **options)
+    amounts = [selection.amount(name) for name in _SUMS]
     totals = np.zeros((len(amounts), sums.GRID[1] * sums.GRID[2]))
 
     def read(month: Month) -> np.ndarray:
         if is_whole(selection, month):
-            rows = sums.read_sums(month.path, sums.CELLS if selection.max_view else sums.MAP, None, amounts)
+            name = sums.CELLS if selection.max_view else sums.MAP
+            rows = sums.read_sums(month.path, name, None, amounts, selection.method)
         else:
             rows = read_days(selection, month, amounts)
         cell = (rows["south"].astype(int) + 90) * sums.GRID[2] + rows["west"] + 180
@@ -45,14 +51,14 @@ def density(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
     grids[:, grids[0] == 0] = np.nan
     found = xarray.Dataset(
         {
-            name: (("lat", "lon"), grid, {"units": _UNITS[name]})
-            for name, grid in zip(_UNITS, grids, strict=True)
+            name: (("lat", "lon"), grid, {"units": UNITS[name]})
+            for name, grid in zip(_SUMS, grids, strict=True)
         },
         {"lat": np.arange(-89.5, 90), "lon": np.arange(-179.5, 180)},
         {"min_score": selection.thresholds[selection.level], **_attributes(selection)},
     )
     area = found[selection.denominator]
-    rate = MILLION * found[selection.numerator] / area.where(area > 0)
+    rate = MILLION * found[selection.numerator] / area.where(area >= LEAST_AREA_KM2)
     return found.assign(rate=rate.assign_attrs(units=selection.units))
 
 
@@ -64,11 +70,12 @@ def read_grids(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
     import xarray
 
     selection = Selection.of(catalogue, **options)
+    selection = for_rates(selection.changed(regions=selection.regions or [EVERYWHERE]))
     if not (months := summed_months(selection)):
         raise CloudtracksError(f"{selection.folder} has no scanned granule in these months.")
     touched = sums.cell_shares(selection.area) > 0
     rows, columns = touched.any(axis=1), touched.any(axis=0)
-    if len(months) * 31 * sums.GRID[0] * 8 * 4 * rows.sum() * columns.sum() > MAX_GRID_BYTES:
+    if len(months) * 31 * sums.GRID[0] * len(AMOUNTS) * 4 * rows.sum() * columns.sum() > MAX_GRID_BYTES:
         raise CloudtracksError(
             f"These grids would take over {MAX_GRID_BYTES >> 30} GiB. Give a region, or a start and an end."
         )
@@ -78,7 +85,9 @@ def read_grids(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
         group = xarray.open_zarr(str(selection.folder / STORE / month.path.stem), chunks=None)
         days = slice(*(day and str(day) for day in (selection.start, selection.end)))
         group = group.sel(day=days).isel(lat=rows, lon=columns, view_class=slice(selection.view_classes))
-        return group.load().where(inside)
+        held = UNITS if "method" in group.attrs else group.data_vars
+        grids = group.load().assign({name: group[sums.stored_name(name, held)] for name in UNITS})
+        return grids.where(inside & is_of_method(selection, group.attrs))
 
     parts = selection.read_each(months, read)
     by_platform = [
@@ -93,4 +102,4 @@ def read_grids(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
 
 def _attributes(selection: Selection) -> dict[str, str]:
     """netCDF has no booleans."""
-    return {name: str(value) for name, value in selection.provenance.items()}
+    return {name: str(value) for name, value in (selection.provenance | {"method": selection.method}).items()}

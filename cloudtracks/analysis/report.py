@@ -14,14 +14,18 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from cloudtracks.analysis import wording
-from cloudtracks.analysis.change import BASELINE_YEARS, GLOBAL_SULPHUR_RULE, compare
+from cloudtracks.analysis.basis import for_rates
+from cloudtracks.analysis.change import compare_periods
 from cloudtracks.analysis.effects import cloud_effects, has_clouds
 from cloudtracks.analysis.files import output
+from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.plots import PLOTS
 from cloudtracks.analysis.plots.density import land_mask
 from cloudtracks.analysis.rows import gather, read_ledger, track_months
-from cloudtracks.analysis.selection import Catalogue, Day, Selection, period
+from cloudtracks.analysis.rules import GLOBAL_SULPHUR_RULE
+from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.analysis.series import rates
+from cloudtracks.dates import Day, period
 
 MAP_TRACKS = 30_000
 
@@ -35,11 +39,11 @@ def write_report(
     catalogue: Catalogue,
     out: str | Path,
     day: Day = GLOBAL_SULPHUR_RULE,
-    baseline_years: int = BASELINE_YEARS,
+    baseline_years: int | None = None,
     **options: Any,
 ) -> None:
     """`day` and `baseline_years` are those of `compare`."""
-    selection, day = Selection.of(catalogue, **options), period(day)[0]
+    selection, day = for_rates(catalogue, **options), period(day)[0]
     with output(out) as file:
         ledger = read_ledger(selection, ["time", "status", "n_tracks"])
         scanned = ledger["time"][ledger["status"] == "ok"]
@@ -49,10 +53,11 @@ def write_report(
         if "clouds" in figures:
             sheets["clouds"] = wording.effect_sheet(cloud_effects(selection), selection)
         if len(scanned) and scanned.min().date() < day <= scanned.max().date():
-            changes = [compare(selection, day, (), baseline_years)]
-            if not selection.regions and len(selection.description.regions) > 1:
-                changes.append(compare(selection, day, "region", baseline_years))
-            sheets["change"] = wording.change_sheet(pandas.concat(changes), day, baseline_years, selection)
+            periods = Periods.around(selection, day, baseline_years)
+            changes = [compare_periods(periods)]
+            if selection.basis and selection.basis.by_default and len(selection.scanned) > 1:
+                changes.append(compare_periods(periods, "region"))
+            sheets["change"] = wording.change_sheet(pandas.concat(changes), periods)
         count = len(gather(selection, ["score"]))
         pages = jinja2.Environment(
             loader=jinja2.PackageLoader("cloudtracks.analysis", "page"),

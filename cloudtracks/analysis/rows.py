@@ -18,6 +18,12 @@ from cloudtracks.errors import CloudtracksError
 
 TRACK_COLUMNS = [name for name in TRACKS.names if name != "bbox"]
 
+_SINCE_VERSION_2 = (
+    GRANULES.field("method"),
+    GRANULES.field("n_faulty_scans"),
+    SEGMENTS.field("low_cloud_share"),
+)
+
 
 def read_tracks(catalogue: Catalogue, **options: Any) -> geopandas.GeoDataFrame:
     """The tracks that touch the regions, whole and in time order."""
@@ -58,7 +64,7 @@ def each_month(selection: Selection, columns: Sequence[str]) -> Iterator[pa.Tabl
 
 
 def tracks_of(selection: Selection, month: Month, columns: Sequence[str]) -> pa.Table:
-    tests = _in_time(selection)
+    tests = in_time(selection)
     if selection.level:
         tests &= compute.field("score") >= selection.thresholds[selection.level]
     if selection.max_view:
@@ -80,7 +86,7 @@ def read_ledger(selection: Selection, columns: Sequence[str]) -> pandas.DataFram
 
     def read(month: Month) -> pa.Table:
         needed = dict.fromkeys([*columns, "time", *(["geometry"] if selection.regions else [])])
-        granules = read_file(month, list(needed)).filter(_in_time(selection))
+        granules = read_file(month, list(needed)).filter(in_time(selection))
         if selection.regions:
             shapes = shapely.from_wkb(granules["geometry"])
             granules = granules.filter(
@@ -93,9 +99,14 @@ def read_ledger(selection: Selection, columns: Sequence[str]) -> pandas.DataFram
 
 
 def read_file(month: Month, columns: Sequence[str]) -> pa.Table:
+    """Columns that a file at format version 1 lacks are null."""
     path = month.path
     with reading(path), path.open("rb") if storage.is_remote(path) else pa.OSFile(str(path)) as source:
-        return parquet.ParquetFile(source).read(columns, use_threads=False).replace_schema_metadata()
+        table = parquet.ParquetFile(source).read(columns, use_threads=False).replace_schema_metadata()
+    for field in _SINCE_VERSION_2:
+        if field.name in columns and field.name not in table.column_names:
+            table = table.append_column(field, pa.nulls(len(table), field.type))
+    return table.select(columns)
 
 
 def as_geoframe(tracks: pa.Table) -> geopandas.GeoDataFrame:
@@ -103,7 +114,7 @@ def as_geoframe(tracks: pa.Table) -> geopandas.GeoDataFrame:
     return geopandas.GeoDataFrame(tracks.drop_columns("geometry").to_pandas(), geometry=shapes, crs=4326)
 
 
-def _in_time(selection: Selection) -> compute.Expression:
+def in_time(selection: Selection) -> compute.Expression:
     tests = compute.scalar(True)
     if selection.start:
         tests &= compute.field("time") >= datetime.combine(selection.start, time.min, UTC)

@@ -9,7 +9,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import pyarrow as pa
 import shapely
@@ -24,6 +24,9 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import PRODUCTS, Platform
 from cloudtracks.regions import Region, parse_region
 from cloudtracks.scan.settings import each_region
+
+if TYPE_CHECKING:
+    from cloudtracks.analysis.basis import Basis
 
 PLATFORMS = tuple(PRODUCTS)
 SCORES = ("low", "medium", "high")
@@ -66,9 +69,10 @@ class Month:
 class Selection:
     """A catalogue, cut by place, time, platform, view angle and score.
 
-    `regions` are names, boxes, polygon files or shapely areas. `start` and `end` are days, months or years,
-    both included. A rate is `measure` (km or tracks) `per` area (low-cloud or ocean). `score` picks one of
-    the catalogue's three thresholds. It remembers the rates' sums, so make a new one after a scan.
+    `regions` are names, boxes, polygon files or shapely areas. Without any, rates are of the scanned regions,
+    and tracks are read from everywhere. `start` and `end` are days, months or years, both included. A rate is
+    `measure` (km or tracks) `per` area (low-cloud or ocean). `score` picks one of the catalogue's three
+    thresholds. It remembers what it has read, so make a new one after a scan.
     """
 
     def __init__(
@@ -89,6 +93,7 @@ class Selection:
             self.description = Description.read(self.folder)
             behind = pending(self.folder)
         self.named_areas = sums.named_areas(self.description)
+        self.scanned = {name: shapely.from_wkt(wkt) for name, wkt in self.description.regions.items()}
         self.thresholds = sums.score_thresholds(self.description)
         self.regions = self._regions(regions)
         self.platforms = choices("platform", platforms, PLATFORMS) or PLATFORMS
@@ -104,6 +109,8 @@ class Selection:
         self.measure = choice("measure", measure, ("km", "tracks"))
         self.per = choice("area", per, ("low-cloud", "ocean"))
         self.memory: dict[object, Any] = {}
+        self.ledgers: dict[Path, pa.Table] = {}
+        self.basis: Basis | None = None
         if behind:
             _log.warning(
                 "A scan is at work on %s, or was stopped there. Rates leave out its latest granules until a "
@@ -134,6 +141,16 @@ class Selection:
     @property
     def denominator(self) -> str:
         return "ocean_km2" if self.per == "ocean" else "low_cloud_km2"
+
+    def amount(self, name: str, level: int | None = None) -> str:
+        """The sums' column for an area, or for the tracks or track_km that go with this denominator."""
+        if name.endswith("km2"):
+            return name
+        return f"{'ocean_' * (self.per == 'ocean')}{name}_{self.level if level is None else level}"
+
+    @property
+    def method(self) -> int | None:
+        return self.basis.method if self.basis else None
 
     @property
     def units(self) -> str:
@@ -179,10 +196,12 @@ class Selection:
                     raise CloudtracksError(f"Region {number} is not a valid lon/lat area within ±180°.")
                 regions.append(Region(f"region-{number}", item))
                 continue
-            if (text := str(item).strip()) in self.named_areas:
-                regions.append(Region(text, self.named_areas[text]))
+            if (text := str(item).strip()).lower() == sums.ALL and isinstance(item, str):
+                regions.append(EVERYWHERE)
+            elif text in self.scanned and isinstance(item, str):
+                regions.append(Region(text, self.scanned[text]))
             else:
-                regions.append(EVERYWHERE if text.lower() == sums.ALL else parse_region(text))
+                regions.append(parse_region(text))
         by_name: dict[str, Region] = {}
         for region in regions:
             if by_name.setdefault(region.name, region) != region:

@@ -7,7 +7,9 @@ from typing import Any
 
 import pandas
 
+from cloudtracks.analysis.basis import warnings_of
 from cloudtracks.analysis.change import FEWEST_YEARS
+from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.selection import Selection
 from cloudtracks.catalogue.schemas import CLOUD_PROPERTIES, VIEW_CLASS_EDGES
 
@@ -31,23 +33,46 @@ _LABELS: dict[str, Any] = {
     "from_head_km": "from {} km".format,
 }
 _LEAST_MATCHED_PCT = 80
+_STARTER = "tracer-starter"
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table of text, with what to know before and after reading it."""
+    """A table of text, with what to know before and after reading it.
+
+    `cautions` are the notes that hold for the numbers wherever they are written.
+    """
 
     title: str
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
+    cautions: list[str]
 
     def __str__(self) -> str:
         widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
         table = ["  ".join(map(str.rjust, row, widths)).rstrip() for row in (self.header, *self.rows)]
         return "\n".join(
-            [self.title, "", *(table if self.rows else ["Nothing was observed here."]), "", *self.notes]
+            [
+                self.title,
+                "",
+                *(table if self.rows else ["Nothing was observed here."]),
+                "",
+                *self.notes,
+                *self.cautions,
+            ]
         )
+
+
+def cautions_for(selection: Selection) -> list[str]:
+    """What a selection's rates leave out, and how far their model can be trusted."""
+    found = []
+    if selection.basis and selection.basis.by_default:
+        found.append("Only the scanned regions are counted. `--region all` adds the granules' fringe.")
+    found += warnings_of(selection)
+    if selection.description.model.id.startswith(_STARTER):
+        found.append("The starter model is unvalidated: it learnt from simulated tracks only.")
+    return found
 
 
 def rate_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
@@ -55,7 +80,7 @@ def rate_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
     rows = [
         [_number(row.tracks), _number(area / 1e6, _digits(area / 1e6))]
         + [
-            _number(row.rate, _digits(row.rate), "no low cloud" if area == 0 else "not observed"),
+            _number(row.rate, _digits(row.rate), _why_no_rate(area)),
             _span(row.rate_low, row.rate_high, _digits(row.rate)),
         ]
         + [_percent(row.anomaly_pct), _percents(row.anomaly_low_pct, row.anomaly_high_pct)] * anomalies
@@ -65,13 +90,18 @@ def rate_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
     notes = ["A plain rate moves when the coverage does."]
     if anomalies:
         notes[0] += " Like for like sets each row against the others, with the same coverage."
+    if anomalies and (frame["rate"].notna() & frame["anomaly_pct"].isna()).any():
+        notes.append("A row with too few tracks on ground that others share has no like-for-like value.")
     if (frame["rate"].notna() & frame["rate_low"].isna()).any():
         notes.append("An interval needs looks in at least two different weeks.")
     title = f"Rate in {selection.units}, at scores from {selection.thresholds[selection.level]:g}"
-    return _sheet(title, frame, header, rows, notes, selection)
+    if selection.basis and (days := selection.basis.span(date.min, date.max)):
+        title += f", observed from {days[0]} to {days[1]}"
+    return _sheet(title, frame, header, rows, notes, cautions_for(selection), selection)
 
 
-def change_sheet(frame: pandas.DataFrame, day: date, baseline_years: int, selection: Selection) -> Sheet:
+def change_sheet(frame: pandas.DataFrame, periods: Periods) -> Sheet:
+    selection = periods.both
     rows = [
         [
             f"{row.min_score:g}",
@@ -94,8 +124,10 @@ def change_sheet(frame: pandas.DataFrame, day: date, baseline_years: int, select
         notes.append("With one year on each side, a change cannot be told from one year's weather.")
     if (matched := found["matched_pct"].min()) < _LEAST_MATCHED_PCT:
         notes.append(f"As little as {matched:.0f}% of the later looks have earlier ones to compare with.")
-    title = f"Tracks from {day} on, against the {baseline_years} year{'s' * (baseline_years > 1)} before"
-    return _sheet(title, frame, header, rows, notes, selection)
+    if (frame["change_pct"].isna() & (frame["years_before"] > 0)).any():
+        notes.append("A change needs 16 or more tracks on ground that both periods saw.")
+    cautions = periods.notes + cautions_for(selection)
+    return _sheet(_change_title(frame, periods), frame, header, rows, notes, cautions, selection)
 
 
 def effect_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
@@ -111,7 +143,9 @@ def effect_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
     notes = [
         "The null is the same line moved 50 km or more to the side. An interval needs two days of tracks."
     ]
-    return _sheet("Cloud in tracks, against the cloud on both sides", frame, header, rows, notes, selection)
+    return _sheet(
+        "Cloud in tracks, against the cloud on both sides", frame, header, rows, notes, [], selection
+    )
 
 
 def _sheet(
@@ -120,17 +154,34 @@ def _sheet(
     header: list[str],
     rows: list[list[str]],
     notes: list[str],
+    cautions: list[str],
     selection: Selection,
 ) -> Sheet:
     keys = [name for name in frame.columns if name in _LABELS]
     labels: Sequence[Any] = list(zip(*(map(_LABELS[key], frame[key]) for key in keys), strict=True))
     names = [key.removesuffix("_class").removesuffix("_km").replace("_", " ") for key in keys]
     title = f"SIMULATED. {title}" if selection.description.holds_simulated_data else title
-    return Sheet(title, names + header, [[*own, *row] for own, row in zip(labels, rows, strict=True)], notes)
+    return Sheet(
+        title, names + header, [[*own, *row] for own, row in zip(labels, rows, strict=True)], notes, cautions
+    )
+
+
+def _change_title(frame: pandas.DataFrame, periods: Periods) -> str:
+    before, after = periods.observed
+    if not (before and after):
+        return f"Tracks before and after {periods.day}"
+    title = f"Tracks from {after[0]} to {after[1]}, against {before[0]} to {before[1]}"
+    if not (years := sorted({int(count) for count in frame["years_before"] if count})):
+        return title
+    return f"{title}: a baseline of {'up to ' * (len(years) > 1)}{years[-1]} year{'s' * (years[-1] > 1)}"
+
+
+def _why_no_rate(area: float) -> str:
+    return "not observed" if pandas.isna(area) else "too little seen" if area else "no low cloud"
 
 
 def _verdict(row: Any) -> str:
-    if pandas.isna(row.rate_before):
+    if not row.years_before:
         return "nothing to compare"
     if pandas.isna(row.change_low_pct):
         return "too little to tell"

@@ -15,22 +15,27 @@ from pyarrow import compute
 from cloudtracks import storage
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.records import flattened, read_columns, record_files
-from cloudtracks.catalogue.schemas import AMOUNTS, EXPOSURE, SCORE_LEVELS, VIEW_CLASS_EDGES
+from cloudtracks.catalogue.records import flattened, read_columns, read_records, record_files
+from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, EXPOSURE, SCORE_LEVELS, VIEW_CLASS_EDGES
 from cloudtracks.catalogue.seams import flat_segments
 from cloudtracks.catalogue.sums import GRID, TILE_DEGREES
 
 STORE, SUMS_FOLDER = "exposure.zarr", "sums"
+# The store's variables, in the order of AMOUNTS.
+UNITS = dict.fromkeys(AMOUNTS.names[:2], "km2") | {name: "km" if "km" in name else "1" for name in COUNTED}
 
 _CELLS = int(np.prod(GRID))
 _ROOT = b'{"zarr_format": 3, "node_type": "group", "attributes": {}}'
+_JUDGED = ("ocean_km2", "method")
 _shares = cache(sums.cell_shares)
 
 
 def write_grids(folder: Path, partition: str, tracks: pa.Table) -> None:
     """`tracks` are whole, with their profiles, and may include those of neighbouring days."""
-    columns = ["granule_id", "time", "exposure"]
+    method = int(sums.methods_of(read_records(folder, partition, _JUDGED)).max(initial=1))
+    columns = ["granule_id", "time", "exposure", *_JUDGED]
     days = (read_columns(path, columns) for path in record_files(folder, partition))
+    days = (day.filter(sums.methods_of(day) == method) for day in days)
     description = Description.read(folder)
     keys, amounts = grid_month(days, tracks, sums.score_thresholds(description))
     summed, group = folder / SUMS_FOLDER / f"{partition}.parquet", folder / STORE / partition
@@ -42,11 +47,11 @@ def write_grids(folder: Path, partition: str, tracks: pa.Table) -> None:
     first = date(int(year), int(month), 1)
     if not (folder / STORE / "zarr.json").exists():
         storage.write_bytes(folder / STORE / "zarr.json", _ROOT)
-    for name, content in _zarr_files(platform, first, keys, amounts, description):
+    for name, content in _zarr_files(platform, first, keys, amounts, description, method):
         storage.write_bytes(group / name, content)
     weeks = sums.week_of(keys // _CELLS, first)
     shares = {name: _shares(area) for name, area in sums.named_areas(description).items()}
-    sums.write_sums(summed, weeks * _CELLS + keys % _CELLS, amounts, shares)
+    sums.write_sums(summed, weeks * _CELLS + keys % _CELLS, amounts, shares, method)
 
 
 def grid_month(
@@ -54,7 +59,8 @@ def grid_month(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Keys into (day of the month, *GRID), and a row for each of AMOUNTS.
 
-    A segment counts on its own granule's day, as that granule's exposure does.
+    A segment counts on its own granule's day, as that granule's exposure does. Against low cloud it counts
+    only as far as low cloud lies beside it, so that a rate's tracks and its area come from the same ground.
     """
     keys, amounts = [np.zeros(0, int)], [np.zeros((len(AMOUNTS), 0), np.float32)]
     granule_ids, granule_days = [], []
@@ -76,12 +82,15 @@ def grid_month(
     )
     past_middle = along + length / 2 >= tracks["length_km"].to_numpy()[owner] / 2
     middle = past_middle & ~np.append(False, past_middle[:-1] & (owner[1:] == owner[:-1]))
+    cloudy = length * segments["low_cloud_share"].fill_null(1).to_numpy()
+    in_cloud = (2 * np.bincount(owner, cloudy) >= np.bincount(owner, length))[owner]
     kept = tracks["score"].to_numpy()[owner] >= np.array([-np.inf, *thresholds[1:]])[:, None]
     granule = compute.index_in(segments["granule_id"], pa.array(granule_ids, pa.string())).fill_null(-1)
     own = granule.to_numpy() >= 0
     day = np.array(granule_days, int)[granule.to_numpy()[own]]
     keys.append(day * _CELLS + _cell_index(lon, lat, np.digitize(view, VIEW_CLASS_EDGES))[own])
-    amounts.append(np.vstack([np.zeros((2, len(owner))), kept * length, kept * middle], dtype="f4")[:, own])
+    counted = [kept * amount for amount in (cloudy, middle & in_cloud, length, middle)]
+    amounts.append(np.vstack([np.zeros((2, len(owner))), *counted], dtype="f4")[:, own])
     return sums.add_up(np.concatenate(keys), np.hstack(amounts))
 
 
@@ -91,7 +100,7 @@ def _cell_index(lon: np.ndarray, lat: np.ndarray, view_class: np.ndarray) -> np.
 
 
 def _zarr_files(
-    platform: str, first: date, keys: np.ndarray, amounts: np.ndarray, description: Description
+    platform: str, first: date, keys: np.ndarray, amounts: np.ndarray, description: Description, method: int
 ) -> list[tuple[str, bytes]]:
     """A group's files, with its own metadata last. Each array is one file, so it is replaced whole."""
     import zarr
@@ -99,7 +108,7 @@ def _zarr_files(
 
     files: dict[str, Any] = {}
     store = zarr.storage.MemoryStore(files)
-    about = {"platform": platform, "model_id": description.model.id}
+    about = {"platform": platform, "model_id": description.model.id, "method": method}
     group = zarr.create_group(store, attributes=about | {"simulated": description.holds_simulated_data})
     n_days = calendar.monthrange(first.year, first.month)[1]
     coordinates: dict[str, tuple[np.ndarray, Any]] = {
@@ -116,13 +125,8 @@ def _zarr_files(
     day, view, row, column = np.unravel_index(keys, (n_days, *GRID))
     rows, columns = slice(row.min(), row.max() + 1), slice(column.min(), column.max() + 1)
     seen = (n_days, GRID[0], rows.stop - rows.start, columns.stop - columns.start)
-    variables = {
-        "ocean_km2": (amounts[0], "km2"),
-        "low_cloud_km2": (amounts[1], "km2"),
-        "track_km": (amounts[2 : 2 + SCORE_LEVELS], "km"),
-        "tracks": (amounts[2 + SCORE_LEVELS :], "1"),
-    }
-    for name, (values, units) in variables.items():
+    variables = [*amounts[:2], *amounts[2:].reshape(len(COUNTED), SCORE_LEVELS, -1)]
+    for (name, units), values in zip(UNITS.items(), variables, strict=True):
         levels = values.shape[:-1]
         array = group.create_array(
             name,

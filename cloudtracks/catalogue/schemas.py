@@ -140,14 +140,18 @@ EXPOSURE = _schema(
     *_AREAS,
 )
 
-# What can be added up. Each count and length stands at the three score thresholds.
+# What can be added up. Each count and length stands at the three score thresholds. Those named ocean_ go
+# with the ocean's area, and the others with the low cloud's.
+COUNTED = ("track_km", "tracks", "ocean_track_km", "ocean_tracks")
 AMOUNTS = _schema(
     *_AREAS,
     *(
         (f"{name}_{level}", _SHORT, units, f"{text}, at score threshold {level}.")
         for name, units, text in (
-            ("track_km", "km", "Length of track that lies here"),
-            ("tracks", "", "Tracks whose middle lies here"),
+            ("track_km", "km", "Length of track here, times the share of low cloud beside it"),
+            ("tracks", "", "Tracks whose middle lies here, and that lie at least half in low cloud"),
+            ("ocean_track_km", "km", "Length of all track here"),
+            ("ocean_tracks", "", "All tracks whose middle lies here"),
         )
         for level in range(SCORE_LEVELS)
     ),
@@ -160,7 +164,8 @@ _CELL = _schema(
     ("south", pa.int16(), "°N", "The cell's edge."),
     ("view_class", pa.int8(), "", "As in exposure. -1 in map, which sums the classes."),
 )
-SUMS = pa.schema([*_CELL, *AMOUNTS])
+_METHOD = _schema(("method", pa.int8(), "", "The month's newest. Granules of an older one are left out."))
+SUMS = pa.schema([*_CELL, *AMOUNTS, *_METHOD])
 
 CLOUDS = _schema(
     ("segment_id", _TEXT, "", "The row of segments that was sampled."),

@@ -5,9 +5,10 @@ One file holds the numerators and the denominators, so a reader never sees one a
 
 import calendar
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from pyarrow import parquet
 
 from cloudtracks import storage
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.schemas import SCORE_LEVELS, SUMS, VIEW_CLASS_EDGES
+from cloudtracks.catalogue.schemas import AMOUNTS, SCORE_LEVELS, SUMS, VIEW_CLASS_EDGES
 from cloudtracks.regions import DEFAULT_REGIONS, Area
 
 # View class, latitude and longitude, in 1° cells from 90°S and 180°W.
@@ -40,6 +41,23 @@ def named_areas(description: Description) -> dict[str, Area]:
     areas = {name: shapely.box(*box) for name, box in DEFAULT_REGIONS.items()}
     areas |= {name: shapely.from_wkt(wkt) for name, wkt in description.regions.items()}
     return {name: area for name, area in areas.items() if name not in (ALL, CELLS, MAP)}
+
+
+def methods_of(granules: pa.Table) -> np.ndarray:
+    """Each granule's method, or 0 if it saw no ocean. A ledger at format version 1 does not name it."""
+    seen = granules["ocean_km2"].fill_null(0).to_numpy() > 0
+    return seen * (granules["method"].fill_null(1).to_numpy() if "method" in granules.column_names else 1)
+
+
+def summed_granules(granules: pa.Table) -> pa.Table:
+    """Those of a month that its sums and grids hold: the ones of its newest method."""
+    methods = methods_of(granules)
+    return granules.filter(methods == methods.max(initial=1))
+
+
+def stored_name(amount: str, held: Container[str]) -> str:
+    """Files at format version 1 count all track under the plain names."""
+    return amount if amount in held else amount.removeprefix("ocean_")
 
 
 def cell_shares(area: Area) -> np.ndarray:
@@ -67,36 +85,58 @@ def add_up(keys: np.ndarray, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return distinct, np.array([np.bincount(index, row, len(distinct)) for row in amounts], np.float32)
 
 
-def write_sums(path: Path, keys: np.ndarray, amounts: np.ndarray, shares: dict[str, np.ndarray]) -> None:
+def write_sums(
+    path: Path, keys: np.ndarray, amounts: np.ndarray, shares: dict[str, np.ndarray], method: int
+) -> None:
     """`keys` index (week, *GRID), `amounts` has a row for each of AMOUNTS, and `shares` are the regions'."""
     content, groups = pa.BufferOutputStream(), []
     floats = [field.name for field in SUMS if pa.types.is_floating(field.type)]
-    options = {"use_dictionary": ["area", *_KEYS], "use_byte_stream_split": floats, "write_statistics": False}
+    options = {
+        "use_dictionary": ["area", *_KEYS, "method"],
+        "use_byte_stream_split": floats,
+        "write_statistics": False,
+    }
     with parquet.ParquetWriter(content, SUMS, compression="zstd", **options) as file:
-        for area, corner, table in _groups(*add_up(keys, amounts), shares):
-            file.write_table(table, row_group_size=len(table))
+        for area, corner, columns, totals in _groups(*add_up(keys, amounts), shares):
+            rows = totals.shape[1]
+            named: dict[str, Any] = {"area": pa.repeat(area, rows), "method": np.full(rows, method)}
+            named |= columns | dict(zip(AMOUNTS.names, totals, strict=True))
+            file.write_table(pa.table(named).select(SUMS.names).cast(SUMS), row_group_size=rows)
             groups.append([area, *corner])
-        file.add_key_value_metadata({"groups": json.dumps(groups), "areas": json.dumps([ALL, *shares])})
+        about = {"groups": groups, "areas": [ALL, *shares], "method": method}
+        file.add_key_value_metadata({key: json.dumps(value) for key, value in about.items()})
     storage.write_bytes(path, content.getvalue().to_pybytes())
 
 
 def read_sums(
-    path: Path, name: str | None, shares: np.ndarray | None, amounts: Sequence[str]
+    path: Path,
+    name: str | Sequence[str],
+    shares: np.ndarray | None,
+    amounts: Sequence[str],
+    method: int | None = None,
 ) -> dict[str, np.ndarray]:
-    """Columns of the rows with this `area`. If the file has no such area, they are added up by `shares`."""
+    """Columns of the rows with this `area`, or these. If the file lacks one, cells are added up by `shares`.
+
+    Given a `method`, a file of another has no rows.
+    """
+    names = {name} if isinstance(name, str) else set(name)
     with path.open("rb") if storage.is_remote(path) else pa.OSFile(str(path)) as source:
         file = parquet.ParquetFile(source)
         groups, areas = (json.loads(file.metadata.metadata[key]) for key in (b"groups", b"areas"))
-        if shares is None or name in areas:
-            shares, wanted = None, [index for index, group in enumerate(groups) if group[0] == name]
+        if method not in (None, int(file.metadata.metadata.get(b"method", 1))):
+            shares, wanted = None, []
+        elif shares is None or (names and names <= set(areas)):
+            shares, wanted = None, [index for index, group in enumerate(groups) if group[0] in names]
         else:
             wanted = [
                 index
                 for index, (area, row, column) in enumerate(groups)
                 if area == CELLS and shares[row : row + TILE_DEGREES, column : column + TILE_DEGREES].any()
             ]
-        table = file.read_row_groups(wanted, [*_KEYS, *amounts], use_threads=False)
-    columns = {column: table[column].to_numpy() for column in table.column_names}
+        held = file.schema.names
+        stored = {column: stored_name(column, held) for column in (*_KEYS, *amounts)}
+        table = file.read_row_groups(wanted, list(set(stored.values())), use_threads=False)
+    columns = {column: table[source].to_numpy() for column, source in stored.items()}
     return columns if shares is None else in_places(columns, shares, amounts)
 
 
@@ -111,24 +151,20 @@ def in_places(
 
 def _groups(
     keys: np.ndarray, amounts: np.ndarray, shares: dict[str, np.ndarray]
-) -> Iterator[tuple[str, tuple[int, int], pa.Table]]:
-    """Each row group's area, the corner of its tile, and its rows."""
+) -> Iterator[tuple[str, tuple[int, int], dict[str, np.ndarray], np.ndarray]]:
+    """Each row group's area, the corner of its tile, and its rows' keys and amounts."""
     cells = np.unravel_index(keys, (WEEKS, *GRID))
     for name, share in ({ALL: np.ones(GRID[1:], np.float32)} | shares).items():
         places, totals = _by_place(cells, amounts, share)
         if len(places):
-            yield name, (0, 0), _table(name, _key_columns(places), totals)
+            yield name, (0, 0), _key_columns(places), totals
     places, totals = add_up(keys % (GRID[1] * GRID[2]), amounts)
     summed = dict.fromkeys(("week", "view_class"), np.full(len(places), -1))
-    yield MAP, (0, 0), _table(MAP, _key_columns(places) | summed, totals)
+    yield MAP, (0, 0), _key_columns(places) | summed, totals
     tiles = (cells[2] - cells[2] % TILE_DEGREES) * GRID[2] + cells[3] - cells[3] % TILE_DEGREES
     order = np.argsort(tiles, kind="stable")
     for own in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1):
-        yield (
-            CELLS,
-            divmod(int(tiles[own[0]]), GRID[2]),
-            _table(CELLS, _key_columns(keys[own]), amounts[:, own]),
-        )
+        yield CELLS, divmod(int(tiles[own[0]]), GRID[2]), _key_columns(keys[own]), amounts[:, own]
 
 
 def _by_place(
@@ -144,9 +180,3 @@ def _by_place(
 def _key_columns(keys: np.ndarray) -> dict[str, np.ndarray]:
     week, view, row, column = np.unravel_index(keys, (WEEKS, *GRID))
     return dict(zip(_KEYS, (week, view, row - 90, column - 180), strict=True))
-
-
-def _table(area: str, keys: dict[str, np.ndarray], amounts: np.ndarray) -> pa.Table:
-    columns = {"area": pa.repeat(area, amounts.shape[1]), **keys}
-    columns |= dict(zip(SUMS.names[len(columns) :], amounts, strict=True))
-    return pa.table([columns[name] for name in SUMS.names], SUMS.names).cast(SUMS)

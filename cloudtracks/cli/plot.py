@@ -35,6 +35,7 @@ def plot(
 ) -> None:
     """Draw a density map, time series, the seasonal cycle, view-angle bias, or one track."""
     from cloudtracks.analysis import Selection, plots
+    from cloudtracks.analysis.basis import for_rates
     from cloudtracks.analysis.effects import has_clouds
     from cloudtracks.analysis.selection import choices
 
@@ -56,6 +57,8 @@ def plot(
         kinds = every[:1] if one_file else every
     if one_file and len(kinds) + len(tracks) > 1:
         raise CloudtracksError(f"{out} can hold one plot. Give a folder for several.")
+    if kinds:
+        selection = for_rates(selection)
     for name in (*kinds, *tracks):
         figure = (
             plots.PLOTS[name](selection) if name in kinds else plots.plot_track(selection, name, composites)

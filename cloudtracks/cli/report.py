@@ -9,7 +9,7 @@ def report(
     catalogue: shared.Catalogue,
     out: Annotated[str, Option(metavar="FILE", help="The page to write.")] = "report.html",
     compare: Annotated[str, Option(metavar="DAY", help="The date to give the change at.")] = "2020-01-01",
-    baseline_years: shared.BaselineYears = 5,
+    baseline_years: shared.BaselineYears = None,
     region: shared.Regions = None,
     platform: shared.Platforms = None,
     start: shared.Start = None,

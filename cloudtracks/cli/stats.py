@@ -17,7 +17,7 @@ def stats(
         str | None,
         Option(metavar="DAY", help="Give the change at this date, like 2020-01-01, in place of rates."),
     ] = None,
-    baseline_years: shared.BaselineYears = 5,
+    baseline_years: shared.BaselineYears = None,
     out: Annotated[
         str | None, Option(metavar="FILE", help="Write a .csv or a .parquet (GeoParquet).")
     ] = None,
@@ -36,7 +36,9 @@ def stats(
     """
     from cloudtracks import analysis
     from cloudtracks.analysis import files, wording
-    from cloudtracks.analysis.selection import period
+    from cloudtracks.analysis.basis import with_basis
+    from cloudtracks.analysis.change import compare_periods
+    from cloudtracks.analysis.periods import Periods
 
     if out:
         files.result_format(out)
@@ -52,11 +54,15 @@ def stats(
         per=per,
     )
     if compare:
-        result = analysis.compare(selection, compare, by or (), baseline_years)
-        sheet = wording.change_sheet(result, period(compare)[0], baseline_years, selection)
+        periods = Periods.around(selection, compare, baseline_years)
+        result = compare_periods(periods, by or ())
+        sheet = wording.change_sheet(result, periods)
     else:
+        selection = with_basis(selection)
         result = analysis.rates(selection, by or "year")
         sheet = wording.rate_sheet(result, selection)
     if out:
         files.write_result(result, out)
-    print(f"Wrote {len(result):,} rows to {out}" if out else sheet)
+        print(f"Wrote {len(result):,} rows to {out}", sheet.title, *sheet.cautions, sep="\n")
+    else:
+        print(sheet)

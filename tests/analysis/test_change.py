@@ -9,6 +9,8 @@ import pytest
 from benchmarks.interval_coverage import as_looks, changes, series_coverage
 from cloudtracks import analysis
 from cloudtracks.analysis.change import Side, change_between
+from cloudtracks.analysis.selection import PLATFORMS
+from cloudtracks.analysis.series import rate_rows
 from cloudtracks.demo.history import COVERAGE_CHANGES, History, simulate_skies
 from cloudtracks.demo.history_catalogue import write_history
 
@@ -57,7 +59,7 @@ def test_no_change_in_coverage_passes_for_a_change_in_tracks(change):
 def test_intervals_hold_the_truth_as_often_as_they_say(history):
     _, low, high, _ = changes(history, range(150)).T
     assert np.mean((low < -25) & (high > -25)) > 0.92
-    assert min(series_coverage(history, "month", range(8))) > 0.92
+    assert np.nanmin(series_coverage(history, "month", range(8))) > 0.92
 
 
 def test_no_tracks_afterwards_is_a_fall_with_a_bound():
@@ -70,3 +72,14 @@ def test_no_tracks_afterwards_is_a_fall_with_a_bound():
     # Under 3.7 tracks, of the two fifths as many as before that were due.
     assert found.change_high_pct == pytest.approx(100 * 3.7 / (0.4 * found.tracks_before) - 100, abs=3)
     assert "change_pct" not in change_between(*sides[::-1])
+
+
+@pytest.mark.parametrize(("density", "months"), [(0.1, (0, 0)), (2, (0, 10)), (5, (10, 70)), (30, (70, 84))])
+def test_thin_months_get_no_anomaly_and_do_not_distort_the_rest(density, months):
+    history = History(boxes=[(-130, 35, -125, 40)], tracks_per_million_km2=density, seen_share=0.3)
+    rng = np.random.default_rng(0)
+    looks, _ = as_looks(simulate_skies(history, rng), history, rng)
+    rows = pandas.DataFrame(rate_rows(looks, ["month"], "track_km", "low_cloud_km2", PLATFORMS))
+    given = rows.reindex(columns=["tracks", "anomaly_pct"]).dropna()
+    assert given.anomaly_pct.between(-100, 250).all() and (given.anomaly_pct[given.tracks == 0] == -100).all()
+    assert months[0] <= len(given) <= months[1]

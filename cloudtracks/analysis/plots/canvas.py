@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cloudtracks.analysis.basis import warnings_of
 from cloudtracks.analysis.selection import Selection
 
 COLOURS = {"terra": "#c4622d", "aqua": "#2a6f97", "both": "#22303c"}
@@ -23,6 +24,9 @@ def new_figure(
     """A figure that says whether its data is simulated, and its rows of axes."""
     figure = Figure(size, dpi=110, layout="constrained")
     figure.suptitle(plain(f"SIMULATED  {title}" if selection.description.holds_simulated_data else title))
+    if warnings := warnings_of(selection):
+        # The first sentence of each says what is left out.
+        figure.supxlabel("   ".join(text.split(". ")[0] + "." for text in warnings), fontsize=8, wrap=True)
     axes = figure.subplots(rows, columns, squeeze=False, **layout)
     for one in axes.flat:
         one.spines[["top", "right"]].set_visible(False)

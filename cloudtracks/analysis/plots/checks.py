@@ -8,21 +8,24 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from pyarrow import compute
 
+from cloudtracks.analysis.basis import for_rates
 from cloudtracks.analysis.effects import DISTANCE_EDGES_KM, cloud_effects
 from cloudtracks.analysis.plots.canvas import COLOURS, GREY, legend, new_figure, say
 from cloudtracks.analysis.plots.curves import mark_rules
 from cloudtracks.analysis.rows import gather, read_ledger
+from cloudtracks.analysis.rules import rules_for
 from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.analysis.series import rates
 from cloudtracks.analysis.wording import PROPERTIES
 from cloudtracks.catalogue.schemas import STATUSES
 from cloudtracks.regions import Region
 
+_FEWEST_FOR_A_SPREAD = 10
 _STATUS_COLOURS = dict(zip(STATUSES, ("#4c956c", "#3d4a5c", "#c9ced3", "#e9a820", "#c1292e"), strict=True))
 
 
 def plot_coverage(catalogue: Catalogue, **options: Any) -> Figure:
-    selection = Selection.of(catalogue, **options)
+    selection = for_rates(catalogue, **options)
     figure, ((upper,), (lower,)) = new_figure(selection, "Coverage by month", (11, 5.5), 2, sharex=True)
     upper.set_ylabel("granules")
     lower.set_ylabel(f"million km² of\n{selection.per.replace('-', ' ')} seen")
@@ -42,25 +45,27 @@ def plot_coverage(catalogue: Catalogue, **options: Any) -> Figure:
             lower, seen, {platform: COLOURS[platform] for platform in selection.platforms if platform in seen}
         )
     for one in (upper, lower):
-        mark_rules(one, counts.index.to_series())
+        mark_rules(one, counts.index.to_series(), rules_for(selection))
     return figure
 
 
 def plot_contrast(catalogue: Catalogue, **options: Any) -> Figure:
     """Tracks that grow fainter slip under a fixed threshold, and look fewer."""
-    selection = Selection.of(catalogue, **options)
+    selection = for_rates(catalogue, **options)
     title = "How plain the tracks are: median, middle half and middle 80%"
     figure, axes = new_figure(selection, title, (11, 3.6), 1, 2)
-    tracks = gather(selection, ["time", "score", "green_track", "green_beside"])
-    years, inside, beside = compute.year(tracks["time"]).to_numpy(), *map(np.asarray, tracks.columns[2:])
+    assert selection.basis
+    tracks = gather(selection, ["time", "granule_id", "score", "green_track", "green_beside"])
+    tracks = tracks.filter(~compute.field("granule_id").isin(selection.basis.other_method))
+    years, inside, beside = compute.year(tracks["time"]).to_numpy(), *map(np.asarray, tracks.columns[3:])
     with np.errstate(divide="ignore", invalid="ignore"):
         measures = {"green channel above\nthe cloud beside (%)": 100 * inside / beside - 100}
     measures["score"] = tracks["score"].to_numpy()
     for one, (label, values) in zip(axes.flat, measures.items(), strict=True):
         one.set_ylabel(label)
         known = np.isfinite(values)
-        if not len(held := np.flatnonzero(np.bincount(years[known]))):
-            say(one, "There are no tracks.")
+        if not len(held := np.flatnonzero(np.bincount(years[known]) >= _FEWEST_FOR_A_SPREAD)):
+            say(one, "No year has enough tracks.")
             continue
         levels = np.array(
             [np.percentile(values[known & (years == year)], (10, 25, 50, 75, 90)) for year in held]

@@ -1,6 +1,5 @@
 """Rates against time, the season and the view angle."""
 
-from datetime import date
 from typing import Any
 
 import numpy as np
@@ -9,22 +8,13 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cloudtracks.analysis.change import GLOBAL_SULPHUR_RULE
+from cloudtracks.analysis.basis import for_rates
 from cloudtracks.analysis.groups import regions_for
 from cloudtracks.analysis.plots.canvas import COLOURS, GREY, legend, new_figure, plain, say, units_label
+from cloudtracks.analysis.rules import Rule, rules_for
 from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.analysis.series import rates
 from cloudtracks.analysis.wording import MONTHS, VIEW_CLASSES
-
-# Limits on the sulphur in ships' fuel. An ECA is an emission control area.
-RULES = {
-    date(2005, 5, 19): "global 4.5%",
-    date(2010, 7, 1): "European ECAs 1%",
-    date(2012, 1, 1): "global 3.5%",
-    date(2012, 8, 1): "N. American ECA 1%",
-    date(2015, 1, 1): "all ECAs 0.1%",
-    GLOBAL_SULPHUR_RULE: "global 0.5%",
-}
 
 _RATE = ("rate", "rate_low", "rate_high")
 _ANOMALY = ("anomaly_pct", "anomaly_low_pct", "anomaly_high_pct")
@@ -32,7 +22,7 @@ _ANOMALY = ("anomaly_pct", "anomaly_low_pct", "anomaly_high_pct")
 
 def plot_series(catalogue: Catalogue, **options: Any) -> Figure:
     """For each region: each platform's monthly rate, and the anomaly at like coverage."""
-    selection = Selection.of(catalogue, **options)
+    selection = for_rates(catalogue, **options)
     own = _each_region(selection)
     title = "Monthly rates with 95% intervals, and the limits on sulphur in fuel"
     figure, axes = new_figure(selection, title, (11, 0.5 + 5.5 * len(own)), 2 * len(own), sharex=True)
@@ -42,7 +32,7 @@ def plot_series(catalogue: Catalogue, **options: Any) -> Figure:
         upper.set_ylabel(units_label(selection))
         lower.set_ylabel("like for like: against the same\nmonths and coverage (%)")
         _by_platform(upper, monthly, lambda rows: rows["month"] + pandas.Timedelta(days=14), _RATE)
-        if together["anomaly_pct"].notna().any():
+        if together["anomaly_pct"].notna().any() or yearly["anomaly_pct"].notna().any():
             _curve(lower, together["month"] + pandas.Timedelta(days=14), together, _ANOMALY, GREY, "months")
             years = yearly.dropna(subset="anomaly_pct")
             middles = pandas.to_datetime([f"{year}-07-01" for year in years["year"]])
@@ -53,16 +43,17 @@ def plot_series(catalogue: Catalogue, **options: Any) -> Figure:
             lower.set_ylim(-min(reach, 100), reach)
             legend(lower)
         else:
-            say(lower, "This needs the same months of two years.")
+            say(lower, "This needs enough tracks in the same months of two years.")
         if len(monthly):
-            mark_rules(upper, monthly["month"], labelled=True)
-            mark_rules(lower, monthly["month"])
+            rules = rules_for(region)
+            mark_rules(upper, monthly["month"], rules, labelled=True)
+            mark_rules(lower, monthly["month"], rules)
     return figure
 
 
 def plot_season(catalogue: Catalogue, **options: Any) -> Figure:
     """Under both denominators, which tells more cloud from more responsive cloud."""
-    selection = Selection.of(catalogue, **options)
+    selection = for_rates(catalogue, **options)
     own = _each_region(selection)
     title = "The seasonal cycle, with 95% intervals"
     figure, axes = new_figure(selection, title, (11, 0.5 + 3.3 * len(own)), len(own), 2)
@@ -78,7 +69,7 @@ def plot_season(catalogue: Catalogue, **options: Any) -> Figure:
 
 def plot_view(catalogue: Catalogue, **options: Any) -> Figure:
     """Ships do not know where the satellite is, so any slope here is the instrument's or the detector's."""
-    selection = Selection.of(catalogue, **options)
+    selection = for_rates(catalogue, **options)
     own = _each_region(selection)
     title = "View-angle bias, with 95% intervals"
     figure, axes = new_figure(selection, title, (11, 0.5 + 3.3 * len(own)), len(own), 2)
@@ -93,21 +84,21 @@ def plot_view(catalogue: Catalogue, **options: Any) -> Figure:
     return figure
 
 
-def mark_rules(axes: Axes, months: pandas.Series, labelled: bool = False) -> None:
+def mark_rules(axes: Axes, months: pandas.Series, rules: list[Rule], labelled: bool = False) -> None:
     """Set a time axis to these months, and mark the rules within them."""
     first, last = months.min(), months.max() + pandas.offsets.MonthBegin()
     if last - first < pandas.Timedelta(days=180):  # or the ticks would be days, which the data is not
         first, last = first - pandas.DateOffset(months=3), last + pandas.DateOffset(months=3)
     axes.set_xlim(first, last)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
-    for day, limit in RULES.items():
-        if first <= pandas.Timestamp(day) <= last:
-            at = float(dates.date2num(day))
+    for rule in rules:
+        if first <= pandas.Timestamp(rule.day) <= last:
+            at = float(dates.date2num(rule.day))
             axes.axvline(at, color="#5b3f8c", linestyle="--", linewidth=0.9)
             if labelled:
                 place: dict[str, Any] = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
                 style: dict[str, Any] = {"rotation": 90, "va": "top", "fontsize": 8, "color": "#5b3f8c"}
-                axes.annotate(limit, (at, 1), (3, 0), **place, **style)
+                axes.annotate(rule.limit, (at, 1), (3, 0), **place, **style)
 
 
 def _each_region(selection: Selection) -> list[tuple[str, Selection]]:

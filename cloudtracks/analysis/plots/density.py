@@ -8,9 +8,10 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from cloudtracks.analysis.basis import for_rates
 from cloudtracks.analysis.maps import density
 from cloudtracks.analysis.plots.canvas import degrees, new_figure, units_label
-from cloudtracks.analysis.selection import Catalogue, Selection
+from cloudtracks.analysis.selection import Catalogue
 from cloudtracks.composites.ocean import is_ocean
 
 # A cell with less than this share of the median exposure is too noisy to colour.
@@ -20,7 +21,7 @@ _LAND_PIXELS = 1200
 
 
 def plot_density(catalogue: Catalogue, **options: Any) -> Figure:
-    selection = Selection.of(catalogue, **options)
+    selection = for_rates(catalogue, **options)
     grid = density(selection)
     seen = grid["ocean_km2"].notnull().to_numpy()
     west, east, south, north = extent = _extent(seen)
