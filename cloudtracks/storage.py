@@ -95,6 +95,14 @@ def listing(folder: Path) -> dict[str, Listed]:
     return {name: found[name] for name in sorted(found) if not name.startswith((".", "_"))}
 
 
+def files_under(folder: Path) -> list[str]:
+    """The paths within a folder of all its files, at any depth and hidden or not."""
+    if is_remote(folder):
+        bucket, key = bucket_of(folder)
+        return [name.removeprefix(f"{key}/") for name in bucket.find(key) if name != key]
+    return [(top / name).relative_to(folder).as_posix() for top, _, names in folder.walk() for name in names]
+
+
 @contextmanager
 def local_copy(folder: Path) -> Iterator[Path]:
     """A local folder itself, or a temporary copy of the files directly in a remote one."""

@@ -1,6 +1,5 @@
 """Tracks for other tools: GeoPackage, GeoJSON, CSV, and labelme files for correcting."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,9 +12,11 @@ from pyarrow import compute
 
 from cloudtracks import storage
 from cloudtracks.analysis.files import as_text, output
+from cloudtracks.analysis.geopackage import layer_output
 from cloudtracks.analysis.pixels import open_store, read_scene
 from cloudtracks.analysis.rows import TRACK_COLUMNS, each_month, segments_of, track_months
 from cloudtracks.analysis.selection import Catalogue, Selection, choice
+from cloudtracks.catalogue.layout import check_outside, warn_of_strays
 from cloudtracks.catalogue.records import read_columns, record_file
 from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
 from cloudtracks.catalogue.shapes import parts_of
@@ -57,6 +58,7 @@ def export(
     if not (format := format or _SUFFIXES.get(Path(out).suffix.lower())):
         raise CloudtracksError(f"{out}: end the name in .gpkg, .geojson or .csv, or give --format.")
     done = Exported(choice("format", format.lower().replace("geopackage", "gpkg"), FORMATS))
+    warn_of_strays(selection.folder)
     if done.format == "labelme":
         _write_labelme(selection, storage.locate(out), composites, done)
         return done
@@ -70,11 +72,7 @@ def export(
             done.count += len(rows)
             yield rows
 
-    with output(out) as file:
-        if done.format == "gpkg" and (held := storage.locate(out)).exists():
-            # Only our layer is replaced.
-            with held.open("rb") as old, file.open("wb") as new:
-                shutil.copyfileobj(old, new)
+    with layer_output(out, table) if done.format == "gpkg" else output(out) as file:
         if done.format == "csv":
             _write_csv(tables(), schema, file)
         else:
@@ -137,6 +135,7 @@ def _write_labelme(selection: Selection, out: Path, composites: str | Path | Non
     """Every track of a chosen granule is written: one left out would be taught as plain cloud."""
     if storage.is_remote(out):
         raise CloudtracksError(f"labelme cannot open files at {out}. Give a folder on this machine.")
+    check_outside(out)
     store = open_store(selection, composites)
     granule_ids: set[str] = set()
     for tracks in each_month(selection, ["time", "track_id", "piece_ids"]):

@@ -10,7 +10,9 @@ import geopandas
 import pandas
 
 from cloudtracks import storage
+from cloudtracks.catalogue.layout import check_outside
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.receipts import Receipt, checksum
 
 # A box like -140,20,-120,45 cannot be a formula.
 _FORMULA = r"^(?=[=+\-@\t\r])(?![-\d.,]+$)"
@@ -18,16 +20,40 @@ _FORMULA = r"^(?=[=+\-@\t\r])(?![-\d.,]+$)"
 
 @contextmanager
 def output(path: str | Path) -> Iterator[Path]:
-    """Yield a local file of the same name, which takes the place of `path` once it is whole."""
+    """Yield a local file of the same name, which takes the place of `path` once it is whole.
+
+    Only an earlier output of ours, as we left it, is replaced.
+    """
+    target = output_place(path)
+    receipt = Receipt(target)
+    with staged(target, Path(path).name) as file:
+        receipt.check(target)
+        yield file
+        receipt.check(target)  # Someone may have saved an edit meanwhile.
+        receipt.add([checksum(file)])
+
+
+def output_place(path: str | Path) -> Path:
+    """A link is followed, so that it stays."""
     target = storage.locate(path)
+    with storage.explained(target):
+        if target.exists() and not target.is_file():
+            raise CloudtracksError(
+                f"{path} is a {'folder' if target.is_dir() else 'device'}. Give a file's name."
+            )
+        check_outside(target)
+        return target if storage.is_remote(target) else target.resolve()
+
+
+@contextmanager
+def staged(target: Path, name: str) -> Iterator[Path]:
+    """Yield a local file of this name, which then replaces whatever `target` is."""
     remote = storage.is_remote(target)
     with storage.explained(target):
-        if target.is_dir():
-            raise CloudtracksError(f"{path} is a folder. Give a file's name.")
         if not remote:
             target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=None if remote else target.parent) as folder:
-            yield (written := Path(folder) / target.name)
+            yield (written := Path(folder) / name)
             if remote:
                 bucket, key = storage.bucket_of(target)
                 bucket.put_file(str(written), key)

@@ -5,6 +5,9 @@ import re
 from pathlib import Path
 
 from cloudtracks import storage
+from cloudtracks.catalogue.description import FILE
+from cloudtracks.composites.store import STORE, strays_in
+from cloudtracks.errors import CloudtracksError
 
 LOCK, VISITS, LOST = ".lock", "visits", "lost"
 # The partition of files that name no granule, and one with no rows: readers fail on a folder with no files.
@@ -20,6 +23,7 @@ _NAMES = {
     VISITS: r"[0-9a-f]{16}\.json",
 }
 FOLDERS = tuple(_NAMES)
+_IN_GROUP = r"(\w+/)?zarr\.json|\w+/c(/\d+)+"
 
 _log = logging.getLogger(__name__)
 
@@ -35,7 +39,9 @@ def own(folder: Path, place: str) -> dict[str, storage.Listed]:
 
 def strays(folder: Path, *places: str) -> list[str]:
     """What else is in these folders, or in all of them: a sync tool's conflicted copy, say."""
-    places = places or (*FOLDERS, *(f"records/{partition}" for partition in own(folder, "records")))
+    if not places:
+        found = strays(folder, *FOLDERS, *(f"records/{partition}" for partition in own(folder, "records")))
+        return found + [f"{STORE}/{name}" for name in strays_in(folder / STORE)]
     return [
         f"{place}/{name}"
         for place in places
@@ -47,6 +53,26 @@ def strays(folder: Path, *places: str) -> list[str]:
 def warn_of_strays(folder: Path, *places: str) -> None:
     for name in strays(folder, *places):
         _log.warning("%s is not one of the catalogue's files, and is not counted.", folder / name)
+
+
+def check_outside(path: Path) -> None:
+    """Refuse an output among a catalogue's own files, where it would be taken for one of them."""
+    path = path if storage.is_remote(path) else path.resolve()
+    for part in (path, *path.parents):
+        if part.name.lower() in (*FOLDERS, STORE, LOST, LOCK, FILE) and (part.parent / FILE).exists():
+            raise CloudtracksError(f"{part} belongs to the catalogue. Choose another --out.")
+
+
+def strays_in_group(group: Path) -> list[str]:
+    return [name for name in storage.files_under(group) if not re.fullmatch(_IN_GROUP, name)]
+
+
+def remove_group(group: Path) -> None:
+    """Delete a Zarr group, but for any other files that have been put in it."""
+    if not (others := strays_in_group(group)):
+        storage.remove(group)
+    for name in set(storage.files_under(group)).difference(others):
+        storage.remove(group / name)
 
 
 def forget_visits(folder: Path) -> None:

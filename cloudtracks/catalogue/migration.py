@@ -12,10 +12,11 @@ from cloudtracks.catalogue import grids, tables
 from cloudtracks.catalogue.arrow_files import has_checksum
 from cloudtracks.catalogue.compaction import segments_table
 from cloudtracks.catalogue.reader import pending
-from cloudtracks.catalogue.records import flattened, read_columns, read_records, record_files
+from cloudtracks.catalogue.records import flattened, read_columns, read_records, record_file, record_files
 from cloudtracks.catalogue.sums import GRID
 from cloudtracks.catalogue.versions import PUBLIC, read_public
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.modis.names import GranuleName
 
 
 def unchecked_files(folder: Path, partition: str) -> list[Path]:
@@ -28,19 +29,29 @@ def check_against_tables(folder: Path, partition: str, regions: dict[str, str]) 
     Raises where nothing but damage explains a difference, as either side could be the damaged one.
     """
     near = (partition, *tables.neighbours(partition))
-    if not any(unchecked_files(folder, name) for name in near):
+    # Tracks are joined to those of the nearest day on each side.
+    days = (slice(None), slice(-1, None), slice(1))
+    if all(
+        has_checksum(path)
+        for name, some in zip(near, days, strict=False)
+        for path in record_files(folder, name)[some]
+    ):
         return True
     if not (files := list(_contradicted(folder, partition, regions))):
         return True
-    behind = pending(folder)
-    for name in near:
-        if name in behind or tables.without_records(folder, name, read_records(folder, name, ["granule_id"])):
-            return False
+    if set(near) & set(pending(folder)) or any(_has_lost_a_day(folder, name) for name in near):
+        return False
     raise CloudtracksError(
         f"{folder / 'records' / partition} disagrees with {', '.join(files)}. Old records have no checksum, "
         "so either may be damaged, and both are kept. Restore them from a backup, or move that folder of "
         "records away and scan its month again. If you trust the records, move those tables away instead."
     )
+
+
+def _has_lost_a_day(folder: Path, partition: str) -> bool:
+    lost = tables.without_records(folder, partition, read_records(folder, partition, ["granule_id"]))
+    names = filter(None, map(GranuleName.parse, lost))
+    return any(not record_file(folder, name.platform, name.start).exists() for name in names)
 
 
 def _contradicted(folder: Path, partition: str, regions: dict[str, str]) -> Iterator[str]:

@@ -13,7 +13,6 @@ from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import strays
 from cloudtracks.catalogue.reader import pending, read_files, to_retry
 from cloudtracks.catalogue.schemas import STATUSES
-from cloudtracks.composites.store import STORE, strays_in
 from cloudtracks.formats import METHOD
 from cloudtracks.storage import explained, locate
 
@@ -69,7 +68,7 @@ def read_status(folder: Path | str) -> Status:
         description, behind = Description.read(folder), pending(folder)
         columns = ["granule_id", "time", "status", "reason", "method", *_TOTALS]
         ledger = pa.concat_tables(read_files(folder, "granules", columns))
-        foreign = strays(folder) + [f"{STORE}/{name}" for name in strays_in(folder / STORE)]
+        foreign = strays(folder)
     counts = {row["values"]: row["counts"] for row in compute.value_counts(ledger["status"]).to_pylist()}
     span = compute.min_max(ledger["time"]).as_py()
     return Status(

@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ import shapely
 from pyarrow import compute
 
 from cloudtracks.catalogue import seams
-from cloudtracks.catalogue.layout import EMPTY, own
+from cloudtracks.catalogue.layout import EMPTY, LOST, own
 from cloudtracks.catalogue.records import (
     Row,
     month_start,
@@ -22,8 +22,9 @@ from cloudtracks.catalogue.records import (
     record_listing,
     shifted,
 )
-from cloudtracks.catalogue.versions import read_public
+from cloudtracks.catalogue.versions import PUBLIC, read_public
 from cloudtracks.regions import DEFAULT_REGIONS
+from cloudtracks.storage import write_bytes
 
 ENTRY = ("granule_id", "status", "source", "method")
 
@@ -69,6 +70,15 @@ def without_records(folder: Path, partition: str, records: pa.Table) -> list[str
     except (FileNotFoundError, KeyError, pa.ArrowException):
         return []
     return sorted(set(scanned.to_pylist()) - set(records["granule_id"].to_pylist()))
+
+
+def set_aside(folder: Path, partition: str) -> Path:
+    """Keep a copy of tables that are about to be replaced, and say where."""
+    place = folder / LOST / f"{partition}.{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+    for table in PUBLIC:
+        if (path := public_file(folder, table, partition)).exists():
+            write_bytes(place / f"{table}.parquet", path.read_bytes())
+    return place
 
 
 def changed_columns(public: pa.Table, wanted: pa.Table) -> list[str]:

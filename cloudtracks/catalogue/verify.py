@@ -18,8 +18,8 @@ from cloudtracks.catalogue.schemas import GRANULES, TRACKS
 from cloudtracks.catalogue.verify_derived import derived_faults
 from cloudtracks.catalogue.versions import PUBLIC, read_public
 from cloudtracks.catalogue.writer import CatalogueWriter, supersedes
-from cloudtracks.composites.store import STORE, CompositeStore, is_store
-from cloudtracks.errors import CloudtracksError, GranuleError
+from cloudtracks.composites.store import STORE, CompositeStore, is_store, strays_in
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
 
 _REPAIR = "`verify --repair` rebuilds it."
@@ -49,6 +49,10 @@ def verify(
         store = CompositeStore(place) if composites or is_store(place) else None
         notes = _repair(folder, description) if repair else []
         found = _Check(folder, description).run(store, deep)
+        if not store and storage.listing(place).keys() - strays_in(place):
+            found.problems.append(f"{place} has lost its zarr.json. The next scan writes it again.")
+        if composites and place != folder / STORE:
+            notes += [f"{place / name} is not ours, and is not counted." for name in strays_in(place)]
     found.notes += notes
     return found
 
@@ -57,6 +61,8 @@ def _repair(folder: Path, description: Description) -> list[str]:
     before = _Check(folder, description).run(None, False)
     if before.records_in_doubt:
         return ["Nothing was rebuilt, because the tables may be the only good copy of some results."]
+    for partition in before.stale:  # A wrong table may be someone's edit, or all that is left of a record.
+        tables.set_aside(folder, partition)
     repaired = []
     with suppress(CloudtracksError):  # A damaged record, which the next check reports.
         writer = CatalogueWriter(folder, description, [])
@@ -66,7 +72,7 @@ def _repair(folder: Path, description: Description) -> list[str]:
     if not repaired:
         return []
     layout.forget_visits(folder)  # Records may have gone with a ledger, so a catch-up must look again.
-    return [f"Rebuilt from the records: {_some(repaired)}."]
+    return [f"Rebuilt from the records: {_some(repaired)}. Any tables that they had are in {layout.LOST}/."]
 
 
 class _Check:
@@ -184,7 +190,7 @@ class _Check:
             self._pieces.subtract(piece.rpartition(".")[0] for piece in pieces)
 
     def _check_store(self, store: CompositeStore, deep: bool, complete: bool) -> None:
-        found, faults, newer = self._found, [], []
+        found, faults, newer = self._found, set(), []
         if store.recipe != self._description.recipe:
             found.problems.append(
                 f"{store.folder} holds {store.recipe} composites, not {self._description.recipe}."
@@ -193,13 +199,19 @@ class _Check:
         held = {name.granule_id: name for name in store.names()}
         shared = [name for name in held if name in self._sources]
         found.composites = len(shared)
-        with progress_bar("Checking composites", len(shared)) as advance:
-            for name in shared:
-                if supersedes(held[name].filename, self._sources[name]):
-                    newer.append(name)
-                elif held[name].filename != self._sources[name] or (deep and not _is_sound(store, name)):
-                    faults.append(name)
-                advance(1)
+        for name in shared:
+            if supersedes(held[name].filename, self._sources[name]):
+                newer.append(name)
+            elif held[name].filename != self._sources[name]:
+                faults.add(name)
+        if deep:
+            from cloudtracks.composites.soundness import is_sound  # Zarr is slow to import.
+
+            with progress_bar("Checking composites", len(held)) as advance:
+                for name in held:
+                    if not is_sound(store, name):
+                        faults.add(name)
+                    advance(1)
         if faults:
             found.problems.append(
                 f"Composites that are damaged, or not of the file that was scanned: {_some(faults)}. "
@@ -211,16 +223,6 @@ class _Check:
             found.notes.append(f"Scanned, but with no composite in the store: {_some(absent)}.")
         if complete and (extra := held.keys() - self._sources.keys()):
             found.notes.append(f"In the store, but not scanned into this catalogue: {_some(extra)}.")
-
-
-def _is_sound(store: CompositeStore, granule_id: str) -> bool:
-    from cloudtracks.composites.groups import read_stored  # Zarr is slow to import.
-
-    try:
-        read_stored(store, granule_id)
-    except GranuleError:
-        return False
-    return True
 
 
 def _difference(public: pa.Table, wanted: pa.Table, key: str) -> str | None:

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from cloudtracks.catalogue.compaction import write_tracks
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.geoparquet import write_geoparquet
 from cloudtracks.catalogue.grids import STORE, write_grids
-from cloudtracks.catalogue.layout import EMPTY, LOCK, LOST
+from cloudtracks.catalogue.layout import EMPTY, LOCK
 from cloudtracks.catalogue.layout import VISITS as VISITS
 from cloudtracks.catalogue.reader import KEPT, pending
 from cloudtracks.catalogue.records import (
@@ -165,7 +165,9 @@ class CatalogueWriter:
                 advance(1)
         for partition in doubtful:
             _log.warning(
-                "The tables of %s will change. As they were: %s", partition, self._set_aside(partition)
+                "The tables of %s will change. As they were: %s",
+                partition,
+                tables.set_aside(self.folder, partition),
             )
         self._mark([*names, EMPTY])
 
@@ -213,7 +215,7 @@ class CatalogueWriter:
         self._check()
         if lost := tables.without_records(self.folder, partition, derived.ledger):
             # The tables are the only copy of results whose records were deleted.
-            place = self._set_aside(partition)
+            place = tables.set_aside(self.folder, partition)
             layout.forget_visits(self.folder)
             _log.warning(
                 "%d granules from %s on have lost their records, and leave the tables: scan their days "
@@ -223,13 +225,6 @@ class CatalogueWriter:
                 place,
             )
         write_tracks(self.folder, partition, derived.tracks, self._about)
-
-    def _set_aside(self, partition: str) -> Path:
-        place = self.folder / LOST / f"{partition}.{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
-        for table in ("tracks", "segments", "granules", "sums"):
-            if (path := tables.public_file(self.folder, table, partition)).exists():
-                storage.write_bytes(place / f"{table}.parquet", path.read_bytes())
-        return place
 
     @property
     def _about(self) -> dict[str, str]:

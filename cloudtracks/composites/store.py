@@ -1,6 +1,7 @@
 """The composite store: a Zarr group per granule, which xarray opens."""
 
 import json
+import shutil
 import uuid
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from itertools import batched
 from pathlib import Path
 
 from cloudtracks import storage
+from cloudtracks.atomic import leftovers
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION, check_version
 from cloudtracks.locks import locked
@@ -39,7 +41,14 @@ class CompositeStore:
             attributes = json.loads((folder / _METADATA).read_bytes())["attributes"]
             check_version(attributes["cloudtracks_format_version"], folder)
             self.recipe = attributes["recipe"]
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
+        except (
+            FileNotFoundError,
+            NotADirectoryError,
+            ValueError,
+            KeyError,
+            TypeError,
+            RecursionError,
+        ) as error:
             raise CloudtracksError(f"{folder} is not a cloudtracks composite store.") from error
 
     @classmethod
@@ -50,10 +59,9 @@ class CompositeStore:
             root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
             with locked(_staging(folder) / "lock"):
                 if not is_store(folder):
-                    for partial in (
-                        () if storage.is_remote(folder) else folder.glob(f".{_METADATA}.*.partial")
-                    ):
-                        partial.unlink()  # a killed scan's
+                    for partial, name in () if storage.is_remote(folder) else leftovers(folder):
+                        if name == _METADATA:
+                            partial.unlink()  # a killed scan's
                     storage.write_bytes(folder / _METADATA, json.dumps(root).encode())
         store = cls(folder)
         if store.recipe != recipe:
@@ -82,7 +90,7 @@ class CompositeStore:
     def held(self, granule_id: str) -> GranuleName | None:
         try:
             return _source((self.folder / granule_id / _METADATA).read_bytes())
-        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, RecursionError):
             return None
 
     def put(self, granule_id: str, files: Mapping[str, bytes]) -> None:
@@ -92,6 +100,9 @@ class CompositeStore:
 
     def _put(self, granule_id: str, files: Mapping[str, bytes]) -> None:
         target, name = self.folder / granule_id, _source(files[_METADATA])
+
+        if target.is_file() or self._is_foreign(target):
+            raise CloudtracksError(f"{target} is not a composite of ours, and would be lost. Move it.")
 
         def outdated() -> bool:
             return bool(name and (held := self.held(granule_id)) and held.version > name.version)
@@ -111,10 +122,23 @@ class CompositeStore:
             with locked(self.staging / "lock"):
                 if not outdated():
                     if target.exists():
+                        for other in set(storage.files_under(target)) - files.keys():  # They are not ours.
+                            (staging / "new" / other).parent.mkdir(parents=True, exist_ok=True)
+                            shutil.copy2(target / other, staging / "new" / other, follow_symlinks=False)
                         target.rename(staging / "old")
                     (staging / "new").rename(target)
         finally:
             storage.remove(staging)
+
+    def _is_foreign(self, group: Path) -> bool:
+        """Metadata that cannot be read is taken for ours, damaged."""
+        try:
+            return (
+                not {"source", "recipe"}
+                & json.loads((group / _METADATA).read_bytes()).get("attributes", {}).keys()
+            )
+        except (FileNotFoundError, ValueError, AttributeError, RecursionError):
+            return False
 
     @property
     def staging(self) -> Path:

@@ -5,6 +5,7 @@ from pathlib import Path
 import geopandas
 import numpy as np
 import shapely
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
@@ -34,7 +35,7 @@ def draw_overlays(catalogue: Path, out: Path) -> None:
 
 def draw_map(catalogue: Path, planted: list[tuple[np.ndarray, np.ndarray]], path: Path) -> None:
     """Centred on the Pacific, so longitudes run from 0 to 360."""
-    figure = Figure(figsize=(12, 7.2), layout="constrained")
+    figure = Figure(figsize=(12, 7.2), dpi=120, layout="constrained")
     axes = figure.subplots()
     lon, lat = np.meshgrid(np.arange(_WEST, _EAST, 0.06), np.arange(_NORTH, _SOUTH, -0.06))
     ocean = is_ocean((lon + 180) % 360 - 180, lat)
@@ -71,4 +72,6 @@ def draw_map(catalogue: Path, planted: list[tuple[np.ndarray, np.ndarray]], path
     axes.yaxis.set_major_formatter("{x:.0f}°N")
     axes.set_title("SIMULATED ship tracks in the North Pacific")
     axes.legend(loc="lower left")
-    figure.savefig(path, dpi=120)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    write_image(path, np.asarray(canvas.buffer_rgba())[..., :3])

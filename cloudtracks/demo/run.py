@@ -1,18 +1,16 @@
 """Simulate a few granules, serve them on loopback, and scan them as any others."""
 
 import os
-import shutil
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 from unittest.mock import patch
 
-import geopandas
 import numpy as np
 
-from cloudtracks.catalogue import description
 from cloudtracks.demo.pictures import draw_map, draw_overlays
-from cloudtracks.errors import CloudtracksError
+from cloudtracks.demo.room import make_room
+from cloudtracks.images import OVERLAY
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.scan import ScanSettings, scan
 from cloudtracks.scan.summary import ScanSummary
@@ -36,13 +34,17 @@ _GRANULES = (
 
 def run_demo(out: Path) -> tuple[ScanSummary, int]:
     """Leave a catalogue, overlays and a map in `out`. Returns the summary and the true track count."""
-    catalogue, planted = _make_room(out), []
+    names = [
+        GranuleName(product, _DAY.replace(hour=hour, minute=minute), "061", "2018059014343")
+        for product, hour, minute, *_ in _GRANULES
+    ]
+    pictures = ["map.png", *(f"{name.granule_id}{OVERLAY}" for name in names)]
+    catalogue, planted = make_room(out, pictures), []
     with tempfile.TemporaryDirectory() as folder, Archive() as archive:
-        for seed, (product, hour, minute, overpass, count) in enumerate(_GRANULES):
+        for seed, (name, (*_, overpass, count)) in enumerate(zip(names, _GRANULES, strict=True)):
             rng, window = np.random.default_rng(seed), Window(overpass.rows)
             plumes = scatter_plumes(rng, window, count)
             scene = simulate_scene(rng, window, plumes, Weather(low_cloud=0.96, high_cloud=0.02))
-            name = GranuleName(product, _DAY.replace(hour=hour, minute=minute), "061", "2018059014343")
             granule = Granule.showing(
                 name, overpass.swath(name.start), scene.visible, scene.shortwave, scene.kelvin
             )
@@ -64,21 +66,4 @@ def run_history(out: Path) -> None:
     from cloudtracks.demo.history import History
     from cloudtracks.demo.history_catalogue import write_history
 
-    write_history(_make_room(out), History())
-
-
-def _make_room(out: Path) -> Path:
-    """Where the catalogue goes. An earlier demo's is removed."""
-    catalogue = out / "catalogue"
-    if (catalogue / description.FILE).exists():
-        scanned = geopandas.read_parquet(catalogue / "granules").query("status == 'ok'")
-        if not (out / "SIMULATED.txt").exists() or not scanned.simulated.all():
-            raise CloudtracksError(
-                f"{catalogue} is not a demo's, and the demo would replace it. Choose another --out."
-            )
-        shutil.rmtree(catalogue)
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "SIMULATED.txt").write_text(
-        "The catalogue and pictures here are simulated. Nothing was observed.\n"
-    )
-    return catalogue
+    write_history(make_room(out, []), History())

@@ -1,8 +1,10 @@
 """A scan's own folder for downloads, and clearing up after scans that were killed."""
 
+import re
 import shutil
 import tempfile
 import time
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +12,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 _PREFIX = "cloudtracks-scan-"
+# Only a name that no person would choose shows that a folder is ours.
+_RANDOM = "[0-9a-f]" * 32
 _ABANDONED_S = 3600
 
 
@@ -23,10 +27,11 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     """A folder is in use for as long as its lock is held, and a kill releases that."""
     parent.mkdir(parents=True, exist_ok=True)
     with FileLock(parent / f".{_PREFIX}lock"):
-        for other in parent.glob(f"{_PREFIX}*"):
+        for other in parent.glob(_PREFIX + _RANDOM):
             with suppress(Timeout, OSError), FileLock(other / "lock", timeout=0):
                 shutil.rmtree(other)
-        folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
+        folder = parent / f"{_PREFIX}{uuid.uuid4().hex}"
+        folder.mkdir(0o700)
         lock = FileLock(folder / "lock")
         lock.acquire()
     try:
@@ -37,8 +42,8 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 def remove_abandoned(paths: Iterable[Path]) -> None:
-    """Delete half-written files and folders that are too old to be another scan's work in hand."""
+    """Delete a store's half-written groups that are too old to be another scan's work in hand."""
     for path in paths:
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _ABANDONED_S:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if re.fullmatch(_RANDOM, path.name) and time.time() - path.stat().st_mtime > _ABANDONED_S:
+                shutil.rmtree(path)

@@ -43,7 +43,7 @@ def test_an_export_holds_the_tracks(small, run, tmp_path, name):
         assert geopandas.read_file(tmp_path / name, layer="segments").simulated.all()
     assert export(small, tmp_path / name, regions="australia").count == 0
     assert name == "a.csv" or geopandas.read_file(tmp_path / name, layer="tracks").empty
-    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f".{name}.sha256", name]
 
 
 def test_labelme_files_hold_each_granules_pieces_and_corrections_are_kept(small, run, tmp_path):
@@ -81,8 +81,8 @@ def test_a_track_across_a_seam_is_drawn_over_both_composites(small, run, tmp_pat
 @pytest.mark.parametrize("regions", [[], ["--region", "australia", "--region", "ne-pacific"]])
 def test_every_plot_is_drawn(small, run, tmp_path, regions):
     assert run("plot", small, "--out", tmp_path, *regions)[0] == 0
-    assert {path.stem for path in tmp_path.iterdir()} == set(plots.PLOTS) - {"clouds"}
-    assert all(read_image(path).std() > 5 for path in tmp_path.iterdir())
+    assert {path.stem for path in tmp_path.glob("*.png")} == set(plots.PLOTS) - {"clouds"}
+    assert all(read_image(path).std() > 5 for path in tmp_path.glob("*.png"))
 
 
 def test_the_examples_for_other_tools_run_and_agree_with_ours(small, monkeypatch):

@@ -13,24 +13,15 @@ import pytest
 from cloudtracks.analysis.export import export
 from cloudtracks.catalogue import grids
 from cloudtracks.catalogue.arrow_files import has_checksum
-from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.reader import pending, read_exposure, read_table
 from cloudtracks.catalogue.records import Record
 from cloudtracks.catalogue.schemas import GRANULES, SEGMENTS
 from cloudtracks.catalogue.status import read_status
 from cloudtracks.catalogue.verify import verify
-from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.modis.names import GranuleName
+from tests.catalogues import contents, open_writer
 
 FIRST, JUNE = "MOD021KM.A2016178.2100", "terra-2016-06"
-
-
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def open_writer(folder):
-    return CatalogueWriter(folder, Description.read(folder), [])
 
 
 def rows(folder):
