@@ -1,10 +1,9 @@
 """The real 2002 scene off Oregon. No model learns from it, and no threshold is set on it."""
 
-from datetime import UTC, datetime
-
 import numpy as np
 import shapely
 
+from cloudtracks.check.known import START, STRETCHES
 from cloudtracks.images import read_image
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.simulate.granules import Granule
@@ -13,20 +12,10 @@ from cloudtracks.simulate.orbit import Overpass
 PICTURE = "ship-tracks/unlabelled/mod2002121.1920D_crop_0.jpg"
 DAY = "2002-05-01"
 OVERPASS = Overpass(-123.6, 45.6, heading=194, scans=101)
-
-# Model-labelled, by eye: a stretch of each of the plainest tracks, as (x, y).
-STRETCHES = [
-    [(90, 765), (102, 850), (115, 920), (135, 990)],
-    [(160, 675), (135, 740), (112, 805)],
-    [(50, 890), (68, 950), (88, 1005)],
-    [(135, 545), (175, 575), (215, 580)],
-    [(175, 432), (215, 465), (255, 484), (290, 480)],
-    [(205, 392), (260, 393), (300, 380)],
-    [(385, 290), (340, 337), (300, 400), (275, 455)],
-    [(385, 345), (345, 392), (315, 440)],
-    [(8, 25), (25, 70), (38, 110)],
-    [(395, 705), (378, 750), (366, 790)],
-]
+# That fit is rough, 38 km too far east. This one follows the picture's coast to a few kilometres.
+FITTED = Overpass(-124.09, 45.64, heading=194, scans=101)
+NAME = GranuleName("MOD021KM", START, "061", "2017179000000")
+RANGES = [(2, 79), (2, 22), (260, 300)]
 
 
 def followed(lines):
@@ -38,14 +27,15 @@ def followed(lines):
     )
 
 
+def granule_showing(picture, overpass=OVERPASS, ranges=RANGES):
+    """A picture mapped back to counts, by default with its usual ranges."""
+    shares = np.moveaxis(picture[: overpass.rows] / 255, 2, 0)
+    channels = [low + (high - low) * s for s, (low, high) in zip(shares, ranges, strict=True)]
+    return Granule.showing(NAME, overpass.swath(START), *channels)
+
+
 def write_granule(real_data, folder):
-    """The picture mapped back to counts, with its usual ranges."""
-    name = GranuleName("MOD021KM", datetime(2002, 5, 1, 19, 20, tzinfo=UTC), "061", "2017179000000")
-    shares = np.moveaxis(read_image(real_data / PICTURE)[: OVERPASS.rows] / 255, 2, 0)
-    channels = [
-        low + (high - low) * s for s, (low, high) in zip(shares, [(2, 79), (2, 22), (260, 300)], strict=True)
-    ]
-    return Granule.showing(name, OVERPASS.swath(name.start), *channels).write(folder)
+    return granule_showing(read_image(real_data / PICTURE)).write(folder)
 
 
 def assert_catalogued(catalogue):

@@ -8,6 +8,7 @@ import typer
 
 from cloudtracks.cli import (
     benchmark,
+    check,
     clouds,
     composite,
     demo,
@@ -31,6 +32,7 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command()(demo.demo)
+app.command()(check.check)
 app.command()(scan.scan)
 app.command()(status.status)
 app.command()(verify.verify)

@@ -1,0 +1,1 @@
+"""Prove an install on one real granule, whose composite is known."""

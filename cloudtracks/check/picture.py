@@ -1,0 +1,135 @@
+"""Judge a Level 1B file by the known picture: its orientation, recipe, geolocation and tracks."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+import shapely
+
+from cloudtracks import lines
+from cloudtracks.check import known, ranks
+from cloudtracks.check.coast import REACH_KM, fit_coast
+from cloudtracks.check.steps import Step, judge
+from cloudtracks.composites.scene import read_scene
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.detector import load_detector
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.images import COLOURS
+from cloudtracks.modis.l1b import L1B, open_l1b
+from cloudtracks.modis.recipes import DEFAULT_RECIPE, Fields, build_composite
+from cloudtracks.modis.stretch import equalise
+from cloudtracks.scan.granule import find_tracks
+
+STEPS = ("orientation", "recipe", "geolocation", "tracks")
+
+# docs/check.md gives the figures on either side of each limit.
+_LEAST_MATCH = 0.85
+_LEAST_COLOUR_MATCH = 0.75
+_MOST_SHIFT_PX = 6
+_MOST_COAST_KM = 60
+_EXACT_COAST_KM = 6
+_LEAST_COAST_SHARE = 0.8
+_LEAST_TRACKS = 4
+_NEAR_TRACK_PX = 10
+
+
+def judge_picture(path: Path) -> list[Step]:
+    """One verdict for each of `STEPS`. This runs in a worker process."""
+    with open_l1b(path) as granule:
+        tests = _Tests(granule)
+        orientation = judge("orientation", tests.orientation)
+        recipe = judge("recipe", tests.recipe, orientation)
+        geolocation = judge("geolocation", tests.geolocation, orientation)
+        tracks = judge("tracks", tests.tracks, orientation, recipe, geolocation)
+    return [orientation, recipe, geolocation, tracks]
+
+
+class _Tests:
+    def __init__(self, granule: L1B) -> None:
+        self.granule = granule
+
+    @cached_property
+    def placement(self) -> ranks.Placement:
+        """From the channels apart, because in the composite one wrong band can blank them all."""
+        fields = Fields(self.granule)
+        planes = fields.visible, fields.shortwave()[1], fields.kelvin31
+        return ranks.place([ranks.patch_medians(equalise(plane), np.isnan(plane)) for plane in planes])
+
+    def orientation(self) -> str:
+        turn, match = self.placement.turn, self.placement.match
+        if match < _LEAST_MATCH:
+            raise CloudtracksError(
+                f"No channel shows the known scene, any way up (best rank correlation {match:.2f})."
+            )
+        found = f"The known scene is {turn} (rank correlation {match:.2f})."
+        if turn != ranks.UPRIGHT:
+            raise CloudtracksError(found)
+        return found
+
+    def recipe(self) -> str:
+        composite = build_composite(Fields(self.granule), DEFAULT_RECIPE)
+        medians = [ranks.patch_medians(grey, composite.bad) for grey in cv2.split(composite.image)]
+        matches = ranks.correlations(medians, np.array([self.placement.shift]))[0]
+        if not matches.any():
+            raise CloudtracksError("The bands give a blank composite: they may be swapped or wrongly scaled.")
+        figures = ", ".join(f"{c} {match:.2f}" for c, match in zip(COLOURS, matches.diagonal(), strict=True))
+        faults = []
+        for own, (colour, row) in enumerate(zip(COLOURS, matches, strict=True)):
+            if row.argmax() != own and row.max() >= _LEAST_MATCH:
+                faults.append(f"{colour} shows the known {COLOURS[row.argmax()]}")
+            elif row[own] < _LEAST_COLOUR_MATCH:
+                faults.append(f"{colour} is {'inverted' if row[own] < -_LEAST_MATCH else 'not as known'}")
+        if faults:
+            raise CloudtracksError(
+                f"Bands are swapped or wrongly combined: {'; '.join(faults)} (rank correlations: {figures})."
+            )
+        return f"Each colour ranks as in the known composite ({figures})."
+
+    def geolocation(self) -> str:
+        x, y = self.placement.shift
+        fit = fit_coast(self.granule.swath, (x, y))
+        fitted = fit.share >= _LEAST_COAST_SHARE
+        # A granule may be cut at another scan, if its positions go with it.
+        recut = fitted and fit.km <= _EXACT_COAST_KM
+        if abs(x) > _MOST_SHIFT_PX or (abs(y) > _MOST_SHIFT_PX and not recut):
+            raise CloudtracksError(
+                f"The pixels are shifted by {x:+} columns and {y:+} rows from their known place in the swath."
+            )
+        if not fitted:
+            raise CloudtracksError(
+                f"The positions do not fit the coast in the picture, even if shifted by up to {REACH_KM} km "
+                f"(at best {fit.share:.0%} of its land and sea points agree)."
+            )
+        agree = f"({fit.share:.0%} of its land and sea points agree at the best fit)"
+        if fit.km > _MOST_COAST_KM:
+            raise CloudtracksError(
+                f"The positions are shifted {fit.km:.0f} km {fit.direction} of the picture's coast {agree}."
+            )
+        return f"The positions are {fit.km:.0f} km from the picture's coast {agree}."
+
+    def tracks(self) -> str:
+        scene = read_scene(self.granule, DEFAULT_RECIPE)
+        top = max(self.placement.shift[1], 0)
+        scene = replace(scene, image=_stretched_as_known(scene.image, top))
+        found = find_tracks(scene, load_detector(Bundle.open(), threads=1), crop=True)
+        drawn = shapely.MultiLineString([part.points for parts in found for part in parts])
+        stretches = [lines.resample(np.add(stretch, self.placement.shift), 2) for stretch in known.STRETCHES]
+        covered = [shapely.dwithin(drawn, shapely.points(line), _NEAR_TRACK_PX).mean() for line in stretches]
+        count = sum(share > 0.7 for share in covered)
+        told = f"The starter model finds {count} of {len(covered)} known tracks, and {len(found)} in all"
+        if count < _LEAST_TRACKS:
+            raise CloudtracksError(f"{told}. It should find at least {_LEAST_TRACKS} of the known ones.")
+        return f"{told}."
+
+
+def _stretched_as_known(image: np.ndarray, top: int) -> np.ndarray:
+    """The stretch depends on the lower half, and the verdict must not. The true granule hardly changes."""
+    greys = []
+    for grey, levels in zip(cv2.split(image), known.derived()["levels"], strict=True):
+        counts = np.bincount(grey[top : top + known.ROWS].ravel(), minlength=256)
+        counts[0] = 0  # Gaps stay black.
+        shares = (np.cumsum(counts) - counts / 2) / max(counts.sum(), 1)
+        greys.append(cv2.LUT(grey, np.rint(np.interp(shares, known.SHARES, levels)).astype(np.uint8)))
+    return cv2.merge(greys)

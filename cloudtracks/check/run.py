@@ -1,0 +1,166 @@
+"""Fetch the known granule as a scan would, and judge each step."""
+
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cloudtracks.check import known, picture
+from cloudtracks.check.steps import NotChecked, Step, judge
+from cloudtracks.earthdata.credentials import find_token
+from cloudtracks.earthdata.fetch import fetch
+from cloudtracks.earthdata.link import Link
+from cloudtracks.earthdata.ranges import DAMAGED, Surprise, fetch_extract
+from cloudtracks.earthdata.records import RemoteGranule
+from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy
+from cloudtracks.earthdata.search import search
+from cloudtracks.errors import CloudtracksError, CredentialsError, GranuleMissing
+from cloudtracks.modis import mod06
+from cloudtracks.modis.extracts import holds_bands
+from cloudtracks.modis.recipes import BANDS, DEFAULT_RECIPE
+from cloudtracks.regions import parse_region
+from cloudtracks.scan.workers import Workers
+
+_REGION = "ne-pacific"
+_PACKAGES = ("cloudtracks", "numpy", "onnxruntime", "pyhdf", "earthaccess")
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    steps: list[Step]
+
+    @property
+    def failed(self) -> list[str]:
+        return [step.name for step in self.steps if step.status == "failed"]
+
+    @property
+    def conclusion(self) -> str:
+        if not self.failed:
+            unchecked = [step.name for step in self.steps if step.status != "ok"]
+            return "The check passed" + (
+                f", but could not judge: {', '.join(unchecked)}." if unchecked else "."
+            )
+        packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+        return (
+            f"The check failed at: {', '.join(self.failed)}.\n"
+            "If its line gives no remedy, or the remedy does not help, send us all of this output in an issue. "
+            "It holds no token, password or signed link.\n"
+            f"Versions: {packages}, Python {platform.python_version()}, {platform.platform()}"
+        )
+
+
+def run_check(
+    on_step: Callable[[Step], object] | None = None, policy: RetryPolicy = DEFAULT_POLICY
+) -> CheckResult:
+    """Check this install against Terra's granule 2002121.1920. `on_step` hears each verdict as it comes."""
+    steps = []
+    with (
+        TemporaryDirectory(prefix="cloudtracks-", ignore_cleanup_errors=True) as scratch,
+        Workers(1) as workers,
+    ):
+        for step in _Run(Path(scratch), workers, policy).steps():
+            steps.append(step)
+            if on_step:
+                on_step(step)
+    return CheckResult(steps)
+
+
+class _Run:
+    def __init__(self, scratch: Path, workers: Workers, policy: RetryPolicy) -> None:
+        self.scratch, self.call, self.policy = scratch, workers.call, policy
+        self.search_error: CloudtracksError | None = None
+
+    def steps(self) -> Iterator[Step]:
+        yield (login := judge("login", self.login))
+        yield (listed := judge("search", self.search, *([login] if login.status == "failed" else [])))
+        yield (download := judge("download", self.download, listed))
+        yield judge("ranges", self.ranges, download)
+        judged: list[Step] = []
+
+        def examine() -> str:
+            judged.extend(self.call("cloudtracks.check.picture:judge_picture", self.file))
+            return ""
+
+        first = judge(picture.STEPS[0], examine, download)
+        # The worker gives no verdicts if it could not start on the file, or crashed.
+        cause = first if download.status == "ok" else download
+        yield from judged or [first, *(judge(name, examine, cause) for name in picture.STEPS[1:])]
+        placed = any(step.name == "geolocation" and step.status == "ok" for step in judged)
+        yield judge("MOD06", partial(self.clouds, placed), download)
+
+    @cached_property
+    def token(self) -> str:
+        return find_token()
+
+    @cached_property
+    def remote(self) -> RemoteGranule:
+        return self.find("021KM")
+
+    @cached_property
+    def file(self) -> Path:
+        return fetch(self.remote, self.scratch, self.token, self.policy)
+
+    def find(self, product: str) -> RemoteGranule:
+        day = known.START.date()
+        found = search("terra", day, day, parse_region(_REGION), self.token, self.policy, product=product)
+        for remote in found:
+            if remote.name.start == known.START:
+                return remote
+        raise GranuleMissing(
+            f"The search lists {len(found)} MOD{product} granules over {_REGION} on {day}, "
+            f"and none from {known.START:%H:%M} UTC."
+        )
+
+    def login(self) -> str:
+        """Only a download proves a token, so this searches and asks for the granule's first byte."""
+        try:
+            remote = self.remote
+        except CredentialsError:
+            raise
+        except CloudtracksError as error:
+            self.search_error = error
+            raise NotChecked("There is no file to try the credentials on.") from None
+        with suppress(RequestFailed, GranuleMissing):  # The download step says what is wrong with the file.
+            link = Link(remote, self.token, self.policy)
+            link.retrying(partial(link.get, {"Range": "bytes=0-0"}, lambda response, body: None))
+            return "The archive accepts the token."
+        raise NotChecked("The archive neither refused the token nor sent the file.")
+
+    def search(self) -> str:
+        if self.search_error:
+            raise self.search_error
+        return f"CMR lists {self.remote.name.filename}."
+
+    def download(self) -> str:
+        self.call("cloudtracks.scan.granule:identify", self.file)
+        listed = f", with the listed {self.remote.checksum[0]} checksum" if self.remote.checksum else ""
+        return f"The whole file is {self.file.stat().st_size / 1e6:.0f} MB{listed}."
+
+    def ranges(self) -> str:
+        (folder := self.scratch / "ranges").mkdir()
+        link, extract = Link(self.remote, self.token, self.policy), folder / self.file.name
+        remedy = "Scans notice this, and fetch whole files."
+        try:
+            fetch_extract(link, extract, BANDS[DEFAULT_RECIPE], self.call)
+        except Surprise as surprise:
+            verdict = CloudtracksError if str(surprise) == DAMAGED else NotChecked
+            raise verdict(f"No band was read by range, because {surprise}. {remedy}") from None
+        if not self.call("cloudtracks.modis.extracts:matches_whole", extract, self.file):
+            raise CloudtracksError(f"What was read by range differs from the whole file. {remedy}")
+        if not holds_bands(extract):
+            raise NotChecked("The file says that it is dark, so no band was read by range.")
+        sent = link.transfers
+        return (
+            f"The bands read by range ({sent.bytes / 1e6:.0f} MB, {sent.requests} requests) equal the file's."
+        )
+
+    def clouds(self, placed: bool) -> str:
+        try:
+            path = fetch(self.find(mod06.PRODUCT), self.scratch, self.token, self.policy)
+        except GranuleMissing as error:
+            raise NotChecked(f"{error} Only `cloudtracks clouds` needs it.") from None
+        return self.call("cloudtracks.check.cloud_product:judge_clouds", path, self.file, placed)

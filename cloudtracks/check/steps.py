@@ -1,0 +1,39 @@
+"""The verdict on one step of the check."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cloudtracks.errors import CloudtracksError
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    status: Literal["ok", "failed", "not checked"]
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.status.replace('failed', 'FAILED'):<12} {self.name:<12} {self.detail}"
+
+
+class NotChecked(Exception):
+    """The step could not be judged, which is no evidence of a fault."""
+
+
+def judge(name: str, test: Callable[[], str], *needs: Step) -> Step:
+    """`test` says what it found, or raises. It is not run, and so not blamed, unless `needs` all passed."""
+    if unmet := [step for step in needs if step.status != "ok"]:
+        return Step(name, "not checked", f"It needs the {unmet[0].name} step to pass.")
+    try:
+        return Step(name, "ok", test())
+    except NotChecked as reason:
+        return Step(name, "not checked", str(reason))
+    except CloudtracksError as error:
+        return Step(name, "failed", str(error))
+    except Exception as error:  # A library's own message may quote a signed address, so it is left out.
+        frames = traceback.extract_tb(error.__traceback__)[-3:]
+        where = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+        return Step(name, "failed", f"An unexpected {type(error).__name__} was raised at {where}.")
