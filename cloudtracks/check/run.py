@@ -47,8 +47,8 @@ class CheckResult:
         packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
         return (
             f"The check failed at: {', '.join(self.failed)}.\n"
-            "If its line gives no remedy, or the remedy does not help, send us all of this output in an issue. "
-            "It holds no token, password or signed link.\n"
+            "If its line gives no remedy, or the remedy does not help, send us all of this output "
+            "in an issue. It holds no token, password or signed link.\n"
             f"Versions: {packages}, Python {platform.python_version()}, {platform.platform()}"
         )
 

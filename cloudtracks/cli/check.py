@@ -10,7 +10,7 @@ def check() -> None:
     """
     from cloudtracks.check.run import run_check
 
-    print("Checking with Terra's granule 2002121.1920, about 300 MB of downloads...", flush=True)
+    print("Checking with Terra's granule 2002121.1920. This downloads a few hundred MB.", flush=True)
     result = run_check(partial(print, flush=True))
     print(f"\n{result.conclusion}")
     if result.failed:
