@@ -9,6 +9,7 @@ from pathlib import Path
 from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.images import MAX_PIXELS, image_shape, pictures_in, stem_of
 from cloudtracks.patterns.masks import Shape
+from cloudtracks.patterns.outputs import check_not_predicted
 from cloudtracks.patterns.tables import Grid, MaskTable, read_masks, read_splits
 from cloudtracks.training.data.examples import Split
 from cloudtracks.training.data.splits import deal
@@ -30,6 +31,7 @@ class KaggleFolder:
 
     @cached_property
     def table(self) -> MaskTable:
+        check_not_predicted(self.table_file)
         return read_masks(self.table_file)
 
     @cached_property

@@ -13,6 +13,24 @@ from cloudtracks.images import OVERLAY, write_image
 from cloudtracks.patterns.tables import write_submission
 
 
+def check_not_predicted(labels: Path, *submissions: Path) -> None:
+    """Refuse labels that are just what `predict` wrote, at their own path or at one of `submissions`."""
+    for receipt in map(_receipt_of, (labels, *submissions)):
+        if labels.is_file() and (sums := _listed(receipt)) and checksum(labels).encode() in sums:
+            raise CloudtracksError(
+                f"{labels} is uncorrected model output, which is not truth. "
+                f"Correct it, or if you have checked it and it is right, delete {receipt}."
+            )
+
+
+def _receipt_of(submission: Path) -> Path:
+    return submission.with_name(f".{submission.name}.sha256")
+
+
+def _listed(receipt: Path) -> set[bytes]:
+    return set(receipt.read_bytes().split()) if receipt.is_file() else set()
+
+
 class Outputs:
     """Labels look just like a submission, so a hidden file lists the checksums of what was written."""
 
@@ -21,8 +39,8 @@ class Outputs:
             raise CloudtracksError(f"{submission}: end the submission's name in .csv.")
         self.submission, self.polygons = submission, submission.with_suffix(".parquet")
         self.overlays = submission.with_name(f"{submission.stem}-overlays")
-        self._receipt = submission.with_name(f".{submission.name}.sha256")
-        self._sums = set(self._receipt.read_bytes().split()) if self._receipt.is_file() else set()
+        self._receipt = _receipt_of(submission)
+        self._sums = _listed(self._receipt)
 
     def overlay(self, image: Path | str) -> Path:
         return self.overlays / f"{Path(image).stem}{OVERLAY}"

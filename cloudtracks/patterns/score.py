@@ -10,6 +10,7 @@ import numpy as np
 from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.patterns.folder import KaggleFolder, doubled, matched, parse_size
 from cloudtracks.patterns.masks import PATTERNS, SHAPE, dice_of
+from cloudtracks.patterns.outputs import check_not_predicted
 from cloudtracks.patterns.tables import read_masks
 from cloudtracks.training.data.splits import SPELLINGS
 from cloudtracks.training.data.tables import unpacked_name
@@ -47,6 +48,7 @@ def score_files(
     else:
         table = read_masks(truth)
         grid, splits = (lambda _: size) if size else table.grid(), {}
+    check_not_predicted(table.path, Path(predicted))
     matches = matched(found.runs, table.runs)
     if unknown := [name for name in found.runs if name not in matches]:
         raise CloudtracksError(f"{table.path} has no labels for {some(unknown)}, which {predicted} has.")

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudtracks.detect.labelme import read_labelme, write_labelme
+from cloudtracks.detect.labelme import is_corrected, read_labelme, write_labelme
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
 
@@ -56,6 +56,20 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, content, message):
     (path := tmp_path / "a.json").write_bytes(content)
     with pytest.raises(CloudtracksError, match=rf"a\.json.*{message}"):
         read_labelme(path)
+    assert is_corrected(path)
+
+
+@pytest.mark.parametrize("depth", [100, 900, 1400, 5000, 9900])
+@pytest.mark.parametrize(
+    "form", ['{"shapes": [], "imagePath": %s}', '{"shapes": [{"label": %s}], "fileDigest": 0}']
+)
+def test_deep_nesting_gives_no_traceback(tmp_path, form, depth):
+    (path := tmp_path / "a.json").write_text(form % ("[" * depth + "]" * depth))
+    assert is_corrected(path)
+    try:
+        assert read_labelme(path).shapes == []
+    except CloudtracksError as error:
+        assert "nested too deeply" in str(error)
 
 
 @given(st.dictionaries(st.sampled_from(["label", "points", "shape_type", "flags"]), ANY_JSON))

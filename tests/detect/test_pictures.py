@@ -9,9 +9,10 @@ from cloudtracks import lines
 from cloudtracks.detect.bundle import STARTER, Bundle
 from cloudtracks.detect.detector import load_detector
 from cloudtracks.detect.gaps import keep_valid
+from cloudtracks.detect.labelme import write_labelme
 from cloudtracks.detect.pictures import detect_files, find_tracks
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.images import read_image, write_image
+from cloudtracks.images import encode_image, read_image, write_image
 
 
 @pytest.fixture(scope="module")
@@ -55,6 +56,17 @@ def test_corrected_labels_are_not_overwritten(one_track, tmp_path):
     (tmp_path / "a.json").write_text(corrected)
     ((_, error),) = detect_files([tmp_path], tmp_path, Bundle.open())
     assert "holds someone's labels" in str(error) and (tmp_path / "a.json").read_text() == corrected
+
+
+def test_an_unmarked_overlay_is_replaced_only_if_detect_drew_it(one_track, tmp_path):
+    write_image(picture := tmp_path / "a.png", image := one_track.scene.image())
+    (overlay := tmp_path / "a.overlay.png").write_bytes(theirs := encode_image(255 - image, "PNG"))
+    ((_, error),) = detect_files([picture], tmp_path, Bundle.open())
+    assert "would be lost" in str(error) and overlay.read_bytes() == theirs
+    write_labelme(tmp_path / "a.json", [], picture, image.shape, "model-labelled by another")
+    overlay.write_bytes(encode_image(image, "PNG"))
+    ((_, found),) = detect_files([picture], tmp_path, Bundle.open())
+    assert len(found) == 1 and not np.array_equal(read_image(overlay), image)
 
 
 def test_pictures_with_one_stem_are_refused(tmp_path):

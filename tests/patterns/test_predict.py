@@ -1,3 +1,5 @@
+import shutil
+
 import geopandas
 import numpy as np
 import pyproj
@@ -16,6 +18,7 @@ from cloudtracks.patterns.masks import SHAPE
 from cloudtracks.patterns.placement import Placement
 from cloudtracks.patterns.predict import predict_files
 from cloudtracks.patterns.scenes import read_scene
+from cloudtracks.patterns.score import score_files
 from cloudtracks.patterns.tables import read_masks
 from tests import kaggle
 
@@ -197,3 +200,13 @@ def test_an_outline_is_valid_and_has_the_area_of_its_mask(seed, west, width):
     shape = Placement.in_box((west, -7, (west + width + 179) % 360 - 179, 7)).outline(mask)
     assert shape.is_valid and shapely.box(-180, -7, 180, 7).covers(shape)
     assert shape.area == pytest.approx(mask.mean() * width * 14)
+
+
+def test_a_users_picture_is_kept_and_a_submission_is_not_truth(bundle, tmp_path):
+    write_image(image := tmp_path / "a.png", kaggle.picture(NORTH_WEST))
+    predict_files(image, bundle, out := tmp_path / "found.csv")
+    with pytest.raises(CloudtracksError, match=r"copy\.csv is uncorrected model output"):
+        score_files(shutil.copy(out, tmp_path / "copy.csv"), out)
+    (overlay := tmp_path / "found-overlays/a.overlay.png").write_text("theirs")
+    (error,) = predict_files(image, bundle, out).errors
+    assert "a.overlay.png is not as cloudtracks wrote it" in str(error) and overlay.read_text() == "theirs"

@@ -1,4 +1,8 @@
+import io
+import zipfile
+
 import numpy as np
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -148,3 +152,28 @@ def test_the_real_originals_are_read_and_their_labels_avoid_the_gap(real_data):
         assert folder.grid(name) == (1400, 2100)
         labelled, seen = folder.table.masks(name, (1400, 2100)).any(axis=0), observed(read_scene(path, SHAPE))
         assert labelled.mean() > 0.05 and seen.mean() > 0.75 and seen[labelled].mean() > 0.99
+
+
+@pytest.mark.parametrize("suffix", ["zip", "gz", "bz2", "xz"])
+def test_a_compressed_table_is_read_and_half_of_one_is_named(tmp_path, suffix):
+    path = tmp_path / f"train.csv.{suffix}"
+    pandas.read_csv(io.StringIO(CLEAN)).to_csv(path, index=False)
+    assert format_runs(KaggleFolder(tmp_path).table.runs["a_1.jpg"][0]) == "1 3 352 2"
+    path.write_bytes(path.read_bytes()[:60])
+    with pytest.raises(CloudtracksError, match="cannot be unpacked"):
+        read_masks(path)
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        (["a.csv", "b.csv", "__MACOSX/._a.csv"], "a zip of a.csv, b.csv. "),
+        (["[Content_Types].xml"], "a spreadsheet"),
+    ],
+)
+def test_a_zip_that_is_not_one_table_is_named_for_what_it_is(tmp_path, members, cause):
+    with zipfile.ZipFile(path := tmp_path / "a.csv", "w") as archive:
+        for name in members:
+            archive.writestr(name, CLEAN)
+    with pytest.raises(CloudtracksError, match=cause):
+        read_masks(path)

@@ -51,6 +51,15 @@ def test_a_wrong_file_is_never_kept(release, tmp_path, monkeypatch, record, mess
     assert not (tmp_path / "out" / release.name).exists()
 
 
+def test_every_request_names_its_agent(release, tmp_path, monkeypatch):
+    with serve_record("7", [release]) as server:
+        monkeypatch.setenv("CLOUDTRACKS_ZENODO_URL", server.url)
+        answer, agents = server.answer, []
+        server.answer = lambda request: agents.append(request.headers["user-agent"]) or answer(request)
+        fetch_record("7", tmp_path / "out", ONCE)
+    assert [agent.split("/")[0] for agent in agents] == ["cloudtracks"] * 2
+
+
 def zipped(path, members):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():

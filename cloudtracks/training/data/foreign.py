@@ -23,6 +23,7 @@ _FORMS = {
 _ARCHIVES = (".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
 # These place a picture, or describe it, and mark nothing in it.
 _SIDECARS = (".pgw", ".jgw", ".tfw", ".wld", ".prj", ".aux.xml", ".ovr", ".xmp", ".hdf", ".nc")
+_FILE_NAME = r'(?<=["\\/>])([^"\\/<>]+)\.\w{3,4}["<]'
 _MASK_WORD = re.compile(r"[\W_]*(masks?|labels?|gt|seg|truth)[\W_]*")
 
 
@@ -50,9 +51,7 @@ def labelled_elsewhere(pictures: Sequence[File], unread: Sequence[File]) -> dict
             for stem in (file.path.stem.casefold(), Path(file.path.stem).stem.casefold()):
                 by_stem[stem] = file
             if name.endswith((".xml", ".json", ".geojson", ".jsonl", ".ndjson")):
-                by_stem |= dict.fromkeys(
-                    re.findall(r'([^"\\/<>]+)\.\w{3,4}["<]', _text(file.path).casefold()), file
-                )
+                by_stem |= dict.fromkeys(re.findall(_FILE_NAME, _text(file.path).casefold()), file)
     masks = {picture: picture for picture in pictures if is_mask(picture.path)}
     by_stem |= {_bare_stem(mask.path): mask for mask in masks}
     stems = {picture: (picture.path.stem.casefold(), _bare_stem(picture.path)) for picture in pictures}
@@ -60,13 +59,14 @@ def labelled_elsewhere(pictures: Sequence[File], unread: Sequence[File]) -> dict
 
 
 def is_mask(path: Path) -> bool:
-    """Whether a picture is nearly all of one colour or has very few, as no scene does."""
+    """Whether a picture is nearly all black or white, or has only a few colours on such a ground."""
     try:
         pixels = read_image(path)[::3, ::3]
     except CloudtracksError:
         return False
-    counts = np.unique(pixels @ np.array([1 << 16, 1 << 8, 1]), return_counts=True)[1]
-    return bool(len(counts) <= 8 or counts.max() > 0.9 * counts.sum())
+    colours, counts = np.unique(pixels @ np.array([1 << 16, 1 << 8, 1]), return_counts=True)
+    plain = len(counts) <= 8 or counts.max() > 0.9 * counts.sum()
+    return bool(plain and colours[counts.argmax()] in (0, 0xFFFFFF))
 
 
 def _bare_stem(path: Path) -> str:
