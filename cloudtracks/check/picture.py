@@ -128,8 +128,8 @@ def _stretched_as_known(image: np.ndarray, top: int) -> np.ndarray:
     """The stretch depends on the lower half, and the verdict must not. The true granule hardly changes."""
     greys = []
     for grey, levels in zip(cv2.split(image), known.derived()["levels"], strict=True):
-        counts = np.bincount(grey[top : top + known.ROWS].ravel(), minlength=256)
+        counts = np.bincount(grey[top : top + known.ROWS].astype(int).ravel(), minlength=256)
         counts[0] = 0  # Gaps stay black.
-        shares = (np.cumsum(counts) - counts / 2) / max(counts.sum(), 1)
+        shares = (np.cumsum(counts) - counts / 2) / (counts.sum() or 1)
         greys.append(cv2.LUT(grey, np.rint(np.interp(shares, known.SHARES, levels)).astype(np.uint8)))
     return cv2.merge(greys)
