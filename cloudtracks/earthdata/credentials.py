@@ -9,6 +9,7 @@ from cloudtracks.errors import CloudtracksError, CredentialsError
 LOGIN_HOST = "urs.earthdata.nasa.gov"
 NEW_TOKEN = f"generate a token at https://{LOGIN_HOST} and set EARTHDATA_TOKEN to it"
 
+_CMR = "https://cmr.earthdata.nasa.gov/search/"
 _EARTHDATA_DOMAINS = (".earthdata.nasa.gov", ".earthdatacloud.nasa.gov", ".eosdis.nasa.gov")
 
 
@@ -41,6 +42,10 @@ def cmr_override() -> str | None:
             "CLOUDTRACKS_CMR_URL is not a web address: set it like http://127.0.0.1:8000/search/ or unset it."
         )
     return url.rstrip("/") + "/"
+
+
+def search_url() -> str:
+    return f"{cmr_override() or _CMR}granules.umm_json"
 
 
 def is_loopback(url: str) -> bool:

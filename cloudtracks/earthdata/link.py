@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import requests
 
 from cloudtracks.earthdata import transport
+from cloudtracks.earthdata.gateway import through_gateway
 from cloudtracks.earthdata.records import RemoteGranule
 from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy, with_retries
 from cloudtracks.earthdata.s3 import S3Access
@@ -31,8 +33,11 @@ class Link:
             raise GranuleMissing(f"{self.granule.name.filename} is listed without a download link.")
 
     def get[T](self, headers: Mapping[str, str], consume: transport.Consumer[T]) -> T:
-        """One try at a request."""
+        """One try at a request, which lasts through a lapse of the gateway's."""
+        request = partial(self._get, headers, consume)
+        return through_gateway(request, self.granule.url or "", self.token, self.policy, self.stop)
 
+    def _get[T](self, headers: Mapping[str, str], consume: transport.Consumer[T]) -> T:
         def counted(body: Iterator[bytes]) -> Iterator[bytes]:
             for piece in body:
                 self.transfers.bytes += len(piece)
@@ -56,7 +61,7 @@ class Link:
             if self.s3:
                 raise self.s3.explain(error, url) from None
             if expired:
-                return self.get(headers, consume)
+                return self._get(headers, consume)
             raise
 
     def retrying[T](self, attempt: Callable[[], T]) -> T:

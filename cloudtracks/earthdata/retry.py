@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 
 import tenacity
 
@@ -52,9 +53,13 @@ def retry_after_s(header: str | None) -> float:
     return min(seconds, MAX_WAIT_S) if seconds > 0 else 0.0
 
 
+def pause(seconds: float, stop: threading.Event | None) -> None:
+    if (stop or threading.Event()).wait(seconds):
+        raise RequestFailed("it was stopped")
+
+
 def with_retries[T](attempt: Callable[[], T], policy: RetryPolicy, stop: threading.Event | None = None) -> T:
     """Call `attempt` until it stops raising `Transient`; raise `RequestFailed` when the tries run out."""
-    stop = stop or threading.Event()
     # The jitter keeps threads that failed together from coming back together.
     backoff = tenacity.wait_exponential(policy.backoff_s, MAX_WAIT_S) + tenacity.wait_random(
         0, policy.backoff_s / 4
@@ -64,15 +69,11 @@ def with_retries[T](attempt: Callable[[], T], policy: RetryPolicy, stop: threadi
         error = state.outcome.exception() if state.outcome else None
         return max(backoff(state), error.wait_s if isinstance(error, Transient) else 0.0)
 
-    def sleep(seconds: float) -> None:
-        if stop.wait(seconds):
-            raise RequestFailed("it was stopped")
-
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(Transient),
         stop=tenacity.stop_after_attempt(policy.attempts),
         wait=wait,
-        sleep=sleep,
+        sleep=partial(pause, stop=stop),
         reraise=True,
     )
     try:

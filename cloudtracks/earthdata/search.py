@@ -5,18 +5,18 @@ import logging
 import threading
 from collections.abc import Iterator
 from datetime import date, timedelta
-from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 import requests
 
 from cloudtracks.earthdata import transport
-from cloudtracks.earthdata.credentials import cmr_override
+from cloudtracks.earthdata.credentials import search_url
 from cloudtracks.earthdata.records import MARGIN_DEGREES, RemoteGranule, dig, read_record
 from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy, Transient, with_retries
 from cloudtracks.errors import CloudtracksError, SearchError
 from cloudtracks.modis.names import COLLECTIONS, PRODUCTS, Collection, Platform
-from cloudtracks.regions import Box, Region
+from cloudtracks.regions import Region
 
 __all__ = ["RemoteGranule", "search"]
 
@@ -24,6 +24,9 @@ _PAGE_SIZE = 1000
 _MAX_PAGE_BYTES = 1 << 27
 # A retry repeats one window, not the whole search.
 _WINDOW_DAYS = 31
+# CMR may think for 180 s before it gives up. Ten times the usual timeout outlasts that.
+_PATIENCE = 10
+_TIMED_OUT = 504
 
 _log = logging.getLogger(__name__)
 
@@ -49,9 +52,10 @@ def search(
     newest: dict[str, RemoteGranule] = {}
     for first, last in _windows(start, end):
         for box in region.boxes:
-            attempt = partial(_items, _url(product, collection, first, last, box), token, policy, stop)
+            corners = ",".join(str(float(edge)) for edge in box)
+            query = {"short_name": product, "version": collection, "bounding_box": corners}
             try:
-                items = with_retries(attempt, policy, stop)
+                items = _listed(query, first, last, token, policy, stop)
             except RequestFailed as error:
                 raise SearchError(
                     f"The search for {product} over {region.name} from {first} to {last} failed: {error}. "
@@ -70,13 +74,31 @@ def _windows(start: date, end: date) -> Iterator[tuple[date, date]]:
         yield start + timedelta(offset), start + timedelta(min(offset + _WINDOW_DAYS - 1, days))
 
 
-def _url(product: str, collection: Collection, first: date, last: date, box: Box) -> str:
-    """earthaccess builds the query. We send it, as its own client has no timeout and misses partial pages."""
-    import earthaccess
+def _listed(
+    query: dict[str, str],
+    first: date,
+    last: date,
+    token: str,
+    policy: RetryPolicy,
+    stop: threading.Event | None,
+) -> list[Any]:
+    """Days that are too much for CMR in one query are asked for in halves."""
+    days = {"temporal[]": f"{first}T00:00:00Z,{last}T23:59:59Z", "page_size": _PAGE_SIZE}
+    url = f"{search_url()}?{urlencode(query | days, safe='[]:,')}"
 
-    query = earthaccess.DataGranulesQuery().mode(cmr_override() or earthaccess.PROD.cmr_base_url)
-    query.short_name(product).version(collection).temporal(first, last).bounding_box(*box)
-    return f"{query._build_url()}&page_size={_PAGE_SIZE}"
+    def attempt() -> list[Any] | None:
+        try:
+            return _items(url, token, policy, stop)
+        except Transient as error:
+            if error.status == _TIMED_OUT and first < last:
+                return None
+            raise
+
+    if (items := with_retries(attempt, policy, stop)) is not None:
+        return items
+    middle = first + (last - first) // 2
+    halves = (first, middle), (middle + timedelta(1), last)
+    return [item for half in halves for item in _listed(query, *half, token, policy, stop)]
 
 
 def _items(url: str, token: str, policy: RetryPolicy, stop: threading.Event | None) -> list[Any]:
@@ -85,7 +107,9 @@ def _items(url: str, token: str, policy: RetryPolicy, stop: threading.Event | No
     headers = {"Client-Id": "cloudtracks"}
     hits = 0
     while True:
-        page, counted, cursor = transport.get(url, token, headers, _read_page, policy.timeout_s, stop)
+        page, counted, cursor = transport.get(
+            url, token, headers, _read_page, policy.timeout_s, stop, _PATIENCE * policy.timeout_s
+        )
         hits, before = max(hits, counted), len(items)
         items.update((_identity(item), item) for item in page)
         if len(items) >= hits:
@@ -105,7 +129,7 @@ def _read_page(response: requests.Response, body: Iterator[bytes]) -> tuple[list
     if any(
         response.headers.get(name, "false").lower() != "false" for name in ("CMR-Timed-Out", "CMR-Time-Out")
     ):
-        raise Transient("CMR timed out and gave a partial answer")
+        raise Transient("CMR timed out and gave a partial answer", status=_TIMED_OUT)
     content = bytearray()
     for chunk in body:
         content += chunk

@@ -25,6 +25,10 @@ _REFUSED = f"Earthdata refused the token, which may have expired: {NEW_TOKEN}."
 type Consumer[T] = Callable[[requests.Response, Iterator[bytes]], T]
 
 
+class SentToLogin(Transient):
+    """The token is bad, or the server could not check it just now."""
+
+
 def get[T](
     url: str,
     token: str,
@@ -32,14 +36,16 @@ def get[T](
     consume: Consumer[T],
     timeout_s: float,
     stop: threading.Event | None = None,
+    answer_s: float = 0,
 ) -> T:
     """Give a successful response and its body to `consume`, and return the result.
 
+    `answer_s` is how long the server may think before it answers, if that is longer than `timeout_s`.
     The transfer has its own thread, because a blocked socket notices neither `stop` nor a trickle.
     """
     outcome: Future[T] = Future()
     abandoned = threading.Event()
-    received = 0
+    received, silence_s = 0, max(timeout_s, answer_s)
 
     def body(response: requests.Response) -> Iterator[bytes]:
         nonlocal received
@@ -48,17 +54,19 @@ def get[T](
             yield chunk
 
     def transfer() -> None:
+        nonlocal checked_at
         try:
-            with _follow(url, token, headers, timeout_s) as response:
+            with _follow(url, token, headers, (timeout_s, silence_s)) as response:
+                checked_at = time.monotonic()
                 outcome.set_result(consume(response, body(response)))
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-            outcome.set_exception(_explain(error, url, timeout_s))
+            outcome.set_exception(_explain(error, url, silence_s))
         except BaseException as error:
             outcome.set_exception(error)
 
     thread = threading.Thread(target=transfer, name="earthdata-transfer", daemon=True)
     window_s = 2 * timeout_s
-    checked_at, checked_bytes = time.monotonic(), 0
+    checked_at, checked_bytes = time.monotonic() + silence_s - timeout_s, 0
     try:
         while not outcome.done():
             if stop and stop.is_set():
@@ -86,7 +94,9 @@ def _connections(pid: int) -> HTTPAdapter:
     return HTTPAdapter(pool_maxsize=32)
 
 
-def _follow(first_url: str, token: str, headers: Mapping[str, str], timeout_s: float) -> requests.Response:
+def _follow(
+    first_url: str, token: str, headers: Mapping[str, str], timeout_s: tuple[float, float]
+) -> requests.Response:
     def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
         if token and may_send_token(request.url or "", first_url):
             request.headers["Authorization"] = f"Bearer {checked(token)}"
@@ -113,7 +123,7 @@ def _follow(first_url: str, token: str, headers: Mapping[str, str], timeout_s: f
         except ValueError:
             raise RequestFailed(f"{_host(url)} redirected to a malformed address") from None
         if _host(url).endswith(LOGIN_HOST):
-            raise CredentialsError(_REFUSED)
+            raise SentToLogin(f"{_host(first_url)} redirected to the login page")
     raise RequestFailed(f"{_host(first_url)} redirected more than {_MAX_REDIRECTS} times")
 
 
@@ -141,7 +151,7 @@ def _explain(error: Exception, url: str, timeout_s: float) -> RequestFailed:
     if isinstance(error, ValueError):
         return RequestFailed("the link is not a valid web address")
     host = _host(getattr(getattr(error, "request", None), "url", None) or url)
-    if isinstance(error, requests.Timeout | urllib3.exceptions.ReadTimeoutError):
+    if isinstance(error, requests.ReadTimeout | urllib3.exceptions.ReadTimeoutError):
         return Transient(f"the transfer stalled: {host} sent nothing for {timeout_s:g} s")
     if isinstance(error, requests.exceptions.SSLError):
         return Transient(f"the TLS connection to {host} failed")

@@ -172,13 +172,6 @@ def test_bad_replies(serve, out, quick, monkeypatch, reply, fields, error, cause
     assert list(out.iterdir()) == []
 
 
-def test_redirect_to_the_login_host_is_a_refused_token(serve, out, monkeypatch):
-    monkeypatch.setattr("cloudtracks.earthdata.transport.LOGIN_HOST", "localhost")
-    login = serve(lambda request: Reply(200, b"<html>")).replace("127.0.0.1", "localhost")
-    with pytest.raises(CredentialsError, match="expired"):
-        fetch(at(serve(lambda request: Reply(302, headers={"Location": login}))), out, "token")
-
-
 def test_expired_token(archive, add, out):
     add()
     [granule] = listed(archive)
