@@ -5,6 +5,10 @@ FROM python:3.12-slim AS base
 ENV PYTHONUNBUFFERED=1 DO_NOT_TRACK=1 PREFECT_SERVER_ANALYTICS_ENABLED=false \
     UV_SYSTEM_PYTHON=1 UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 WORKDIR /app
+# rasterio's wheel needs libexpat, which the slim image lacks.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libexpat1 \
+    && rm -rf /var/lib/apt/lists/*
 # runs/ is where the deployments write unless they are told otherwise.
 RUN pip install --no-cache-dir "uv>=0.8" \
     && useradd --create-home --uid 1000 cloudtracks \

@@ -2,8 +2,9 @@
 #   docker compose -f deploy/compose.yaml up --build                  (add --profile gpu for a GPU worker)
 name: cloudtracks
 
+# No `image` name, so each service gets a tag of its own: Compose fails if several builds export one tag.
+# They share their layers through the build cache.
 x-image: &image
-  image: cloudtracks:cpu
   build: {context: .., dockerfile: deploy/Dockerfile, target: cpu}
   init: true
   restart: unless-stopped
@@ -83,7 +84,6 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
-    image: cloudtracks:cuda
     build: {context: .., dockerfile: deploy/Dockerfile, target: cuda}
     command: [prefect, worker, start, --pool, gpu, --limit, "1"]
     shm_size: 4gb

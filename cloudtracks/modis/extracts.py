@@ -9,6 +9,7 @@ import numpy as np
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.formats.extract import Extract, PlaneKey, write_extract
 from cloudtracks.modis.formats.hdf4 import Hdf4File
+from cloudtracks.modis.formats.library import has_library
 from cloudtracks.modis.formats.remote_elements import RemoteElements
 from cloudtracks.modis.formats.source import PackedSource, Source
 from cloudtracks.modis.formats.windows import Span, Windows
@@ -70,9 +71,10 @@ def holds_bands(extract: Path) -> bool:
 def matches_whole(extract: Path, whole: Path) -> bool:
     """Whether the extract holds just what the format's own library reads from the whole file.
 
-    Damage to either raises a GranuleError.
+    Without the HDF4 library, our reader of whole files takes its place. Damage raises a GranuleError.
     """
-    with extract.open("rb") as file, open_source(whole, library_only=True) as library:
+    library_only = has_library() or whole.suffix == ".nc"
+    with extract.open("rb") as file, open_source(whole, library_only) as library:
         parts = Extract(file)
         if _agree(parts, library, parts.planes):
             return True

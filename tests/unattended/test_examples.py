@@ -49,7 +49,8 @@ def test_the_image_installs_what_exists_and_does_not_run_as_root():
     let_in = re.findall(r"^!(.+)", (CHECKOUT / ".dockerignore").read_text(), re.MULTILINE)
     copied = [path for line in re.findall(r"^COPY (.+) \S+$", text, re.MULTILINE) for path in line.split()]
     assert sorted(copied) == sorted(let_in) and all((CHECKOUT / path).exists() for path in copied)
-    stages = text.split("\nFROM base AS ")[1:]
+    base, *stages = text.split("\nFROM base AS ")
+    assert re.search("apt-get install .*libexpat1", base)
     assert len(stages) == 2 and all("\nUSER 1000:1000\n" in stage for stage in stages)
 
 
@@ -61,6 +62,8 @@ def test_compose_needs_passwords_and_a_model_and_listens_on_loopback(tmp_path):
         "127.0.0.1"
     ]
     assert services["gpu-worker"]["build"]["target"] == "cuda"
+    tags = [service.get("image", name) for name, service in services.items() if "build" in service]
+    assert len(set(tags)) == len(tags) == 4
 
 
 @pytest.fixture

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pyhdf.error import HDF4Error
-from pyhdf.SD import SD
 
 from cloudtracks.errors import GranuleError
 from cloudtracks.modis.formats.elements import LocalElements
@@ -17,7 +16,7 @@ from cloudtracks.modis.formats.source import Array, OtherLayout, Source
 
 
 class _Library(Source):
-    def __init__(self, file: SD) -> None:
+    def __init__(self, file: Any) -> None:
         self._file = file
 
     def attribute(self, name: str) -> Any:
@@ -38,8 +37,21 @@ class _Library(Source):
         return set(self._file.datasets())
 
 
+def has_library() -> bool:
+    """pyhdf has no wheel for ARM Linux, so it is not installed there."""
+    return find_spec("pyhdf") is not None
+
+
 @contextmanager
 def open_with_library(path: Path) -> Iterator[Source]:
+    if not has_library():
+        raise GranuleError(
+            f"{path.name} is damaged, or is stored in a way that only the HDF4 library reads. "
+            "Download it again, or install pyhdf."
+        )
+    from pyhdf.error import HDF4Error
+    from pyhdf.SD import SD
+
     try:
         file = SD(str(path))
     except HDF4Error as error:
