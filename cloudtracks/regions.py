@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike
 from shapely import LineString, MultiLineString, MultiPolygon, Polygon
 from shapely.affinity import translate
 
+from cloudtracks.boxes import MAX_LONGITUDE, Box, box_fields, parse_box
 from cloudtracks.errors import CloudtracksError
 
-type Box = tuple[float, float, float, float]
 type Area = Polygon | MultiPolygon
 
 DEFAULT_REGIONS: dict[str, Box] = {
@@ -27,9 +27,6 @@ DEFAULT_REGIONS: dict[str, Box] = {
     "ne-atlantic": (-45, 15, -5, 62),
     "australia": (75, -45, 120, -18),
 }
-
-# Web maps go on past 180° as they are panned, by a lap or two.
-MAX_LONGITUDE = 900
 
 _MAX_BOXES = 8
 # A ring that would be this thin across 180° is a band round the globe that stops just short of it.
@@ -60,7 +57,7 @@ def parse_region(text: str) -> Region:
     text = text.strip()
     if (name := _plain(text)) in DEFAULT_REGIONS:
         return Region(name, shapely.box(*DEFAULT_REGIONS[name]))
-    if _fields(text):
+    if box_fields(text):
         west, south, east, north = box = parse_box(text)
         spans = [(west, east)] if west < east else [(west, 180), (-180, east)]
         name = ",".join(f"{value + 0:.10g}" for value in box)
@@ -81,10 +78,10 @@ def split_regions(text: str) -> list[str]:
         return [region for part in text.split(" + ") for region in split_regions(part)]
     pieces = [piece for piece in re.split(r"\s*[,;+]\s*", text.strip()) if piece]
     if not any(
-        _plain(piece) in DEFAULT_REGIONS or (_existing(piece) and not _fields(piece)) for piece in pieces
+        _plain(piece) in DEFAULT_REGIONS or (_existing(piece) and not box_fields(piece)) for piece in pieces
     ):
         return [text]
-    runs = groupby(pieces, lambda piece: len(_fields(piece)) == 1)
+    runs = groupby(pieces, lambda piece: len(box_fields(piece)) == 1)
     return [region for numbers, run in runs for region in ([",".join(run)] if numbers else run)]
 
 
@@ -173,52 +170,6 @@ def _wrap(ring: ArrayLike) -> Area:
     shifts = 360 * np.arange(round(shape.bounds[0] / 360), round(shape.bounds[2] / 360) + 1)
     pieces = [shape.intersection(shapely.box(shift - 180, -90, shift + 180, 90)) for shift in shifts]
     return _area([translate(piece, -shift) for piece, shift in zip(pieces, shifts, strict=True)])
-
-
-def _fields(text: str) -> list[tuple[float, str]]:
-    """Each number of a box, and its hemisphere's letter if it has one. Empty if this is no box."""
-    text = re.sub(r"[\u2010-\u2015\u2212]", "-", re.sub("[°º˚]", "", text)).strip("()[]{}\"' ").upper()
-    if text.count(";") == 3:  # semicolons go with decimal commas
-        text = text.replace(",", ".")
-    text = re.sub(r"(?<=\d)\s+(?=[NSEW]\b)", "", text)
-    if re.search(r"\d[NSW]", text):  # 150W-120W is a range, but 1E-2 is a number
-        text = re.sub(r"(?<=[NSEW])\s*(?:-|TO)\s*", ",", text)
-    fields = [re.fullmatch(r"([\d.]+)([NSEW])|(.*)", field) for field in re.split(r"\s*[,;/]\s*|\s+", text)]
-    try:
-        return [(float(field[1] or field[3]), field[2] or "") for field in fields if field]
-    except ValueError:
-        return []
-
-
-def parse_box(text: str) -> Box:
-    """Read W,S,E,N. Across 180°, the east comes out less than the west."""
-
-    def impossible(cause: str) -> CloudtracksError:
-        return CloudtracksError(f"Region {text!r} {cause}: give W,S,E,N in degrees, like -140,20,-120,45.")
-
-    if len(fields := _fields(text)) != 4:
-        raise impossible("is not four numbers")
-    signed = [(-value if letter in ("W", "S") else value, letter) for value, letter in fields]
-    lon, lat = ([value for value, letter in signed if letter in axis] for axis in (("E", "W"), ("N", "S")))
-    if len(lon) == len(lat) == 2:  # the letters say which is which
-        (west, east), (south, north) = lon, sorted(lat)
-    elif all(letter in axis for (_, letter), axis in zip(signed, ("EW", "NS") * 2, strict=True)):
-        west, south, east, north = (value for value, _ in signed)
-    else:
-        raise impossible("does not have a longitude, a latitude, a longitude and a latitude")
-    if not (abs(south) <= 90 and abs(north) <= 90):
-        raise impossible("has a latitude outside -90 to 90")
-    if not (abs(west) <= MAX_LONGITUDE and abs(east - west) <= 360):
-        raise impossible(f"has longitudes outside ±{MAX_LONGITUDE}, or more than 360° apart")
-    if south >= north:
-        raise impossible("does not have its south below its north")
-    if math.isclose(east - west, 360):
-        return -180, south, 180, north
-    if (east - west) % 360 == 0:
-        raise impossible("has no width")
-    west = round(west - 360 * math.floor((west + 180) / 360), 10)
-    east = round(east - 360 * math.ceil((east - 180) / 360), 10)
-    return west, south, east, north
 
 
 def _file_region(path: Path) -> Region:

@@ -1,6 +1,8 @@
 import pytest
 
+from cloudtracks.dates import period
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.scan import ScanSettings
 from tests import oregon
 from tests.cluster import cluster  # noqa: F401
 from tests.granules import name_at, statuses
@@ -58,3 +60,14 @@ def test_the_flow_sends_its_granules_to_dask(scan_archive, archive, cluster, jou
     )
     journey.assert_clean(tmp_path / "out")
     assert not (tmp_path / "out" / ".scratch").exists()  # where a local scan downloads
+
+
+@pytest.mark.parametrize("day", [2016, 20160626, "2016-06", "2016-178", "2016-06-26T23:59:59Z"])
+def test_the_flow_leaves_days_and_boxes_to_the_settings(day):
+    given = {"out": "x", "start": day, "end": day, "regions": [-140, 20, -120, 45]}
+    pytest.importorskip("prefect")
+    from flows.scan_archive import scan_archive
+
+    checked = scan_archive.validate_parameters(given)
+    settings = ScanSettings(**{name: checked[name] for name in given})
+    assert (settings.start, settings.end) == period(day) and settings.regions == ("-140.0,20.0,-120.0,45.0",)
