@@ -15,7 +15,6 @@ from cloudtracks.catalogue.schemas import UNFINISHED
 from cloudtracks.composites.store import CompositeStore, is_store
 from cloudtracks.progress import progress_bar
 from cloudtracks.scan import plan
-from cloudtracks.scan.download import expected_bytes
 from cloudtracks.scan.request import Request, open_bundle
 from cloudtracks.scan.screen import Screen
 from cloudtracks.scan.settings import ScanSettings
@@ -28,6 +27,8 @@ from cloudtracks.storage import explained, is_remote
 CPU_SECONDS = 0.97
 COMPOSITE_BYTES = 26e6
 CATALOGUE_BYTES = 0.09e6
+# By collection: a file's usual size, and the share that byte ranges fetch. A chunk of 7 holds unused bands.
+_FILES = {"6.1": (154e6, 0.2), "7": (170e6, 0.47)}
 
 
 @dataclass
@@ -110,7 +111,9 @@ def estimate(settings: ScanSettings, link_mbit: float = 200) -> Estimate:
                 found.to_store += bool(folder and new)
                 if job.remote and (new or job.retry):
                     found.to_fetch += 1
-                    found.fetch_bytes += expected_bytes(job.remote, fetching)
+                    size, share = _FILES[settings.collection]
+                    share = share if fetching.by_range(job.remote) else 1
+                    found.fetch_bytes += round((job.remote.size or size) * share)
 
         if settings.source:
             for batch in request.source_batches([]):

@@ -1,5 +1,6 @@
 import logging
 import shutil
+import sys
 import threading
 from dataclasses import replace
 from pkgutil import resolve_name
@@ -16,14 +17,17 @@ from cloudtracks.errors import CloudtracksError, GranuleError, GranuleMissing
 from cloudtracks.modis.formats.hdf4 import Hdf4File
 from cloudtracks.modis.formats.remote_elements import RemoteElements
 from cloudtracks.modis.l1b import open_l1b
+from cloudtracks.modis.names import COLLECTIONS
 from cloudtracks.modis.recipes import BANDS, DEFAULT_RECIPE
 from cloudtracks.regions import parse_region
 from cloudtracks.scan import ScanSettings, scan
 from cloudtracks.scan.download import DISTRUSTED, Downloader, Fetching
+from cloudtracks.scan.estimate import estimate
 from cloudtracks.simulate.archive import BUCKET
 from cloudtracks.simulate.granules import SATURATED
 from tests import s3
 from tests.granules import DAY, NOON, name_at, plant, plume, table
+from tests.modis.large_chunks import in_large_chunks
 
 CORNERS = [(-152, 28), (-128, 28), (-128, 32), (-152, 32)]
 needs_hrepack = pytest.mark.skipif(not shutil.which("hrepack"), reason="needs hrepack, from hdf4-tools")
@@ -114,6 +118,43 @@ def test_the_first_granule_is_read_both_ways_and_the_rest_by_range(client, archi
     redirected, *direct = archive.requests
     assert "authorization" in redirected.headers and len(direct) == transfers.requests < 60
     assert all(r.path.startswith("/signed/") and "authorization" not in r.headers for r in direct)
+
+
+@pytest.mark.parametrize("by_rows", [False, True])
+def test_collection_7_in_a_few_large_chunks(client, netcdf, tmp_path, monkeypatch, by_rows):
+    monkeypatch.setattr("cloudtracks.modis.formats.windows._MAX_REQUEST_BYTES", 1_000_000)
+    path = in_large_chunks(netcdf, tmp_path / netcdf.name, by_rows)
+    assert client.compute(path).record.granule["status"] == "ok"
+    client.start(path, compared=True)
+    sizes, compute = [], client.compute
+    client.compute = lambda extract: sizes.append(extract.stat().st_size) or compute(extract)
+    transfers = client.get()
+    assert (client.status, transfers.by_range, transfers.whole) == ("ok", 1, 0)
+    assert sizes[0] < transfers.bytes < 0.6 * path.stat().st_size
+    assert (
+        max(np.ptp(list(map(int, r.headers["range"][6:].split("-")))) for r in client.archive.requests) < 1e6
+    )
+
+
+@pytest.mark.parametrize(("collection", "share"), [("6.1", 0.2), ("7", 0.47)])
+def test_a_dry_run_knows_each_collections_share(archive, tmp_path, collection, share):
+    path = tmp_path / replace(name_at(), collection=COLLECTIONS[collection]).filename
+    path.write_bytes(bytes(10**7))
+    archive.add(path, CORNERS)
+    settings = ScanSettings(
+        out=tmp_path / "out", start=DAY, end=DAY, regions="ne-pacific", collection=collection
+    )
+    assert estimate(settings).fetch_bytes == round(share * 1e7)
+
+
+def test_without_the_hdf4_library(client, hdf4, plain, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyhdf", None)
+    client.start(hdf4, compared=True)
+    assert (client.get().by_range, client.status) == (1, "ok")
+    assert client.compute(plain).record.granule["status"] == "ok"
+    (cut := tmp_path / hdf4.name).write_bytes(hdf4.read_bytes()[:100_000])
+    with pytest.raises(GranuleError, match="or install pyhdf"), open_l1b(cut):
+        pass
 
 
 def test_a_listing_without_a_size_is_read_by_range(client, hdf4):

@@ -1,7 +1,7 @@
 """An extract: the parts of a granule that a scan needs, still compressed, on their way to a worker."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,13 +16,17 @@ type PlaneKey = tuple[str, int | None]
 def write_extract(
     path: Path, attributes: dict[str, Any], arrays: dict[str, Array], planes: Iterable[tuple[PlaneKey, Plane]]
 ) -> None:
-    """The magic, the chunks, an index, and the index's offset."""
+    """The magic, the chunks, an index, and the index's offset. Bands that share chunks share their bytes."""
     listed = []
+    previous: dict[str, tuple[Sequence[bytes], int]] = {}
     with path.open("wb", buffering=1 << 20) as file:
         file.write(MAGIC)
         for key, plane in planes:
-            listed.append((key, file.tell(), vars(plane) | {"chunks": list(map(len, plane.chunks))}))
-            file.writelines(plane.chunks)
+            chunks, offset = previous.get(key[0], ((), 0))
+            if chunks != plane.chunks:
+                previous[key[0]] = plane.chunks, (offset := file.tell())
+                file.writelines(plane.chunks)
+            listed.append((key, offset, vars(plane) | {"chunks": list(map(len, plane.chunks))}))
         index = [attributes, {name: vars(array) for name, array in arrays.items()}, listed]
         file.write(json.dumps(index).encode() + file.tell().to_bytes(8))
 

@@ -33,6 +33,7 @@ _DEFLATED = ([h5py.h5z.FILTER_DEFLATE], [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTE
 class NetcdfFile(PackedSource):
     def __init__(self, file: h5py.File) -> None:
         self._file = file
+        self._last_slab: dict[str, tuple[int, list[bytes]]] = {}
 
     def attribute(self, name: str) -> Any:
         """Whatever the letter case and spacing: SHORTNAME finds ShortName."""
@@ -59,7 +60,10 @@ class NetcdfFile(PackedSource):
         starts = [range(0, length, side) for length, side in zip(data.shape[-2:], sides[1:], strict=True)]
         if math.prod(map(len, starts)) > _MAX_CHUNKS:
             raise OtherLayout("an array has too many chunks")
-        chunks = self._chunks(data, [place[-data.ndim :] for place in product([slab * sides[0]], *starts)])
+        held, chunks = self._last_slab.get(name, (None, []))
+        if held != slab:  # Bands that share their chunks share one copy of them.
+            places = [place[-data.ndim :] for place in product([slab * sides[0]], *starts)]
+            self._last_slab[name] = slab, (chunks := self._chunks(data, places))
         return Plane(data.shape[-2:], data.dtype.str, sides, layer, chunks, shuffled=len(filters) == 2)
 
     def read(self, name: str, band: int | None) -> np.ndarray:

@@ -91,7 +91,11 @@ class PackedSource(Source):
         raise NotImplementedError
 
     def read(self, name: str, band: int | None) -> np.ndarray:
-        return self.plane(name, band).unpack(self._shared[name])
+        plane, shared = self.plane(name, band), self._shared[name]
+        # A chunk can be 33 MB, so only those of the band in hand are kept for the next.
+        for chunk in shared.keys() - plane.chunks if shared else ():
+            del shared[chunk]
+        return plane.unpack(shared)
 
     @cached_property
     def _shared(self) -> dict[str, dict[bytes, np.ndarray]]:

@@ -13,6 +13,8 @@ MAX_REQUESTS = 150
 MAX_SHARE = 0.6
 
 _JOIN_BYTES = 120_000
+# An answer is held in memory, and fetched again from its start if it breaks.
+_MAX_REQUEST_BYTES = 12_000_000
 
 
 def joined(spans: Iterable[Span], gap: int = 0) -> list[Span]:
@@ -51,7 +53,12 @@ class Windows:
 
     def load(self, *spans: Span) -> list[Span]:
         """Fetch what is missing of these, and return what that was."""
-        self._spend(requests := joined((gap for span in spans for gap in self.missing(*span)), _JOIN_BYTES))
+        requests = [
+            (start, min(start + _MAX_REQUEST_BYTES, last))
+            for first, last in joined((gap for span in spans for gap in self.missing(*span)), _JOIN_BYTES)
+            for start in range(first, last, _MAX_REQUEST_BYTES)
+        ]
+        self._spend(requests)
         gaps = [gap for request in requests for gap in self.missing(*request)]
         for start, stop in requests:
             data = self._fetch(start, stop)
