@@ -94,7 +94,9 @@ def main() -> None:
     print("| Simulated record | Planted | Found | Plain rate | Width | Holds the truth | Excludes 0 |")
     print("|---|---|---|---|---|---|---|")
     for name, history in RECORDS.items():
-        change, low, high, plain = changes(history, seeds).T
+        found = changes(history, seeds)
+        change, low, high, plain = found[np.isfinite(found[:, 1])].T
+        name += f" ({len(change) / len(found):.0%} give a value)" * (len(change) < len(found))
         truth = -100 * history.fall + 0
         held, decided = np.mean((low <= truth) & (truth <= high)), np.mean((high < 0) | (low > 0))
         middles = f"{np.median(change):+.1f}% | {np.median(plain):+.1f}% | {np.median(high - low):.0f}"

@@ -16,6 +16,7 @@ import pyarrow as pa
 import shapely
 from pyarrow import compute
 
+from cloudtracks.analysis.effects import still_valid
 from cloudtracks.analysis.rows import read_file, tracks_of
 from cloudtracks.analysis.selection import Catalogue, Month, Selection
 from cloudtracks.catalogue.compaction import write_parquet
@@ -73,7 +74,7 @@ def sample_clouds(
 
 
 def _to_sample(selection: Selection, month: Month, summary: CloudSummary) -> list[Row]:
-    """A granule that NASA has reprocessed since is sampled again."""
+    """A granule is sampled again if it has been scanned again since, or was sampled at format version 1."""
     wanted: set[str] = set()
     for filed in (month.before.of_table("tracks"), month.of_table("tracks")):
         if filed.path.exists():
@@ -81,13 +82,15 @@ def _to_sample(selection: Selection, month: Month, summary: CloudSummary) -> lis
             wanted |= {piece.rpartition(".")[0] for piece in compute.list_flatten(pieces).to_pylist()}
     ledger = read_file(month, ["granule_id", "source"]).to_pydict()
     sources = {source for name, source in zip(*ledger.values(), strict=True) if name in wanted}
-    clouds = month.of_table("clouds")
-    done = set(read_file(clouds, ["l1b_source"])[0].unique().to_pylist()) if clouds.path.exists() else set()
+    done = set()
+    if (clouds := month.of_table("clouds")).path.exists():
+        rows = still_valid(read_file(clouds, ["l1b_source", "l1b_method"]), month)
+        done = set(rows.drop_null()["l1b_source"].unique().to_pylist())
     summary.already_done += len(sources & done)
     if not sources - done:
         return []
     records = read_records(
-        selection.folder, month.path.stem, ["granule_id", "time", "source", "n_scans", "tracks"]
+        selection.folder, month.path.stem, ["granule_id", "time", "source", "method", "n_scans", "tracks"]
     )
     return records.filter(compute.field("source").isin(sources - done)).to_pylist()
 

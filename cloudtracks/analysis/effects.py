@@ -9,16 +9,21 @@ import pandas
 import pyarrow as pa
 from pyarrow import compute
 
+from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.intervals import effective_count, resampled_variance, student
 from cloudtracks.analysis.rows import read_file, segments_of, track_months
 from cloudtracks.analysis.selection import Catalogue, Month, Selection
 from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUDS, SEGMENTS
+from cloudtracks.catalogue.sections import UNMEASURED_WIDTH_KM
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.modis.geometry import pixel_width_km
 
 RATIOS = ("re_um", "re37_um", "tau", "nd_cm3", "lwp_gm2")
 DISTANCE_EDGES_KM = (0, 20, 50, 100, 200, 400)
 
 _FEWEST_PIXELS = 3
+_FEWEST_SEGMENTS = 3
+_PIXELS_ACROSS = 2
 _FEWEST_MONTHS = 4
 _NEEDED = [name for name in CLOUDS.names if name != "source" and "_top_" not in name]
 _RESULTS = ("change_pct", "change_low_pct", "change_high_pct", "segments")
@@ -47,12 +52,22 @@ def cloud_effects(catalogue: Catalogue, along_track: bool = False, **options: An
             _months(selection), lambda month: _by_day(_joined(selection, month, _NEEDED), keys)
         )
     )
+    if (outdated := totals["outdated"]).any():
+        # Their core was as wide as the whole track's median, which makes a slope from the head by itself.
+        left_out = along_track or not outdated.all()
+        fate = "are left out" if left_out else "understate the effects"
+        warn(
+            [f"Cloud properties sampled at format version 1 {fate}. `cloudtracks clouds` samples them again."]
+        )
+        totals = totals[~outdated] if left_out else totals
     rows = []
     for labels, group in totals.groupby(keys, sort=False):
         row = dict(zip(keys, labels, strict=True))
         for line, names in (("track", _RESULTS), ("shifted", _NULLS)):
             if len(days := group[group["line"] == line].groupby("day")[["sum", "count"]].sum()):
-                bounds = _mean_and_bounds(days)
+                bounds = (
+                    _mean_and_bounds(days) if days["count"].sum() >= _FEWEST_SEGMENTS else np.full(3, np.nan)
+                )
                 changes = 100 * (np.expm1(bounds) if row["property"] in RATIOS else bounds)
                 row |= dict(zip(names, (*changes, days["count"].sum()), strict=True))
         rows.append(row)
@@ -71,25 +86,31 @@ def _months(selection: Selection) -> list[Month]:
     return track_months(selection)
 
 
+def still_valid(clouds: pa.Table, month: Month) -> pa.Table:
+    """A granule that is reprocessed, or brought to a newer method, has other segments under the same ids."""
+    ledger = read_file(month.of_table("granules"), ["source", "method"])
+    rows = compute.index_in(clouds["l1b_source"], ledger["source"])
+    return clouds.filter(
+        compute.equal(ledger["method"].fill_null(1).take(rows), clouds["l1b_method"].fill_null(1))
+    )
+
+
 def _joined(selection: Selection, month: Month, columns: Sequence[str]) -> pa.Table:
-    """Rows sampled before their granule was reprocessed are left out."""
     tables, segments = [CLOUDS.empty_table().select(columns)], SEGMENTS.empty_table()
     if sampled := [own for own in (month, month.after) if own.of_table("clouds").path.exists()]:
         segments = segments_of(selection, month)
     for own in sampled:
-        ledger = read_file(own.of_table("granules"), ["granule_id", "source"])
-        ledger = ledger.filter(compute.field("granule_id").isin(segments["granule_id"].unique()))
-        if len(ledger):
-            clouds = read_file(own.of_table("clouds"), columns)
-            tables.append(clouds.filter(compute.field("l1b_source").isin(ledger["source"].combine_chunks())))
+        ledger = read_file(own.of_table("granules"), ["granule_id"])
+        if compute.any(compute.is_in(ledger["granule_id"], segments["granule_id"].unique())).as_py():
+            tables.append(still_valid(read_file(own.of_table("clouds"), columns), own))
     clouds = pa.concat_tables(tables).drop_columns("granule_id")
     return segments.join(clouds, "segment_id", join_type="inner", use_threads=False)
 
 
 def _by_day(joined: pa.Table, keys: Sequence[str]) -> pandas.DataFrame:
     """Both sides are needed, so that a gradient across the track cancels."""
-    rows = joined.drop_columns(["segment_id", "track_id", "granule_id", "l1b_source"]).to_pandas()
-    rows = rows[~rows["crossing"] & (rows["head_known"] | ("from_head_km" not in keys))]
+    rows = joined.drop_columns(["segment_id", "granule_id", "l1b_source"]).to_pandas()
+    rows = rows[_is_measurable(rows) & (rows["head_known"] | ("from_head_km" not in keys))]
 
     def places(name: str, counted: str) -> list[pandas.Series]:
         return [rows[f"{p}_{name}"].where(rows[f"{p}_{counted}"] >= _FEWEST_PIXELS) for p in CLOUD_PLACES]
@@ -102,12 +123,27 @@ def _by_day(joined: pa.Table, keys: Sequence[str]) -> pandas.DataFrame:
     changes["liquid_fraction"] = core - (left + right) / 2
     edge = np.take(DISTANCE_EDGES_KM, np.digitize(rows["from_head_km"], DISTANCE_EDGES_KM[1:]))
     labels = rows[["filter", "line"]].assign(day=rows["time"].dt.floor("D"), from_head_km=edge)
-    others = [key for key in (*keys, "line", "day") if key != "property"]
+    labels["outdated"] = rows["l1b_method"].isna()
+    others = [key for key in (*keys, "line", "day", "outdated") if key != "property"]
     grouped = labels.assign(**changes).groupby(others)
     totals = pandas.concat(
         {name: grouped[name].agg(["sum", "count"]) for name in changes}, names=["property"]
     )
     return totals[totals["count"] > 0].reset_index()
+
+
+def _is_measurable(rows: pandas.DataFrame) -> pandas.Series:
+    """Whether a segment's core holds nothing but its own track.
+
+    A traced line runs on past the track's ends by up to a segment, and pixels at the swath's side are wider
+    than a narrow track. Either would mix clean cloud into the core, and mostly at the head.
+    """
+    along = rows.groupby("track_id")["from_head_km"]
+    inner = rows["from_head_km"].between(along.transform("min"), along.transform("max"), "neither")
+    resolved = rows["width_km"].fillna(UNMEASURED_WIDTH_KM) >= _PIXELS_ACROSS * pixel_width_km(
+        rows["pixel_x"]
+    )
+    return inner & resolved & ~rows["crossing"]
 
 
 def _mean_and_bounds(days: pandas.DataFrame) -> np.ndarray:

@@ -13,7 +13,7 @@ from pyarrow import compute, parquet
 
 from cloudtracks import storage
 from cloudtracks.analysis.selection import Catalogue, Month, Selection, reading
-from cloudtracks.catalogue.schemas import GRANULES, SEGMENTS, TRACKS
+from cloudtracks.catalogue.schemas import CLOUDS, GRANULES, SEGMENTS, TRACKS
 from cloudtracks.errors import CloudtracksError
 
 TRACK_COLUMNS = [name for name in TRACKS.names if name != "bbox"]
@@ -22,6 +22,7 @@ _SINCE_VERSION_2 = (
     GRANULES.field("method"),
     GRANULES.field("n_faulty_scans"),
     SEGMENTS.field("low_cloud_share"),
+    CLOUDS.field("l1b_method"),
 )
 
 

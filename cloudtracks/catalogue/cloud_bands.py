@@ -66,7 +66,7 @@ def sample_granule(path: Path, granule: Row) -> pa.Table:
                 known = valid & np.isfinite(pixels[quantity])
                 found[quantity] = total(np.where(known, pixels[quantity], 0)) / total(known)
             labels = {"granule_id": granule["granule_id"], "l1b_source": granule["source"]}
-            labels |= {"source": path.name, "filter": name}
+            labels |= {"l1b_method": granule["method"], "source": path.name, "filter": name}
             tables.append(_table(segments, labels, found))
     return pa.concat_tables(tables)
 
@@ -82,7 +82,7 @@ def _samples(pieces: list[Row], rows: int, shape: tuple[int, ...]) -> Iterator[n
         cv2.polylines(polluted, drawn, False, 1, int(2 * start) - 2)
 
     first = 0
-    for number, (piece, parts, width, start) in enumerate(zip(pieces, paths, widths, starts, strict=True)):
+    for number, (piece, parts, start) in enumerate(zip(pieces, paths, starts, strict=True)):
         points = np.concatenate(parts)
         # Columns rise to the left of the flight path.
         left = np.concatenate([lines.tangents(lines.smooth(part, 60)) for part in parts])[:, ::-1] * (1, -1)
@@ -91,7 +91,9 @@ def _samples(pieces: list[Row], rows: int, shape: tuple[int, ...]) -> Iterator[n
         segment = first + np.searchsorted(ends[:-1], (np.arange(len(points)) + 0.5) / len(points) * ends[-1])
         first += count
         beside = np.arange(start, start + BESIDE_KM, _STEP_KM)
-        bands = np.linspace(-width / 2, width / 2, int(width / _STEP_KM) + 3)[1:-1], beside, -beside
+        # The core is the centre line alone. A band of the track's width would take in clean cloud wherever
+        # the track is narrower than that, and so understate the effect towards the head.
+        bands = np.zeros(1), beside, -beside
         # Sides alternate, so that a gradient across the lane cancels.
         shift = max(_LEAST_SHIFT_KM, 2 * start + BESIDE_KM + 2) * (-1) ** number
         for line, place in np.ndindex(*shape[1:]):
@@ -117,7 +119,7 @@ def _pixel_at(across_km: np.ndarray, along_km: np.ndarray) -> tuple[np.ndarray, 
     return np.rint(row).astype(int), np.rint(column).astype(int)
 
 
-def _table(segments: list[Row], labels: dict[str, str], found: dict[str, np.ndarray]) -> pa.Table:
+def _table(segments: list[Row], labels: Row, found: dict[str, np.ndarray]) -> pa.Table:
     columns = {name: pa.repeat(label, len(segments) * len(LINES)) for name, label in labels.items()}
     columns["segment_id"] = pa.array([segment["segment_id"] for segment in segments for _ in LINES])
     columns["line"] = pa.array(LINES * len(segments))

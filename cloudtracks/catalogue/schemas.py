@@ -171,6 +171,7 @@ CLOUDS = _schema(
     ("segment_id", _TEXT, "", "The row of segments that was sampled."),
     ("granule_id", _TEXT, "", "The Level 1B granule."),
     ("l1b_source", _TEXT, "", "The ledger's source when the track was sampled."),
+    ("l1b_method", pa.int64(), "", "The ledger's method then. Null in rows sampled at format version 1."),
     ("source", _TEXT, "", "The MOD06 or MYD06 file."),
     ("line", _TEXT, "", "track; or shifted, the null control: the same line moved sideways."),
     ("filter", _TEXT, "", "strict or loose."),

@@ -49,6 +49,7 @@ def simulate_clouds(
     tau = window.observe(12 * field(0.2, 25) * field(0.1, 2) / change)
     even, ties = np.ones_like(tau), np.s_[:, : mod06.COARSE_COLUMNS]
     return {
+        **dict.fromkeys(mod06.PARTLY_CLOUDY, np.nan * even),
         "phase": mod06.LIQUID * even,
         "re_um": radius,
         "re37_um": 0.95 * radius,
@@ -74,7 +75,9 @@ def write_clouds(folder: Path, granule: GranuleName, arrays: dict[str, np.ndarra
     for key, values in arrays.items():
         kind, scale, offset, fill = _CODING.get(key, _USUAL_CODING)
         stored = values if kind == "float32" else np.rint(values / scale + offset)
-        dataset = file.create((mod06.FINE | mod06.COARSE)[key], _TYPES[kind], values.shape)
+        dataset = file.create(
+            (mod06.FINE | mod06.PARTLY_CLOUDY | mod06.COARSE)[key], _TYPES[kind], values.shape
+        )
         dataset.setfillvalue(fill)
         dataset.attr("scale_factor").set(SDC.FLOAT64, scale)
         dataset.attr("add_offset").set(SDC.FLOAT64, offset)

@@ -1,16 +1,20 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from cloudtracks import analysis, lines
 from cloudtracks.analysis.clouds import sample_clouds
 from cloudtracks.catalogue.cloud_bands import sample_granule
+from cloudtracks.catalogue.compaction import write_parquet
 from cloudtracks.catalogue.records import as_table
 from cloudtracks.composites.groups import store_scene
 from cloudtracks.composites.store import STORE, CompositeStore
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.modis import mod06
+from cloudtracks.modis.geolocation import unit_vectors
 from cloudtracks.modis.l1b import open_source
 from cloudtracks.simulate.cloud_product import simulate_clouds, write_clouds
 from cloudtracks.simulate.orbit import Overpass
@@ -125,12 +129,75 @@ def test_each_filter_drops_its_own_pixels_and_left_is_left(days, tmp_path):
     # The line runs south, so its left is the east.
     arrays["top_m"][:] = np.where(scene.swath.pixels[0] > scene.swath.pixels[0][:, 677:678], 2000, 1000)
     rows = sampled(scene, arrays, tmp_path, line((677, 0), (677, 180))).query("line == 'track'")
-    passing = {name: (own.core_valid.to_numpy()[1::2] > 20).tolist() for name, own in rows.groupby("filter")}
+    passing = {name: (own.core_valid.to_numpy()[1::2] > 5).tolist() for name, own in rows.groupby("filter")}
     assert passing["strict"] == [False] * 5 + [True, False, False, True]
     assert passing["loose"] == [False] + [True] * 4 + [False, False, True, True]
     last = rows.iloc[-1]
     assert (last.left_top_km, last.right_top_km, last.core_top_k) == pytest.approx((2, 1, 284))
     assert rows.core_liquid.iloc[0] == 0 < rows.core_pixels.iloc[0] and np.isnan(rows.core_re_um.iloc[0])
+
+
+def test_partly_cloudy_pixels_count_under_the_loose_filter_alone(days, tmp_path):
+    scene, arrays, _ = days[0]
+    broken = np.arange(ROWS)[:, None] < 90
+    arrays = dict(arrays)
+    for name, value in (("re_um", 18), ("re37_um", 17), ("tau", 5)):
+        arrays[f"{name}_pcl"] = np.where(broken, value, arrays[f"{name}_pcl"])
+        arrays[name] = np.where(broken, np.nan, arrays[name])
+    rows = sampled(scene, arrays, tmp_path, line((677, 0), (677, 180))).query("line == 'track'")
+    strict, loose = (rows[rows["filter"] == name].iloc[3] for name in ("strict", "loose"))
+    assert (strict.left_valid, loose.left_valid) == (0, loose.left_pixels)
+    assert (loose.left_re_um, loose.core_re37_um, loose.core_tau) == pytest.approx((18, 17, 5))
+    del arrays["tau_pcl"]
+    with pytest.raises(GranuleError, match="it has no Cloud_Optical_Thickness_PCL"):
+        sampled(scene, arrays, tmp_path, line((677, 0), (677, 180)))
+
+
+def sample_into(folder, scene, arrays, granule):
+    (row,) = as_table([granule]).to_pylist()
+    rows = sample_granule(write_clouds(folder / "mod06", scene.name, arrays), row)
+    write_parquet(rows, publish(folder, granule) / "clouds" / "terra-2016-06.parquet")
+    return rows
+
+
+@pytest.mark.parametrize("maker", ["simulator", "distance on the globe"])
+def test_a_uniform_change_comes_back_flat_from_tracks_that_widen(days, tmp_path, maker):
+    """The lines start 8 km before the ship, as a detector's do."""
+    scene = days[0][0]
+    starts = range(-840, 800, 90)
+    plumes = [
+        plume((x, 25), (x + 50, 120), (x + 70, 225), head_width_km=2.5, tail_width_km=9) for x in starts
+    ]
+    arrays, clean = (simulate_clouds(np.random.default_rng(0), scene.swath, plumes, c) for c in (-0.15, 0))
+    # Without the cloud's own variation, what is left is the sampling's bias.
+    arrays["re_um"] *= 13 / clean["re_um"]
+    if maker != "simulator":
+        pixels = 6371 * unit_vectors(*scene.swath.pixels).reshape(3, -1).T
+        places = [6371 * unit_vectors(*Overpass(-170, 30, scans=SCANS).ground(p.path_km)).T for p in plumes]
+        widths = np.concatenate([np.linspace(2.5, 9, len(path)) for path in places] + [[0]])
+        apart, nearest = KDTree(np.concatenate(places)).query(pixels, distance_upper_bound=5)
+        arrays["re_um"] = 13 * np.where(apart < widths[nearest] / 2, 0.85, 1).reshape(ROWS, -1)
+    paths = [np.vstack([p.path_km[0] - 8 * lines.tangents(p.path_km)[0], p.path_km]) for p in plumes]
+    traced = [lines.Line(Window(ROWS).to_pixels(lines.resample(path, 4)), 0.9, True) for path in paths]
+    sample_into(tmp_path, scene, arrays, record(scene, *traced))
+    along = analysis.cloud_effects(tmp_path, along_track=True).query("property == 're_um'")
+    assert along.from_head_km.tolist() == [0, 20, 50, 100, 200] * 2
+    assert along.change_pct.tolist() == pytest.approx([-15] * 10, abs=0.7)
+
+
+def test_rows_of_an_older_sampling_or_an_older_scan_are_never_passed_off_as_new(days, tmp_path, caplog):
+    scene, arrays, _ = days[0]
+    granule = record(scene, LINES[3])
+    old = replace(granule, granule=granule.granule | {"method": 1})
+    rows, name = sample_into(tmp_path / "old", scene, arrays, old), "clouds/terra-2016-06.parquet"
+    write_parquet(rows, publish(tmp_path / "rescanned", granule) / name)
+    assert analysis.read_clouds(tmp_path / "rescanned").empty
+    write_parquet(rows.drop_columns("l1b_method"), tmp_path / "old" / name)
+    assert len(analysis.read_clouds(tmp_path / "old")) == len(rows)
+    assert analysis.cloud_effects(tmp_path / "old").change_pct[0] == pytest.approx(-15, abs=2)
+    assert analysis.cloud_effects(tmp_path / "old", along_track=True).empty
+    assert "samples them again" in caplog.text
+    assert sample_clouds(tmp_path / "old", tmp_path / "old" / "mod06", workers=1).sampled == 1
 
 
 def test_a_file_of_another_place_or_size_is_refused(days, tmp_path):
@@ -148,7 +215,9 @@ def test_a_real_atmosphere_product_is_read_as_nasa_codes_it(real_data, monkeypat
     with open_source(path) as source:
         with pytest.raises(GranuleError, match="it has no Cloud_Phase"):
             mod06.read_pixels(source, path.name, 2030, *pixels)
-        monkeypatch.setattr(mod06, "FINE", {})
+        monkeypatch.setattr(
+            mod06, "FINE", dict.fromkeys(("phase", "re_um", "tau"), "Water_Vapor_Near_Infrared")
+        )
         monkeypatch.delitem(mod06.COARSE, "cloud_fraction")
         found = mod06.read_pixels(source, path.name, 2030, *pixels)
     assert found["view_zenith"] == pytest.approx([65, 0, 65], abs=1)
