@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 from pyspectral.solar import SolarIrradianceSpectrum
 
+from cloudtracks.modis.radiometry import planck
+
 for platform, name, per_um in (("terra", "terra_rsr.20.inb.final", 1), ("aqua", "aqua_20.tv.1pct.det", 1000)):
     table = np.loadtxt(Path(sys.argv[1]) / name)
     _, _, wavelength, response = table[(table[:, 1] == 1) & (table[:, 3] >= 0)].T
@@ -28,3 +30,10 @@ for platform, name, per_um in (("terra", "terra_rsr.20.inb.final", 1), ("aqua", 
         round(float(flux), 6),
     )
     print(f'    "{platform}": {constants},')
+    # A black body's radiance, as a temperature at the central wavenumber, is nearly linear in its own.
+    kelvin = np.arange(230.0, 321, 5)
+    seen = np.trapezoid(response * planck(1e-6 * wavelength, kelvin[:, None]), wavelength) / moments[0]
+    wavenumber = round(float(np.trapezoid(response * 1e4 / wavelength, wavelength) / moments[0]), 3)
+    grid = np.arange(220, 330, 0.01)
+    line = np.polyfit(kelvin, np.interp(seen, planck(0.01 / wavenumber, grid), grid), 1)
+    print(f"    wavenumber, slope and intercept: {(wavenumber, *line.round(7).tolist())}")

@@ -10,7 +10,8 @@ from cloudtracks import lines
 from cloudtracks.catalogue.description import Description, Model
 from cloudtracks.catalogue.measure import measure_scene
 from cloudtracks.catalogue.writer import CatalogueWriter
-from cloudtracks.composites.scene import Flag, Scene, StoredChannel
+from cloudtracks.composites.channels import StoredChannel
+from cloudtracks.composites.scene import Flag, Scene
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.geometry import COLUMNS
 from cloudtracks.modis.names import GranuleName

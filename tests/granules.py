@@ -9,9 +9,10 @@ import pyproj
 import shapely
 
 from cloudtracks import lines
+from cloudtracks.modis import radiometry
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.simulate.clouds import Weather
-from cloudtracks.simulate.granules import Granule
+from cloudtracks.simulate.granules import _CALIBRATION, Granule
 from cloudtracks.simulate.orbit import Overpass
 from cloudtracks.simulate.plumes import Plume
 from cloudtracks.simulate.scenes import SimulatedScene, simulate_scene
@@ -50,6 +51,21 @@ def plant(plumes, lon=-140, lat=30, scans=16, seed=0, weather=DECK):
     return Planted(
         overpass, simulate_scene(np.random.default_rng(seed), Window(overpass.rows), plumes, weather)
     )
+
+
+def kill_detector(granule, band, detector):
+    granule.counts[band][detector::10] = 65531
+
+
+def warm(granule, band, where, kelvin):
+    """Miscalibrate some of a thermal band's pixels."""
+    (scale, offset), counts = _CALIBRATION[band], granule.counts[band]
+    read = radiometry.temperature(band, (counts[where] - offset) * scale)
+    counts[where] = np.rint(radiometry.radiance(band, read + kelvin) / scale + offset)
+
+
+def misplace(granule, scan):
+    granule.swath.lon[2 * scan : 2 * scan + 2] = granule.swath.lat[2 * scan : 2 * scan + 2] = 0
 
 
 def table(catalogue, name):

@@ -13,7 +13,6 @@ from cloudtracks.catalogue.sections import POINTS_PER_SEGMENT, SEGMENT_KM, measu
 from cloudtracks.catalogue.shapes import EARTH, as_line, middle_columns, shape_columns
 from cloudtracks.catalogue.stops import why_stopped
 from cloudtracks.composites.scene import Scene
-from cloudtracks.formats import METHOD
 from cloudtracks.modis.geolocation import Swath, lon_lat
 from cloudtracks.modis.geometry import ROWS_PER_SCAN, TIE_START, TIE_STEP
 from cloudtracks.regions import split_polygon
@@ -38,7 +37,8 @@ def measure_scene(
         scene.name,
         "ok",
         outline or footprint(scene.swath),
-        method=METHOD,
+        method=scene.method,
+        n_faulty_scans=scene.faulty_scans,
         n_tracks=len(rows),
         track_km=sum(row["length_km"] for row in rows),
         n_scans=scene.swath.rows // ROWS_PER_SCAN,
@@ -136,17 +136,14 @@ def _crossings(
 def _angles(swath: Swath, points: np.ndarray) -> dict[str, np.ndarray]:
     last_tie = np.array(swath.lon.shape[::-1]) - 1
     column, row = np.rint((points - TIE_START) / TIE_STEP).astype(int).clip(0, last_tie).T
-    fields = (swath.sensor_zenith, swath.sensor_azimuth, swath.solar_zenith, swath.solar_azimuth)
-    view, view_azimuth, sun, sun_azimuth = (np.radians(field[row, column], dtype=float) for field in fields)
-    cos_glint = np.cos(view) * np.cos(sun) - np.sin(view) * np.sin(sun) * np.cos(view_azimuth - sun_azimuth)
     angles = {
-        "view_zenith_deg": view,
-        "solar_zenith_deg": sun,
-        "glint_angle_deg": np.arccos(cos_glint.clip(-1, 1)),
-        "view_azimuth_deg": view_azimuth % (2 * np.pi),
-        "solar_azimuth_deg": sun_azimuth % (2 * np.pi),
+        "view_zenith_deg": swath.sensor_zenith,
+        "solar_zenith_deg": swath.solar_zenith,
+        "glint_angle_deg": swath.glint_angle,
+        "view_azimuth_deg": swath.sensor_azimuth,
+        "solar_azimuth_deg": swath.solar_azimuth,
     }
-    return {name: np.degrees(radians) for name, radians in angles.items()}
+    return {name: degrees[row, column].astype(float) % 360 for name, degrees in angles.items()}
 
 
 def _rows(columns: dict[str, np.ndarray]) -> list[Row]:

@@ -55,6 +55,8 @@ def measure_sections(
         "track": usable & (abs(_OFFSETS_KM) <= width / 2),
         "beside": usable & in_control & (crowding.take(pixels) == 0),
     }
+    if scene.method > 1:
+        segments["low_cloud_share"] = _low_cloud_shares(scene, pixels, in_control)
     for place, chosen in places.items():
         count = chosen.sum(axis=(1, 2))
         for colour, channel, sampled in zip(COLOURS, scene.channels, levels, strict=True):
@@ -63,6 +65,17 @@ def measure_sections(
             if colour == "green":
                 segments[f"{colour}_{place}"] = _ratio(total, count)
     return tracks, segments
+
+
+def _low_cloud_shares(scene: Scene, pixels: np.ndarray, beside: np.ndarray) -> np.ndarray:
+    """Judged beside the track, because a track can be bright enough to pass where its deck is not."""
+    flags = scene.flags.take(pixels) * (pixels > 0)
+    valid, cloud = (flags & np.uint8(flag) > 0 for flag in (Flag.VALID, Flag.LOW_CLOUD))
+    share, whole = (
+        _ratio((cloud & chosen).sum(axis=(1, 2)), (valid & chosen).sum(axis=(1, 2)))
+        for chosen in (beside, True)
+    )
+    return np.where(np.isnan(share), np.nan_to_num(whole), share)
 
 
 def _pixels(scene: Scene, points: np.ndarray, tangents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

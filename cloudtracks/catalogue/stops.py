@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cloudtracks.composites.scene import LOW_CLOUD_MIN_KELVIN, Flag, Scene
+from cloudtracks.composites.low_cloud import MIN_KELVIN
+from cloudtracks.composites.scene import Flag, Scene
 
 # A detector's line stops a few pixels short of whatever cuts it.
 _BEYOND_PX = np.arange(0, 15)
@@ -25,7 +26,7 @@ def why_stopped(scene: Scene, ends: np.ndarray, outwards: np.ndarray, at_ship: n
 
     cold = np.zeros(flags.shape, bool)
     if (blue := scene.channels[-1]).units == "K":
-        cold = blue.levels[pixels] * blue.scale + blue.offset <= LOW_CLOUD_MIN_KELVIN
+        cold = blue.levels[pixels] * blue.scale + blue.offset <= MIN_KELVIN
     not_low = ~has(Flag.LOW_CLOUD) & ~has(Flag.BAD)
     hidden = not_low.mean(axis=1) > 0.5
     # A lost scan has no position, so it is not ocean either: gaps come before land.

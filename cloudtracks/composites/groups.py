@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cloudtracks.composites.channels import StoredChannel
 from cloudtracks.composites.encoding import GroupFiles
-from cloudtracks.composites.scene import Flag, Scene, StoredChannel
+from cloudtracks.composites.scene import Flag, Scene
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.errors import GranuleError
 from cloudtracks.images import COLOURS
@@ -48,6 +49,7 @@ def _group_files(scene: Scene) -> dict[str, bytes]:
         "platform": scene.name.platform,
         "time": scene.name.start.isoformat(),
         "recipe": scene.recipe,
+        "method": scene.method,
         "data": "simulated" if scene.simulated else "observed",
     }
     group = GroupFiles(about)
@@ -95,6 +97,6 @@ def _read_group(group: "zarr.Group", recipe: str) -> Scene:
         raise ValueError("it names no granule")
     swath = Swath(*(array(f"tie_{field.name}") for field in fields(Swath)))
     channels = [channel(colour) for colour in COLOURS]
-    return Scene(
-        name, recipe, array("composite"), channels, array("flags"), swath, group.attrs["data"] == "simulated"
-    )
+    about: Any = group.attrs
+    simulated, method = about["data"] == "simulated", about.get("method", 1)
+    return Scene(name, recipe, array("composite"), channels, array("flags"), swath, simulated, method)

@@ -1,34 +1,29 @@
 """A scene: everything about a granule that detection and measurement need, and nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntFlag
 from pathlib import Path
 
 import numpy as np
 
+from cloudtracks.composites.channels import StoredChannel, microphysics_from_paper, with_aqua_constants
+from cloudtracks.composites.low_cloud import is_low_cloud
 from cloudtracks.composites.ocean import is_ocean
-from cloudtracks.detect.gaps import large_gaps
+from cloudtracks.detect.gaps import fill_from_neighbours, large_gaps
 from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
+from cloudtracks.formats import METHOD
 from cloudtracks.modis.blocks import blocks
-from cloudtracks.modis.geolocation import Swath
+from cloudtracks.modis.faults import miscalibrated_rows, without_misplaced
+from cloudtracks.modis.geolocation import Swath, fill_pixels
+from cloudtracks.modis.geometry import ROWS_PER_SCAN
 from cloudtracks.modis.l1b import L1B, MAX_SOLAR_ZENITH, open_l1b
-from cloudtracks.modis.names import GranuleName
-from cloudtracks.modis.recipes import (
-    DEFAULT_RECIPE,
-    RECIPES,
-    Channel,
-    Composite,
-    Fields,
-    build_composite,
-    recipe_name,
-)
+from cloudtracks.modis.names import GranuleName, Platform
+from cloudtracks.modis.recipes import DEFAULT_RECIPE, RECIPES, Composite, Fields, build_composite, recipe_name
 from cloudtracks.modis.satpy_recipes import build_with_satpy, check_recipe
-from cloudtracks.modis.stretch import quantise
-
-LOW_CLOUD_MIN_REFLECTANCE = 20.0
-LOW_CLOUD_MIN_KELVIN = 268.0
 
 _COS_SUNLIT = float(np.cos(np.radians(MAX_SOLAR_ZENITH)))
+# The least step that is a fault, in the channels of day-microphysics (%, %, K). Ordinary stripes are weaker.
+_LEAST_FAULT = (1.5, 0.25, 0.25)
 
 
 class Flag(IntFlag):
@@ -36,27 +31,9 @@ class Flag(IntFlag):
     GAP = 2  # Part of an area with no measurements, rather than of a small hole.
     OCEAN = 4
     VALID = 8  # Ocean, no gap and the sun high enough. Tracks and exposure count here only.
-    LOW_CLOUD = 16  # Valid, bright and warm.
-
-
-@dataclass(frozen=True, eq=False)
-class StoredChannel:
-    """value = offset + scale * level, and level 0 is a gap."""
-
-    description: str
-    units: str
-    levels: np.ndarray
-    scale: float
-    offset: float
-
-    @classmethod
-    def of(cls, channel: Channel) -> "StoredChannel":
-        scale, offset = 0.02, -100.0  # Finer than the instrument's noise, in % or K.
-        if channel.units not in ("%", "K"):
-            low, high = float(np.nanmin(channel.values)), float(np.nanmax(channel.values))
-            scale = (high - low or 1) / 65000
-            offset = low - 100 * scale
-        return cls(channel.description, channel.units, quantise(channel.values, scale, offset), scale, offset)
+    LOW_CLOUD = 16  # Valid, and under low cloud. A small hole is judged by the pixels around it.
+    FAULT = 32  # Bad, because the instrument misplaced or miscalibrated it.
+    FILLED = 64  # Bad, because a detector is dead. The picture shows an estimate.
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +47,16 @@ class Scene:
     flags: np.ndarray
     swath: Swath
     simulated: bool
+    method: int = METHOD
 
     def mask(self, flag: Flag) -> np.ndarray:
         return (self.flags & np.uint8(flag)) > 0
+
+    @property
+    def faulty_scans(self) -> int | None:
+        """How many scans were left out whole. Method 1 did not look."""
+        rows = (self.flags[:, 0] & np.uint8(Flag.FAULT)).reshape(-1, ROWS_PER_SCAN)
+        return int(rows.all(axis=1).sum()) if self.method > 1 else None
 
 
 def read_composite(path: Path | str, recipe: str = DEFAULT_RECIPE) -> np.ndarray:
@@ -86,15 +70,53 @@ def read_scene(granule: L1B, recipe: str) -> Scene:
     """Raises a GranuleError if the file is bad, or has nothing in which a track could be seen."""
     if granule.is_dark:
         raise _night(granule)
-    fields = Fields(granule)
+    fields = Fields(granule, fill_dead=True)
     composite = _composite(fields, recipe)
-    flags = _flags(fields, composite.bad)
-    if not (flags & np.uint8(Flag.VALID)).any():
-        if ((flags & np.uint8(Flag.OCEAN) > 0) & (fields.cos_zenith > _COS_SUNLIT)).any():
-            raise GranuleError(f"{granule.path.name} has no good data over its sunlit ocean.")
-        raise GranuleSkipped(f"{granule.path.name} has no sunlit ocean.")
     channels = [StoredChannel.of(channel) for channel in composite.channels]
-    return Scene(granule.name, recipe, composite.image, channels, flags, granule.swath, granule.simulated)
+    if recipe in RECIPES:
+        judged = _as_microphysics(channels, recipe, fields.platform, fields.cos_zenith)
+    else:
+        judged = [StoredChannel.of(channel) for channel in build_composite(fields, DEFAULT_RECIPE).channels]
+    flags = _flags(judged, composite.bad, granule.swath, fields.cos_zenith)
+    filled = flags[fields.filled]
+    filled[filled & np.uint8(Flag.BAD) == 0] |= np.uint8(Flag.BAD | Flag.FILLED)
+    flags[fields.filled] = filled
+    scene = Scene(granule.name, recipe, composite.image, channels, flags, granule.swath, granule.simulated)
+    return _usable(scene, granule.path.name, fields.cos_zenith)
+
+
+def updated(scene: Scene) -> Scene:
+    """A stored scene as today's method judges it. satpy's recipes keep too little to be judged again."""
+    if scene.method == METHOD or scene.recipe not in RECIPES:
+        return scene
+    swath, platform, channels = without_misplaced(scene.swath), scene.name.platform, scene.channels
+    if not swath.is_located:
+        raise GranuleSkipped(f"{scene.name.filename} has no geolocation.")
+    cos_zenith = fill_pixels(np.cos(np.radians(swath.solar_zenith)))
+    if platform == "aqua":
+        channels = with_aqua_constants(channels, cos_zenith)
+    judged = _as_microphysics(channels, scene.recipe, platform, cos_zenith)
+    flags = _flags(judged, scene.mask(Flag.BAD), swath, cos_zenith)
+    scene = replace(scene, channels=channels, flags=flags, swath=swath, method=METHOD)
+    return _usable(scene, scene.name.filename, cos_zenith)
+
+
+def _as_microphysics(
+    channels: list[StoredChannel], recipe: str, platform: Platform, cos_zenith: np.ndarray
+) -> list[StoredChannel]:
+    return microphysics_from_paper(channels, platform, cos_zenith) if recipe == "paper" else channels
+
+
+def _usable(scene: Scene, filename: str, cos_zenith: np.ndarray) -> Scene:
+    """The scene with no values in its faults, if it has any valid pixel. The picture still shows them."""
+    if not scene.mask(Flag.VALID).any():
+        if (scene.mask(Flag.OCEAN) & (cos_zenith > _COS_SUNLIT)).any():
+            raise GranuleError(f"{filename} has no good data over its sunlit ocean.")
+        raise GranuleSkipped(f"{filename} has no sunlit ocean.")
+    faulty = np.bitwise_or.reduce(scene.flags, axis=1) & np.uint8(Flag.FAULT | Flag.FILLED) > 0
+    for channel in scene.channels:
+        channel.levels[faulty] = 0
+    return scene
 
 
 def _composite(fields: Fields, recipe: str) -> Composite:
@@ -111,14 +133,20 @@ def _night(granule: L1B) -> NightGranule:
     return NightGranule(f"{granule.path.name} was taken at night, or with the sun too low.")
 
 
-def _flags(fields: Fields, bad: np.ndarray) -> np.ndarray:
-    lon, lat = fields.granule.swath.pixels
+def _flags(judged: list[StoredChannel], bad: np.ndarray, swath: Swath, cos_zenith: np.ndarray) -> np.ndarray:
+    """`judged` are the channels of day-microphysics."""
+    faulty = np.isnan(swath.lon).reshape(len(swath.lon) // 2, -1).all(axis=1).repeat(ROWS_PER_SCAN)
+    for channel, least in zip(judged, _LEAST_FAULT, strict=True):
+        faulty |= miscalibrated_rows(channel.levels, least / channel.scale)
+    bad = bad | faulty[:, None]
+    lon, lat = swath.pixels
     gap, flags = large_gaps(bad), np.zeros(bad.shape, np.uint8)
+    cloud = fill_from_neighbours(is_low_cloud(judged, swath), bad, gap)
     for rows in blocks(bad.shape):
         ocean = is_ocean(lon[rows], lat[rows])
-        valid = ocean & ~gap[rows] & (fields.cos_zenith[rows] > _COS_SUNLIT)
-        bright = fields.visible[rows] > LOW_CLOUD_MIN_REFLECTANCE
-        low_cloud = valid & bright & (fields.kelvin31[rows] > LOW_CLOUD_MIN_KELVIN)
-        for flag, mask in zip(Flag, (bad[rows], gap[rows], ocean, valid, low_cloud), strict=True):
+        valid = ocean & ~gap[rows] & (cos_zenith[rows] > _COS_SUNLIT)
+        masks = {Flag.BAD: bad[rows], Flag.GAP: gap[rows], Flag.OCEAN: ocean, Flag.VALID: valid}
+        for flag, mask in (masks | {Flag.LOW_CLOUD: valid & cloud[rows]}).items():
             flags[rows] |= mask.view(np.uint8) * np.uint8(flag)
+    flags[faulty] |= np.uint8(Flag.FAULT)
     return flags

@@ -1,6 +1,7 @@
 """Keep lines off bad data, without letting a few bad pixels cut them."""
 
 from collections.abc import Callable
+from itertools import product
 
 import cv2
 import numpy as np
@@ -13,6 +14,9 @@ _NEARBY_PX = 15
 _SHORTEST_PART_PX = 4
 _LONGEST_GAP_PX = 30
 _SHORTEST_REMAINDER_PX = 20
+_THICKEST_BAND_PX = 30
+_LEVELLING_PX = 61
+_SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 
 
 def large_gaps(bad: np.ndarray) -> np.ndarray:
@@ -33,7 +37,7 @@ def fill_holes(image: np.ndarray, bad: np.ndarray, large: np.ndarray) -> np.ndar
     image, good = image.copy(), ~bad
     for _ in range(_SMALL_PX):
         total, count = np.zeros((len(y), 3), np.uint16), np.zeros(len(y), np.uint16)
-        for dy, dx in ((-1, 0), (1, 0), (0, -1), (0, 1)):
+        for dy, dx in _SIDES:
             near = (y + dy).clip(0, bad.shape[0] - 1), (x + dx).clip(0, bad.shape[1] - 1)
             total += image[near] * good[near][:, None]
             count += good[near]
@@ -42,6 +46,35 @@ def fill_holes(image: np.ndarray, bad: np.ndarray, large: np.ndarray) -> np.ndar
         good[y[rim], x[rim]] = True
         y, x = y[~rim], x[~rim]
     return image
+
+
+def fill_bands(image: np.ndarray, gap: np.ndarray) -> np.ndarray:
+    """Make thin bands of bad rows look like their surroundings, so that tracks are followed up to them.
+
+    A lost scan is blended across. A faulty one keeps its detail, at its neighbours' brightness.
+    """
+    for start, stop in lines.runs(gap.all(axis=1)):
+        if stop - start <= min(_THICKEST_BAND_PX, len(image) - 1):
+            # At the picture's edge, the one neighbour stands for both.
+            sides = [side for side in ((start - 1, 0), (stop, -1)) if 0 <= side[0] < len(image)]
+            outer, inner = zip(sides[0], sides[-1], strict=True)
+            image, share = image.copy(), np.linspace(0, 1, stop - start + 2)[1:-1, None, None]
+            band, beside = image[start:stop], image[list(outer)].astype(float)
+            steps = cv2.blur(beside - band[list(inner)], (_LEVELLING_PX, 1)).mean(axis=0)
+            blend = beside[0] * (1 - share) + beside[1] * share
+            band[:] = np.rint(np.where(band.any(axis=2, keepdims=True), band + steps, blend).clip(0, 255))
+    return image
+
+
+def fill_from_neighbours(mask: np.ndarray, bad: np.ndarray, large: np.ndarray) -> np.ndarray:
+    """Give each pixel of a small hole the value of a near good one, which keeps the mask's share true."""
+    y, x = np.divmod(np.flatnonzero(bad & ~large), bad.shape[1])
+    for reach, (dy, dx) in product(range(1, _NEARBY_PX), _SIDES) if len(y) else ():
+        near = (y + reach * dy).clip(0, bad.shape[0] - 1), (x + reach * dx).clip(0, bad.shape[1] - 1)
+        good = ~bad[near]
+        mask[y[good], x[good]] = mask[near][good]
+        y, x = y[~good], x[~good]
+    return mask
 
 
 def keep_valid(

@@ -93,6 +93,11 @@ class Swath:
     def rows(self) -> int:
         return len(self.lon) * TIE_STEP
 
+    @property
+    def is_located(self) -> bool:
+        """Whether any scan has all its positions."""
+        return bool(np.isfinite(self.lon + self.lat).reshape(len(self.lon) // 2, -1).all(axis=1).any())
+
     @cached_property
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
         """Longitude and latitude of every pixel, as float32."""
@@ -149,6 +154,14 @@ class Swath:
         x = np.concatenate([across, np.full(11, across[-1]), across[::-1], np.full(11, across[0])])
         y = np.concatenate([np.full(21, along[0]), along[1:-1], np.full(21, along[-1]), along[-2:0:-1]])
         return lon_lat(self.locate(x, y))
+
+    @cached_property
+    def glint_angle(self) -> np.ndarray:
+        """Degrees between the view and the sun's mirror image, at the tie points."""
+        view, sun = np.radians(self.sensor_zenith), np.radians(self.solar_zenith)
+        turn = np.radians(self.sensor_azimuth - self.solar_azimuth)
+        cosine = np.cos(view) * np.cos(sun) - np.sin(view) * np.sin(sun) * np.cos(turn)
+        return np.degrees(np.arccos(cosine.clip(-1, 1)))
 
     @cached_property
     def vectors(self) -> np.ndarray:

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from cloudtracks.errors import GranuleError
+from cloudtracks.modis.faults import without_misplaced
 from cloudtracks.modis.formats import elements, extract
 from cloudtracks.modis.formats.source import Array, Source
 from cloudtracks.modis.geolocation import Swath
@@ -26,15 +27,24 @@ ANGLES = ("SensorZenith", "SensorAzimuth", "SolarZenith", "SolarAzimuth")
 
 SIMULATED = "Simulated"
 HDF5_MAGIC = b"\x89HDF"
+GRANULE_MAGIC = (elements.MAGIC, HDF5_MAGIC)
 
+_PACKINGS = {
+    b"\x1f\x8b": "gzip",
+    b"BZh": "bzip2",
+    b"\xfd7zXZ": "xz",
+    b"(\xb5/\xfd": "zstd",
+    b"PK\x03\x04": "zip",
+}
+_WANTED = "a 1 km Level 1B granule (MOD021KM or MYD021KM)"
 _UNCERTAINTY = "_Uncert_Indexes"
 _UNUSABLE = 15
-_DAY_SCANS, _METADATA = "Number of Day mode scans", "CoreMetadata.0"
+_SCANS, _DAY_SCANS, _METADATA = "Number of Scans", "Number of Day mode scans", "CoreMetadata.0"
 
 # All that is ever read from a granule.
 TIE_ARRAYS = ("Longitude", "Latitude", *ANGLES)
 ARRAYS = (REFLECTIVE, EMISSIVE, *TIE_ARRAYS, REFLECTIVE + _UNCERTAINTY, EMISSIVE + _UNCERTAINTY)
-ATTRIBUTES = (_METADATA, "SHORTNAME", "LOCALGRANULEID", _DAY_SCANS, SIMULATED)
+ATTRIBUTES = (_METADATA, "SHORTNAME", "LOCALGRANULEID", _SCANS, _DAY_SCANS, SIMULATED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +66,22 @@ class Band:
     def values(self, convert: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         return cv2.LUT(self.counts, self.table(convert))
 
+    def with_dead_rows_filled(self) -> tuple["Band", np.ndarray]:
+        """The band, interpolated across up to 3 bad rows together; and the numbers of those rows."""
+        dead = (self.counts[:, ::64] > MAX_COUNT).all(axis=1)
+        good, rows = np.flatnonzero(~dead), np.flatnonzero(dead)
+        following = np.searchsorted(good, rows)
+        inner = (following > 0) & (following < len(good))
+        above, below = good[following[inner] - 1], good[following[inner]]
+        above, below, rows = (index[below - above <= 4] for index in (above, below, rows[inner]))
+        if not len(rows):
+            return self, rows
+        counts, share = self.counts.copy(), ((rows - above) / (below - above))[:, None]
+        worst = np.maximum(counts[above], counts[below])
+        between = np.rint(counts[above] * (1 - share) + counts[below] * share)
+        counts[rows] = np.where(worst > MAX_COUNT, worst, between)
+        return Band(counts, self.scale, self.offset), rows
+
 
 class L1B:
     """An open file. It cannot pass between processes or threads."""
@@ -65,7 +91,7 @@ class L1B:
         self._bands: dict[str, Band] = {}
         product = self._declared("SHORTNAME")
         if product and product not in PRODUCTS.values():
-            raise self._error(f"is {product}, not a 1 km Level 1B granule (MOD021KM or MYD021KM)")
+            raise self._error(f"is {product}, not {_WANTED}")
         for name in (REFLECTIVE, *TIE_ARRAYS):
             self._array(name)
         shape = self._array(EMISSIVE).shape
@@ -74,6 +100,8 @@ class L1B:
             raise self._error(f"has {self.scans} scans, over the limit of {MAX_SCANS}")
         if not self.scans or shape[1:] != [self.scans * ROWS_PER_SCAN, COLUMNS]:
             raise self._error(f"has bands of shape {shape}, not whole scans of {COLUMNS} columns")
+        if isinstance(declared := source.attribute(_SCANS), int) and declared > self.scans:
+            raise self._error(f"is a subset, with {self.scans} of its granule's {declared} scans")
 
     @cached_property
     def name(self) -> GranuleName:
@@ -103,9 +131,10 @@ class L1B:
                 degrees = self._source.read(name, None).astype(np.float32) * np.float32(scale)
             limit = 90 if name == "Latitude" else 180
             fields.append(np.where(abs(degrees) <= limit, degrees, np.float32(np.nan)))
-        if not np.isfinite(fields[0] + fields[1]).reshape(self.scans, -1).all(axis=1).any():
+        swath = without_misplaced(Swath(*fields))
+        if not swath.is_located:
             raise self._error("has no geolocation")
-        return Swath(*fields)
+        return swath
 
     def planes_of(self, band: str) -> list[tuple[str, int]]:
         """The array and index of a band's counts and, if the file has them, of its uncertainties."""
@@ -159,6 +188,13 @@ class L1B:
         return GranuleError(f"{self.path.name} {cause}.")
 
 
+def packing_of(start: bytes) -> str | None:
+    """What a file that starts with these 512 bytes is packed with, in words."""
+    tool = "tar" if start[257:262] == b"ustar" else None
+    tool = next((name for magic, name in _PACKINGS.items() if start.startswith(magic)), tool)
+    return tool and f"packed with {tool}"
+
+
 @contextmanager
 def open_l1b(path: Path) -> Iterator[L1B]:
     """Any failure to read, now or inside the block, is a GranuleError that names the file."""
@@ -171,7 +207,7 @@ def open_source(path: Path, library_only: bool = False) -> Iterator[Source]:
     """The content decides the format. `library_only` leaves our own readers out."""
     try:
         with path.open("rb") as raw:
-            start = raw.read(64)
+            start = raw.read(512)
     except OSError as error:
         raise GranuleError(f"{path} cannot be read: {error.strerror}.") from error
     try:
@@ -186,6 +222,10 @@ def open_source(path: Path, library_only: bool = False) -> Iterator[Source]:
                 yield stack.enter_context(open_netcdf(path, library_only))
             elif start.startswith(extract.MAGIC):
                 yield extract.Extract(stack.enter_context(path.open("rb")))
+            elif packing := packing_of(start):
+                raise GranuleError(f"{path.name} is {packing}. Unpack it to scan it.")
+            elif start.startswith(b"CDF"):
+                raise GranuleError(f"{path.name} is a netCDF-3 file, not {_WANTED}.")
             else:
                 page = start.lstrip().startswith(b"<")
                 kind = "a web page, probably a login page" if page else "not an HDF4 or netCDF-4 file"

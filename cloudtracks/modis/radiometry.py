@@ -18,6 +18,8 @@ _THERMAL = {
     "32": (831.5399, 0.9997256, 0.07181833),
     "33": (748.3394, 0.9999160, 0.01972608),
 }
+# Aqua's band 20 lies at shorter waves, and Terra's constants, which satpy uses for both, read it 0.39 K low.
+_AQUA_20 = (2646.002, 0.9990739, 0.4458844)
 
 # Band 20's response as a three-point quadrature (wavelengths and weights, both in um), and the sunlight
 # in the band (W/m2). From NASA's curves for detector 1 and the E-490 spectrum: scripts/fit_band20.py.
@@ -27,32 +29,36 @@ _BAND_20: dict[Platform, tuple[tuple[float, ...], tuple[float, ...], float]] = {
 }
 
 
-def _planck(wavelength_m: float, kelvin: np.ndarray) -> np.ndarray:
+def planck(wavelength_m: float, kelvin: np.ndarray) -> np.ndarray:
     """W/m2/um/sr."""
     return _C1 / (1e6 * wavelength_m**5 * np.expm1(_C2 / (wavelength_m * kelvin)))
 
 
-def temperature(band: str, radiance: np.ndarray) -> np.ndarray:
+def _constants(band: str, platform: Platform) -> tuple[float, float, float]:
+    return _AQUA_20 if (platform, band) == ("aqua", "20") else _THERMAL[band]
+
+
+def temperature(band: str, radiance: np.ndarray, platform: Platform = "terra") -> np.ndarray:
     """Brightness temperature (K), or NaN where the radiance is not positive.
 
     In single precision like satpy's, because the last digit decides which 0.1 K step a count falls in.
     """
-    h, c, k, wavenumber, slope, intercept = np.array([_H, _C, _K, *_THERMAL[band]], np.float32)
+    h, c, k, wavenumber, slope, intercept = np.array([_H, _C, _K, *_constants(band, platform)], np.float32)
     wavelength_m = 1 / (wavenumber * 100)
     ratio = 2 * h * c * c / (1e6 * np.where(radiance > 0, radiance, np.nan) * wavelength_m**5)
     return (h * c / k / (wavelength_m * np.log(ratio + 1)) - intercept) / slope
 
 
-def radiance(band: str, kelvin: np.ndarray) -> np.ndarray:
+def radiance(band: str, kelvin: np.ndarray, platform: Platform = "terra") -> np.ndarray:
     """The inverse of `temperature`."""
-    wavenumber, slope, intercept = _THERMAL[band]
-    return _planck(0.01 / wavenumber, kelvin * slope + intercept)
+    wavenumber, slope, intercept = _constants(band, platform)
+    return planck(0.01 / wavenumber, kelvin * slope + intercept)
 
 
 def band20_emission(platform: Platform, kelvin: np.ndarray) -> np.ndarray:
     """What a black body emits within band 20 (W/m2/sr)."""
     wavelengths, weights, _ = _BAND_20[platform]
-    return np.tensordot(weights, [_planck(1e-6 * um, kelvin) for um in wavelengths], 1)
+    return np.tensordot(weights, [planck(1e-6 * um, kelvin) for um in wavelengths], 1)
 
 
 def band20_sunlight(platform: Platform, cos_zenith: np.ndarray) -> np.ndarray:

@@ -9,12 +9,13 @@ import numpy as np
 from cloudtracks.modis import radiometry
 from cloudtracks.modis.blocks import blocks
 from cloudtracks.modis.geolocation import fill_pixels
-from cloudtracks.modis.l1b import L1B, MAX_COUNT
+from cloudtracks.modis.l1b import L1B, MAX_COUNT, Band
+from cloudtracks.modis.names import Platform
 from cloudtracks.modis.stretch import equalise, linear
 from cloudtracks.modis.sun import towards_sun
 
 DEFAULT_RECIPE = "day-microphysics"
-# What a scan reads for each recipe. Low cloud is judged from bands 1, 2 and 31.
+# What a scan reads for each recipe. Low cloud is judged from the recipe's own channels.
 BANDS = {
     DEFAULT_RECIPE: ("1", "2", "20", "31", "33"),
     "day-microphysics-fixed": ("1", "2", "20", "31", "33"),
@@ -48,10 +49,29 @@ def recipe_name(text: str) -> str:
 
 
 class Fields:
-    """Physical fields of one granule, each worked out when first used."""
+    """Physical fields of one granule, each worked out when first used.
 
-    def __init__(self, granule: L1B) -> None:
-        self.granule = granule
+    With `fill_dead`, a dead thermal detector's rows are interpolated in their own band, which spares the
+    picture what the other bands saw there. `filled` then tells which rows those are.
+    """
+
+    def __init__(self, granule: L1B, fill_dead: bool = False) -> None:
+        self.granule, self._fill_dead = granule, fill_dead
+        self.filled = np.zeros(granule.swath.rows, bool)
+        self._thermal: dict[str, Band] = {}
+
+    def thermal(self, name: str) -> Band:
+        if name not in self._thermal:
+            band = self.granule.band(name)
+            if self._fill_dead:
+                band, rows = band.with_dead_rows_filled()
+                self.filled[rows] = True
+            self._thermal[name] = band
+        return self._thermal[name]
+
+    @property
+    def platform(self) -> Platform:
+        return self.granule.name.platform
 
     @cached_property
     def cos_zenith(self) -> np.ndarray:
@@ -75,38 +95,41 @@ class Fields:
         return self.kelvin("31")
 
     def kelvin(self, band: str) -> np.ndarray:
-        return self.granule.band(band).values(partial(radiometry.temperature, band))
+        return self.thermal(band).values(partial(radiometry.temperature, band, platform=self.platform))
 
     def shortwave(self) -> tuple[np.ndarray, np.ndarray]:
         """Band 20 less what the scene emits there, as a share of the sunlight (%): truly, and by satpy.
 
-        satpy lights the whole granule with the sun of its first moment. The picture must do the same to
-        match those that models learn from, but measurements use each pixel's own sun.
+        satpy lights the whole granule with the sun of its first moment, and reads Aqua's band 20 as Terra's.
+        The picture must do the same to match those that models learn from, but measurements must not.
         """
-        platform = self.granule.name.platform
+        platform = self.platform
 
-        def emission(band: str, radiance: np.ndarray) -> np.ndarray:
+        def emission(band: str, read_as: Platform, radiance: np.ndarray) -> np.ndarray:
             # pyspectral looks this up in steps of 0.1 K, and the stretch makes those steps visible.
-            steps = np.floor(radiometry.temperature(band, radiance) * 10).astype(float) / 10
+            steps = np.floor(radiometry.temperature(band, radiance, read_as) * 10).astype(float) / 10
             return radiometry.band20_emission(platform, steps.clip(150, 359.9))
 
-        bands = [self.granule.band(band) for band in ("20", "31", "33")]
-        converts = partial(emission, "20"), partial(emission, "31"), partial(radiometry.temperature, "33")
-        tables = [band.table(convert) for band, convert in zip(bands, converts, strict=True)]
+        band20, band31, band33 = map(self.thermal, ("20", "31", "33"))
+        readings: tuple[Platform, Platform] = platform, "terra"
+        tables20 = {read_as: band20.table(partial(emission, "20", read_as)) for read_as in set(readings)}
+        table31 = band31.table(partial(emission, "31", platform))
+        table33 = band33.table(partial(radiometry.temperature, "33"))
         suns = self.cos_zenith, self._cos_zenith_at_start()
         shares = np.empty_like(suns[0]), suns[1]  # The second overwrites its sun, block by block.
         for rows in blocks(suns[0].shape):
-            looked_up: list[np.ndarray] = list(map(cv2.LUT, (band.counts[rows] for band in bands), tables))
-            reflected, emitted, kelvin33 = looked_up
-            emitted *= radiometry.co2_transmission(self.kelvin31[rows], kelvin33)
-            reflected -= emitted
-            for sun, share in zip(suns, shares, strict=True):
+            emitted: np.ndarray = cv2.LUT(band31.counts[rows], table31)
+            emitted *= radiometry.co2_transmission(self.kelvin31[rows], cv2.LUT(band33.counts[rows], table33))
+            reflected = {
+                key: cv2.LUT(band20.counts[rows], table) - emitted for key, table in tables20.items()
+            }
+            for sun, share, read_as in zip(suns, shares, readings, strict=True):
                 available = radiometry.band20_sunlight(platform, sun[rows])
                 available -= emitted
                 for values, least in ((available, 0.005), (sun[rows], radiometry.COS_DUSK)):
                     if not values.min() >= least:
                         available[values < least] = np.nan
-                cv2.divide(reflected, available, share[rows], scale=100)
+                cv2.divide(reflected[read_as], available, share[rows], scale=100)
         return shares
 
     def _cos_zenith_at_start(self) -> np.ndarray:
@@ -114,9 +137,8 @@ class Fields:
         at_start = np.tensordot(towards_sun(self.granule.name.start), swath.vectors, 1)
         # Five minutes move the sun 1.25°. More means a wrong name, which must not turn day into dusk.
         zenith = np.degrees(np.arccos(at_start.clip(-1, 1)))
-        if (zenith > np.maximum(swath.solar_zenith + 3, 75)).any():
-            at_start = np.cos(np.radians(swath.solar_zenith))
-        return fill_pixels(at_start)
+        unknown = np.isnan(zenith) | (zenith > np.maximum(swath.solar_zenith + 3, 75)).any()
+        return fill_pixels(np.where(unknown, np.cos(np.radians(swath.solar_zenith)), at_start))
 
 
 def build_composite(fields: Fields, recipe: str) -> Composite:

@@ -1,6 +1,7 @@
 """Open a scan's catalogue, store and crew, and work through its batches."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
@@ -11,10 +12,13 @@ import loky
 
 from cloudtracks.catalogue import description
 from cloudtracks.catalogue.records import UNNAMED
+from cloudtracks.catalogue.schemas import UNFINISHED
+from cloudtracks.catalogue.tables import all_partitions
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.errors import CredentialsError
+from cloudtracks.modis.recipes import RECIPES
 from cloudtracks.scan import plan
 from cloudtracks.scan.crew import Crew, LocalCrew, start_workers
 from cloudtracks.scan.plan import Month
@@ -50,7 +54,7 @@ def run_scan(
 
             client = stack.enter_context(connect(settings.scheduler))
         scan = stack.enter_context(closing(_Scan(request, client, token)))
-        steps = scan.steps()
+        steps = scan.steps() + scan.updates()
         for index, (title, work) in enumerate(steps):
             if index and settings.hours and time.monotonic() - started > 3600 * settings.hours:
                 total.months_left = len(steps) - index
@@ -111,8 +115,22 @@ class _Scan:
             (f"{month[0]:%Y-%m}", partial(self._run_month, month, following)) for month, following in pairs
         ]
 
+    def updates(self) -> list[tuple[str, Callable[[], ScanSummary]]]:
+        """A step for each month that an older method measured, which analyses would leave out."""
+        folder = self._request.store_folder
+        if not folder or self._catalogue.description.recipe not in RECIPES:
+            return []
+        names = all_partitions(self._request.settings.out)
+        old = [name for name in names if any(map(plan.is_outdated, self._catalogue.entries(name).values()))]
+        return [(f"Update {name}", partial(self._update, name, CompositeStore(folder))) for name in old]
+
+    def _update(self, partition: str, store: CompositeStore) -> ScanSummary:
+        done = self._run_part(plan.outdated(self._catalogue.entries(partition), store))
+        left = Counter({status: done.granules[status] for status in UNFINISHED})
+        return ScanSummary(+left, problems=done.problems, updated=done.granules["ok"], seconds=done.seconds)
+
     def _run_part(self, batch: plan.Batch) -> ScanSummary:
-        self._work(batch, summary := ScanSummary(batches=1), set())
+        self._work(batch, summary := ScanSummary(batches=1, passed_over=batch.passed_over), set())
         return summary
 
     def _run_month(self, month: Month, following: Month | None) -> ScanSummary:

@@ -11,11 +11,11 @@ from cloudtracks.catalogue.measure import footprint, measure_scene
 from cloudtracks.catalogue.records import Outcome, Record
 from cloudtracks.composites.groups import read_stored, store_scene
 from cloudtracks.composites.ocean import is_ocean
-from cloudtracks.composites.scene import Flag, Scene, read_scene
+from cloudtracks.composites.scene import Flag, Scene, read_scene, updated
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
-from cloudtracks.detect.gaps import fill_holes, keep_valid
+from cloudtracks.detect.gaps import fill_bands, fill_holes, keep_valid
 from cloudtracks.detect.maps import SIDE_MULTIPLE
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.images import COLOURS
@@ -50,7 +50,7 @@ def scan_granule(
                 scene = read_scene(granule, bundle.manifest.recipe)
         else:
             assert store
-            scene = read_stored(store, name.granule_id)
+            scene = updated(read_stored(store, name.granule_id))
             outline = footprint(scene.swath)
             if within and not within.intersects(outline):
                 return None
@@ -67,7 +67,8 @@ def scan_granule(
 
 def find_tracks(scene: Scene, detector: Detector, crop: bool) -> list[list[Line]]:
     """Each track as a list of its parts. With `crop`, the search leaves out far land and night."""
-    image = fill_holes(scene.image, scene.mask(Flag.BAD), scene.mask(Flag.GAP))
+    gap, unfilled = scene.mask(Flag.GAP), scene.flags & np.uint8(Flag.BAD | Flag.FILLED) == Flag.BAD
+    image = fill_bands(fill_holes(scene.image, unfilled, gap), gap)
     valid = scene.mask(Flag.VALID)
     rows, columns = (_around(valid.any(axis=axis)) if crop else slice(0, None) for axis in (1, 0))
     corner = np.array([columns.start, rows.start])
@@ -90,6 +91,15 @@ def identify(path: Path) -> GranuleName:
     """Which granule a renamed file holds."""
     with open_l1b(path) as granule:
         return granule.name
+
+
+def count_scans(path: Path) -> int:
+    """0 if the file cannot be read."""
+    try:
+        with open_l1b(path) as granule:
+            return granule.scans
+    except GranuleError:
+        return 0
 
 
 @cache

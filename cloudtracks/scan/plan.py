@@ -1,9 +1,10 @@
 """Which granules a scan is about: those that a search lists, or those in a folder or a store."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from itertools import batched
@@ -13,14 +14,15 @@ from cloudtracks.catalogue.records import Record, Row
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.earthdata.search import RemoteGranule, search
 from cloudtracks.errors import CloudtracksError, GranuleError, SearchError
+from cloudtracks.formats import METHOD
 from cloudtracks.modis.names import PRODUCTS, GranuleName, Platform
 from cloudtracks.regions import Region
+from cloudtracks.scan.folders import Found
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.workers import Workers
 
 PART_GRANULES = 5000
 
-_SUFFIXES = {".hdf", ".hdf4", ".h4", ".he4"}
 _SEARCH_THREADS = 4
 
 type Month = tuple[date, date]
@@ -28,12 +30,17 @@ type Month = tuple[date, date]
 
 @dataclass(frozen=True)
 class Job:
-    """A granule to download, to read from `path`, or else to take from the store."""
+    """A granule to download, to read from `path`, or else to take from the store.
+
+    `spares` are other copies of it, to try in turn if that file fails.
+    """
 
     name: GranuleName
     remote: RemoteGranule | None = None
     path: Path | None = None
     retry: bool = False
+    spares: tuple["Job", ...] = ()
+    any_region: bool = False
 
 
 @dataclass
@@ -48,6 +55,7 @@ class Batch:
     problems: list[Record] = field(default_factory=list)
     healed: list[Row] = field(default_factory=list)
     fatal: CloudtracksError | None = None
+    passed_over: list[str] = field(default_factory=list)
 
 
 class Searches:
@@ -104,36 +112,37 @@ def _search_row(platform: Platform, day: date, region: Region) -> Row:
     return {"granule_id": granule_id, "platform": platform, "time": start, "status": "failed"}
 
 
-def find_files(source: Path) -> list[Path]:
-    """L1B files of either collection, at any depth."""
-    if not source.exists():
-        raise CloudtracksError(f"{source} does not exist: give a folder of L1B files or a composite store.")
-    found = [source] if source.is_file() else []
-    for folder, inner, names in source.walk(follow_symlinks=True):
-        inner[:] = [name for name in inner if not name.startswith(".") and not name.endswith(".zarr")]
-        for path in (folder / name for name in names if not name.startswith(".")):
-            if (suffix := path.suffix.lower()) in _SUFFIXES or (
-                suffix == ".nc" and GranuleName.parse(path.name)
-            ):
-                found.append(path)
-    return sorted(found)
-
-
-def local(settings: ScanSettings, files: Sequence[Path], unnamed: Iterable[Row]) -> Batch:
+def local(settings: ScanSettings, found: Found, unnamed: Iterable[Row]) -> Batch:
     """`unnamed` are the ledger's rows for files that could not be identified. Each lasts as its file does."""
-    batch = Batch("Scanning", healed=[row for row in unnamed if not Path(row["source"]).exists()])
+    gone = [row for row in unnamed if not Path(row["source"]).exists()]
+    batch = Batch("Scanning", healed=gone, passed_over=list(found.passed_over))
     with Workers(1) as workers:
-        for path in files:
-            row = {"granule_id": path.name, "source": str(path)}
-            try:
-                if not (name := GranuleName.parse(path.name)):
-                    name = workers.call("cloudtracks.scan.granule:identify", path)
-                    batch.healed.append(row)
-                batch.jobs.append(Job(name, path=path))
-            except GranuleError as error:
-                batch.problems.append(Record(row | {"status": error.status, "reason": str(error)}))
+        for claimed, files in ((True, found.granules), (False, found.others)):
+            for path in files:
+                row = {"granule_id": path.name, "source": str(path)}
+                try:
+                    if not (name := GranuleName.parse(path.name)):
+                        name = workers.call("cloudtracks.scan.granule:identify", path)
+                        batch.healed.append(row)
+                    batch.jobs.append(Job(name, path=path))
+                except GranuleError as error:
+                    if claimed:
+                        batch.problems.append(Record(row | {"status": error.status, "reason": str(error)}))
+                    else:
+                        batch.passed_over.insert(0, str(error))
     batch.jobs = _newest([job for job in batch.jobs if _wanted(job.name, settings)])
     return batch
+
+
+def outdated(entries: dict[str, Row], store: CompositeStore) -> Batch:
+    """The granules among a month's `entries` that an older method measured, and whose scenes are stored."""
+    names = (GranuleName.parse(row["source"]) for row in entries.values() if is_outdated(row))
+    held = [name for name in names if name and store.held(name.granule_id) == name]
+    return Batch("Updating", _newest([Job(name, any_region=True) for name in held]))
+
+
+def is_outdated(entry: Row) -> bool:
+    return entry["status"] == "ok" and (entry["method"] or METHOD) < METHOD
 
 
 def stored(settings: ScanSettings, store: CompositeStore) -> Batch:
@@ -149,8 +158,7 @@ def in_parts(batch: Batch) -> list[Batch]:
     parts = [
         Batch(f"{jobs[0].name.start:%Y-%m-%d}", list(jobs)) for jobs in batched(batch.jobs, PART_GRANULES)
     ]
-    parts[0].problems, parts[0].healed = batch.problems, batch.healed
-    return parts
+    return [replace(batch, title=parts[0].title, jobs=parts[0].jobs), *parts[1:]]
 
 
 def _wanted(name: GranuleName, settings: ScanSettings) -> bool:
@@ -159,5 +167,17 @@ def _wanted(name: GranuleName, settings: ScanSettings) -> bool:
 
 
 def _newest(jobs: list[Job]) -> list[Job]:
-    latest = {job.name.granule_id: job for job in sorted(jobs, key=lambda job: job.name.version)}
-    return sorted(latest.values(), key=lambda job: (job.name.start, job.name.product))
+    """A job for each granule: its latest production and, of the copies of that, the largest."""
+    copies: dict[str, list[Job]] = defaultdict(list)
+    for job in jobs:
+        copies[job.name.granule_id].append(job)
+    chosen = []
+    for some in copies.values():
+        if len(some) > 1:
+            some.sort(key=lambda job: (job.name.version, _size(job.path)))
+        chosen.append(replace(some[-1], spares=tuple(some[-2::-1])) if some[-1].path else some[-1])
+    return sorted(chosen, key=lambda job: (job.name.start, job.name.product))
+
+
+def _size(path: Path | None) -> int:
+    return path.stat().st_size if path and path.exists() else 0

@@ -15,6 +15,7 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.satpy_recipes import check_recipe
 from cloudtracks.regions import DEFAULT_REGIONS, Area, Region, parse_region
 from cloudtracks.scan import plan
+from cloudtracks.scan.folders import Found, find_files
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.storage import is_remote, local_copy
 
@@ -43,7 +44,7 @@ class Request:
     settings: ScanSettings
     bundle: Bundle
     regions: list[Region]
-    files: list[Path]
+    files: Found
     source_store: CompositeStore | None
 
     @classmethod
@@ -55,15 +56,18 @@ class Request:
                 f"{settings.model} learnt from images that match no recipe, so a scan cannot make its input. "
                 "If you know their recipe, run its training command again with --recipe."
             )
-        files = plan.find_files(source) if source and not (is_remote(source) or is_store(source)) else []
-        if not source or files:
-            check_recipe(recipe)
-            return cls(settings, bundle, regions, files, None)
+        files = find_files(source) if source and not (is_remote(source) or is_store(source)) else Found()
         # A catalogue stands for its store.
-        if not (folder := next(filter(is_store, (source, source / STORE)), None)):
-            others = "L1B files must be in a folder" if is_remote(source) else "it holds no .hdf or .nc files"
-            raise CloudtracksError(f"{source} is not a composite store, and {others}.")
-        return cls(settings, bundle, regions, [], CompositeStore.for_recipe(folder, recipe))
+        folder = next(filter(is_store, (source, source / STORE)), None) if source else None
+        if folder and not files.granules:
+            return cls(settings, bundle, regions, Found(), CompositeStore.for_recipe(folder, recipe))
+        if source and not files:
+            others = "L1B files must be in a folder" if is_remote(source) else "it holds no L1B granule"
+            raise CloudtracksError(
+                " ".join([f"{source} is not a composite store, and {others}.", *files.passed_over[:3]])
+            )
+        check_recipe(recipe)
+        return cls(settings, bundle, regions, files, None)
 
     @property
     def area(self) -> Area:

@@ -15,6 +15,7 @@ from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.earthdata.transfers import Transfers
 from cloudtracks.errors import CloudtracksError, GranuleError
+from cloudtracks.formats import METHOD
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import Area
 from cloudtracks.scan.download import Downloader, Fetching
@@ -68,7 +69,7 @@ class Station:
 
     def work(self, job: Job) -> Result:
         if not (remote := job.remote):
-            return Result(self._compute(job.name, job.path))
+            return Result(self._from_files(job))
         if outcome := self._from_store(job):
             return Result(outcome)
         try:
@@ -80,14 +81,24 @@ class Station:
             outcome.record.granule.update(geometry_columns(remote.footprint))
         return Result(outcome, transfers, fetched=True)
 
+    def _from_files(self, job: Job) -> Outcome | None:
+        """The first copy that can be read, or else the first one's failure."""
+        failures = []
+        for copy in (job, *job.spares):
+            outcome = self._compute(copy.name, copy.path, job.any_region)
+            if not outcome or outcome.record.granule["status"] != "failed":
+                return outcome
+            failures.append(outcome)
+        return failures[0]
+
     def _from_store(self, job: Job) -> Outcome | None:
         # After a failure the stored scene is suspect, so the file is fetched again.
         held = not job.retry and self._store and self._store.held(job.name.granule_id)
         outcome = self._compute(held, None) if held and held.version >= job.name.version else None
-        return outcome if outcome and outcome.record.granule["status"] == "ok" else None
+        return outcome if outcome and outcome.record.granule.get("method") == METHOD else None
 
-    def _compute(self, name: GranuleName, path: Path | None) -> Outcome | None:
-        arguments = name, path, self._bundle, self._store, self._within
+    def _compute(self, name: GranuleName, path: Path | None, any_region: bool = False) -> Outcome | None:
+        arguments = name, path, self._bundle, self._store, None if any_region else self._within
         scan = partial(self._workers.call, "cloudtracks.scan.granule:scan_granule", *arguments)
         try:
             try:

@@ -12,7 +12,11 @@ _PROBLEMS_KEPT = 10
 
 @dataclass
 class ScanSummary:
-    """`granules` counts this run's work by status, and `problems` holds the first few reasons."""
+    """`granules` counts this run's work by status, and `problems` holds the first few reasons.
+
+    `passed_over` names each file that is no granule, and why. `updated` counts the granules of other days
+    that were brought up to today's method from the store.
+    """
 
     granules: Counter[str] = field(default_factory=Counter)
     already_done: int = 0
@@ -23,6 +27,8 @@ class ScanSummary:
     months_left: int = 0
     seconds: float = 0.0
     problems: list[str] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    updated: int = 0
 
     @property
     def unfinished(self) -> int:
@@ -46,6 +52,8 @@ class ScanSummary:
         self.elsewhere += other.elsewhere
         self.transfers.add(other.transfers)
         self.batches += other.batches
+        self.updated += other.updated
+        self.passed_over += other.passed_over
         self.seconds += other.seconds
         self._note(other.problems)
 
@@ -62,9 +70,14 @@ class ScanSummary:
         ]
         if self.granules["ok"]:
             facts.append(f"New tracks: {self.n_tracks:,}.")
+        if self.updated:
+            facts.append(f"Brought up to date from the store: {self.updated:,}.")
         if self.downloaded_bytes:
             facts.append(str(self.transfers))
         text = [" ".join([*facts, f"Took {self.seconds:,.1f} s."])]
+        if self.passed_over:
+            text.append(f"Files passed over: {len(self.passed_over):,}.")
+            text += [f"  {reason}" for reason in self.passed_over[:_PROBLEMS_KEPT]]
         if self.unfinished:
             text += [f"  {problem}" for problem in self.problems]
             text.append(f"{self.unfinished:,} left unfinished. Run the same scan again to retry them.")

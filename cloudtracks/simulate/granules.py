@@ -58,7 +58,7 @@ class Granule:
         scale = np.arange(150.0, 360, 0.5)
         kelvin20 = np.interp(seen, radiometry.band20_emission(name.platform, scale), scale)
         thermal = {"20": kelvin20, "31": kelvin, "32": kelvin - 0.4, "33": kelvin33}
-        values = {band: radiometry.radiance(band, field) for band, field in thermal.items()}
+        values = {band: radiometry.radiance(band, field, name.platform) for band, field in thermal.items()}
         values |= {"2": visible / 100 * cos_zenith, "1": visible / 102 * cos_zenith}
         counts = {}
         for band, field in values.items():

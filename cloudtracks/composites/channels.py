@@ -1,0 +1,79 @@
+"""A scene's physical channels, rounded as the store keeps them, and conversions between recipes'."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from cloudtracks.modis import radiometry
+from cloudtracks.modis.names import Platform
+from cloudtracks.modis.recipes import Channel
+from cloudtracks.modis.stretch import quantise
+
+# Band 33 is not stored. Over low cloud, carbon dioxide lets about this much of band 20's emission through.
+_USUAL_TRANSMISSION = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class StoredChannel:
+    """value = offset + scale * level, and level 0 is a gap."""
+
+    description: str
+    units: str
+    levels: np.ndarray
+    scale: float
+    offset: float
+
+    @classmethod
+    def of(cls, channel: Channel) -> "StoredChannel":
+        scale, offset = 0.02, -100.0  # Finer than the instrument's noise, in % or K.
+        if channel.units not in ("%", "K"):
+            low, high = float(np.nanmin(channel.values)), float(np.nanmax(channel.values))
+            scale = (high - low or 1) / 65000
+            offset = low - 100 * scale
+        return cls(channel.description, channel.units, quantise(channel.values, scale, offset), scale, offset)
+
+    def level(self, value: float) -> int:
+        return round((value - self.offset) / self.scale)
+
+    def table(self) -> np.ndarray:
+        """The value of each level."""
+        return np.append(np.nan, self.offset + self.scale * np.arange(1, 65536))
+
+    def values(self, table: np.ndarray | None = None) -> np.ndarray:
+        return cv2.LUT(self.levels, (self.table() if table is None else table).astype(np.float32))
+
+    def holding(self, values: np.ndarray) -> "StoredChannel":
+        return replace(self, levels=quantise(values, self.scale, self.offset))
+
+
+def microphysics_from_paper(
+    channels: list[StoredChannel], platform: Platform, cos_zenith: np.ndarray
+) -> list[StoredChannel]:
+    """Bands 1, 20 and 32 as the channels of day-microphysics, well enough to judge cloud and faults."""
+    band1, band20, band32 = channels
+    visible = band1.values()
+    radiometry.correct_for_sun(visible, cos_zenith)
+    emitted = _USUAL_TRANSMISSION * _emission(band32, platform)
+    available = np.maximum(radiometry.band20_sunlight(platform, cos_zenith) - emitted, 0.005)
+    shortwave = 100 * (_emission(band20, platform) - emitted) / available
+    return [band1.holding(visible), band1.holding(shortwave), band32]
+
+
+def with_aqua_constants(channels: list[StoredChannel], cos_zenith: np.ndarray) -> list[StoredChannel]:
+    """Correct Aqua's green channel, as method 1 stored it: with band 20 read by Terra's constants."""
+    red, green, blue = channels
+    if green.units == "K":
+        kelvin = radiometry.temperature("20", radiometry.radiance("20", green.table().clip(150)), "aqua")
+        return [red, green.holding(green.values(kelvin)), blue]
+    scale = np.arange(150.0, 400)
+    corrected = radiometry.temperature("20", radiometry.radiance("20", scale), "aqua")
+    emitted = _USUAL_TRANSMISSION * _emission(blue, "aqua")
+    available = np.maximum(radiometry.band20_sunlight("aqua", cos_zenith) - emitted, 0.005)
+    seen = emitted + green.values() / 100 * available
+    seen = np.interp(seen, *(radiometry.band20_emission("aqua", kelvin) for kelvin in (scale, corrected)))
+    return [red, green.holding((100 * (seen - emitted) / available).astype(np.float32)), blue]
+
+
+def _emission(kelvin: StoredChannel, platform: Platform) -> np.ndarray:
+    return kelvin.values(radiometry.band20_emission(platform, kelvin.table().clip(150, 400)))

@@ -1,0 +1,75 @@
+"""Which of the files in a user's folder are granules."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cloudtracks.catalogue import description
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.modis.l1b import GRANULE_MAGIC, packing_of
+from cloudtracks.modis.names import GranuleName
+
+_SUFFIXES = {".hdf", ".hdf4", ".h4", ".he4"}
+_CATALOGUE_FOLDERS = {
+    "tracks",
+    "granules",
+    "segments",
+    "sums",
+    "clouds",
+    "records",
+    "pending",
+    "visits",
+    "lost",
+}
+# What NASA's ordering service puts in the name of a file that it has cut down or reprojected.
+_SUBSET = re.compile(r"\.ps[a-z]*_\d+", re.IGNORECASE)
+
+
+@dataclass
+class Found:
+    """`granules` claim by their names to be granules, and `others` may be by their content."""
+
+    granules: list[Path] = field(default_factory=list)
+    others: list[Path] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.granules or self.others)
+
+
+def find_files(source: Path) -> Found:
+    """At any depth. Hidden files, stores and catalogues are not looked at."""
+    if not source.exists():
+        raise CloudtracksError(f"{source} does not exist: give a folder of L1B files or a composite store.")
+    files = [source] if source.is_file() else []
+    for folder, inner, names in source.walk(follow_symlinks=True):
+        if description.FILE in names and "tracks" in inner:  # The user may keep downloads in a catalogue.
+            inner[:] = [name for name in inner if name not in _CATALOGUE_FOLDERS]
+            names.remove(description.FILE)
+        inner[:] = [name for name in inner if not name.startswith(".") and not name.endswith(".zarr")]
+        files += [folder / name for name in names if not name.startswith(".")]
+    found, unlikely = Found(), []
+    for path in sorted(files):
+        named, suffix = GranuleName.parse(path.name), path.suffix.lower()
+        if named and _SUBSET.search(path.name):
+            found.passed_over.append(f"{path.name} is a subset. Only whole granules can be scanned.")
+        elif path == source or suffix in _SUFFIXES or (named and suffix == ".nc"):
+            found.granules.append(path)
+        elif (start := _start_of(path)).startswith(GRANULE_MAGIC):
+            (found.granules if named else found.others).append(path)
+        elif packing := packing_of(start):
+            found.passed_over.append(f"{path.name} is {packing}. Unpack it to scan it.")
+        else:
+            unlikely.append(f"{path.name} is not an HDF4 or netCDF-4 file.")
+    found.passed_over += unlikely  # Last, so that a summary shows the others.
+    return found
+
+
+def _start_of(path: Path) -> bytes:
+    if not path.is_file():  # A pipe would never answer.
+        return b""
+    try:
+        with path.open("rb") as file:
+            return file.read(512)
+    except PermissionError:
+        return GRANULE_MAGIC[0]  # Opening it as a granule names the cause.
