@@ -5,7 +5,7 @@ import io
 import re
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -55,7 +55,7 @@ def read_image(path: Path, at_least: tuple[int, int] | None = None) -> np.ndarra
     with _opened(path) as image:
         if image.mode in ("I", "F") or image.mode.startswith("I;"):
             raise CloudtracksError(f"{path} has one deep channel. Give an 8-bit colour composite.")
-        turn = _turn(image)
+        turn = _turn(path, image.getexif())
         if at_least:
             image.draft(None, at_least if turn[0] else at_least[::-1])
         if not image.has_transparency_data:
@@ -79,7 +79,7 @@ def image_shape(path: Path) -> tuple[int, int]:
 def turn_of(path: Path) -> Turn:
     if not is_tiff(path):
         with _opened(path) as image:
-            return _turn(image)
+            return _turn(path, image.getexif())
     # GDAL does not give this tag, and Pillow opens only some layouts.
     start = _start(path)
     header = b"II+\0" + start[4:16] if b"+" in start[2:4] else start[:8]  # Pillow knows BigTIFF only so.
@@ -87,11 +87,14 @@ def turn_of(path: Path) -> Turn:
     with path.open("rb") as file:
         file.seek(tags.next)
         tags.load(file)
-    return _TURNS.get(tags.get(ExifTags.Base.Orientation), _TURNS[1])
+        return _turn(path, tags)
 
 
-def _turn(image: Image.Image) -> Turn:
-    return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation), _TURNS[1])
+def _turn(path: Path, tags: Mapping[int, object]) -> Turn:
+    try:
+        return _TURNS.get(tags.get(ExifTags.Base.Orientation), _TURNS[1])
+    except IndexError:
+        raise CloudtracksError(f"{path} has a damaged orientation tag. Save the picture again.") from None
 
 
 def _turned(pixels: np.ndarray, turn: Turn) -> np.ndarray:

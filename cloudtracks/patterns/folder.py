@@ -9,7 +9,7 @@ from pathlib import Path
 from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.images import MAX_PIXELS, image_shape, pictures_in, stem_of
 from cloudtracks.patterns.masks import Shape
-from cloudtracks.patterns.outputs import check_not_predicted
+from cloudtracks.patterns.receipts import check_not_predicted
 from cloudtracks.patterns.tables import Grid, MaskTable, read_masks, read_splits
 from cloudtracks.training.data.examples import Split
 from cloudtracks.training.data.splits import deal

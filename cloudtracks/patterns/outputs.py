@@ -10,25 +10,8 @@ from cloudtracks.atomic import replacing
 from cloudtracks.detect.bundle import checksum
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import OVERLAY, write_image
+from cloudtracks.patterns.receipts import listed_in, receipt_of
 from cloudtracks.patterns.tables import write_submission
-
-
-def check_not_predicted(labels: Path, *submissions: Path) -> None:
-    """Refuse labels that are just what `predict` wrote, at their own path or at one of `submissions`."""
-    for receipt in map(_receipt_of, (labels, *submissions)):
-        if labels.is_file() and (sums := _listed(receipt)) and checksum(labels).encode() in sums:
-            raise CloudtracksError(
-                f"{labels} is uncorrected model output, which is not truth. "
-                f"Correct it, or if you have checked it and it is right, delete {receipt}."
-            )
-
-
-def _receipt_of(submission: Path) -> Path:
-    return submission.with_name(f".{submission.name}.sha256")
-
-
-def _listed(receipt: Path) -> set[bytes]:
-    return set(receipt.read_bytes().split()) if receipt.is_file() else set()
 
 
 class Outputs:
@@ -39,8 +22,8 @@ class Outputs:
             raise CloudtracksError(f"{submission}: end the submission's name in .csv.")
         self.submission, self.polygons = submission, submission.with_suffix(".parquet")
         self.overlays = submission.with_name(f"{submission.stem}-overlays")
-        self._receipt = _receipt_of(submission)
-        self._sums = _listed(self._receipt)
+        self._receipt = receipt_of(submission)
+        self._sums = listed_in(self._receipt)
 
     def overlay(self, image: Path | str) -> Path:
         return self.overlays / f"{Path(image).stem}{OVERLAY}"

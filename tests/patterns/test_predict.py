@@ -102,9 +102,9 @@ def test_a_bad_image_is_named_and_gets_no_rows(bundle, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"min_area"', '"minarea"', r"bundle\.json: cutoffs\.patterns\.0\.minarea"),
-        ("0.05", "5", r"min_area: Input should be less than or equal to 1"),
-        ('"dim"', '"dark"', r"bundle\.json: views\.3"),
+        ('"min_area"', '"minarea"', r"bundle\.json .* cutoffs\.patterns\.0\.minarea"),
+        ("0.05", "5", r"min_area 5: Input should be less than or equal to 1"),
+        ('"dim"', '"dark"', r"bundle\.json .* views\.3"),
     ],
 )
 def test_a_mistyped_parameter_is_named_and_not_left_at_its_default(bundle, old, new, cause):
