@@ -9,7 +9,7 @@ from cloudtracks.detect.tiles import HALF, Box, cut
 from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.training.data.files import visible_files
 from cloudtracks.training.data.foreign import foreign_labels
-from cloudtracks.training.data.tracks import HOW_TO_CHECK, crop, draw_mask, sort_shapes, track_labels
+from cloudtracks.training.data.tracks import HOW_TO_CHECK, Track, crop, draw_mask, sort_shapes, track_labels
 from cloudtracks.training.metrics import Comparison, Scores, compare, summarise
 
 
@@ -86,7 +86,7 @@ def _compare(
         cause = "give different sizes in" if sizes else "both lack"
         raise CloudtracksError(f"{files[0][0]} and {files[1][0]} {cause} imageHeight and imageWidth.")
     (size,) = sizes
-    sides = []
+    sides: list[list[Track]] = []
     for (path, file), labels in zip(files, wanted, strict=True):
         shapes = sort_shapes(file, labels, size, chosen)
         if shapes.doubt and not sides:  # A prediction that cannot be used is a miss, but truth must be whole.
