@@ -73,7 +73,7 @@ def miscalibrated_rows(levels: np.ndarray, least: float) -> np.ndarray:
     # The way that the values step into each row, in each part: from -1 for all down to 1 for all up.
     votes = np.zeros((len(scans), ROWS_PER_SCAN, _PARTS))
     votes[:, 1:] = _votes(_steps_within(scans), 2 * least)
-    votes[1:, 0] = _votes(_without_mirror_sides(_steps_between(scans)), least)
+    votes[1:, 0] = _votes(_without_mirror_sides(_steps_between(scans)), least) * _is_abrupt(scans)
     overall = votes.mean(axis=2)
     whole = np.sign(overall) * (abs(overall) > _AGREEING_IN_ALL)
     odd, unpaired = _between_steps(whole.ravel())
@@ -121,7 +121,7 @@ def _without_mirror_sides(steps: np.ndarray) -> np.ndarray:
     """Take out the steps that come back with each turn of the mirror. They do not pass for tracks."""
     if len(steps) >= _MIRROR_TURNS:
         parts = steps.reshape(len(steps), _PARTS, _PER_PART)
-        middle = np.sort(np.nan_to_num(parts), axis=2)[..., _PER_PART // 2, None]
+        middle = _medians(steps)[..., None]
         for side in (0, 1):
             parts[side::2] -= median_filter(middle[side::2], (_MIRROR_TURNS, 1, 1), mode="mirror")
         return parts.reshape(steps.shape)
@@ -152,6 +152,17 @@ def _steps_between(scans: np.ndarray) -> np.ndarray:
         for scan in (before[:, ::-1], after)
     )
     return _agreed(sharp, second - first)
+
+
+def _is_abrupt(scans: np.ndarray) -> np.ndarray:
+    """For each part, whether the step between two scans dwarfs those of the rows on either side."""
+    rows = scans[:-1, -2], scans[:-1, -1], scans[1:, 0], scans[1:, 1]
+    before, step, after = (_medians(second - first) for first, second in pairwise(rows))
+    return abs(step) > 3 * np.maximum(before * np.sign(step), after * np.sign(step))
+
+
+def _medians(steps: np.ndarray) -> np.ndarray:
+    return np.sort(np.nan_to_num(steps).reshape(-1, _PARTS, _PER_PART), axis=2)[..., _PER_PART // 2]
 
 
 def _agreed(one: np.ndarray, other: np.ndarray) -> np.ndarray:
