@@ -43,8 +43,8 @@ def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any
     amounts = [selection.amount(name) for name in _TOTALS]
     rows = []
     for region in regions_for(selection, by):
-        days = selection.start, selection.end
-        key = (region, *amounts, *days, selection.platforms, selection.max_view, selection.method)
+        limits = selection.start, selection.end, selection.platforms, selection.max_view, selection.method
+        key = (region, *amounts, *limits)
         if key not in selection.memory:
             selection.memory.clear()
             (selection.memory[key],) = read_looks([selection], region, amounts)
@@ -120,7 +120,8 @@ def _fit(
     if contrast is None or not area.any():
         return None
     others = tuple(set(range(6)) - grouped)
-    seen = _comparable(*(values.sum(axis=WEEK, keepdims=True) for values in (area, tracks)), contrast, others)
+    seen, tracks = (values.sum(axis=WEEK, keepdims=True) for values in (area, tracks))
+    seen = _comparable(seen, tracks, contrast, others)
     if not seen.any():
         return None
     found = counted.sum(axis=WEEK, keepdims=True) * (seen > 0)
