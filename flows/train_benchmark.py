@@ -7,8 +7,9 @@ from cloudtracks import storage
 from cloudtracks.benchmark.local import run_here
 from cloudtracks.benchmark.run import run_benchmark
 from cloudtracks.benchmark.settings import BenchmarkSettings
-from cloudtracks.detect.bundle import MANIFEST, Bundle
+from cloudtracks.detect.bundle import MANIFEST, Bundle, read_manifest
 from cloudtracks.errors import CloudtracksError, needs_extra
+from cloudtracks.training.outputs import bundle_files
 from cloudtracks.training.runs import Run
 
 with needs_extra("flows"):
@@ -22,13 +23,13 @@ with needs_extra("flows"):
 @flow(name="train-run", flow_run_name="{run.title}")
 def train_run(run: Run) -> None:
     """One training run. Deploy it where the GPUs are, with one run at a time for each."""
-    run_here([run])
+    run_here([run], get_run_logger().info)
 
 
 # A run's folder, not Prefect's cache, knows whether it is finished.
 @task(name="train-here", cache_policy=NO_CACHE)
-def train_here(runs: Sequence[Run]) -> None:
-    run_here(runs)
+def train_here(runs: Sequence[Run], seeds: int) -> None:
+    run_here(runs, get_run_logger().info, seeds)
 
 
 @task(name="send-run", task_run_name="{run.title}", cache_policy=NO_CACHE)
@@ -37,6 +38,16 @@ def send_run(run: Run, deployment: str) -> None:
     state = sent.state  # type: ignore[union-attr]
     if not (state and state.is_completed()):
         raise CloudtracksError(f"{run.title} did not finish on {deployment}: {state and state.message}")
+
+
+def _check_replaceable(target: Path) -> None:
+    """Publishing replaces a bundle that a benchmark or `train` made, and nothing else."""
+    with storage.explained(target):
+        present = [path for path in bundle_files(target) if path.exists()]
+        earlier = read_manifest(target / MANIFEST) if (target / MANIFEST).exists() else None
+    ours = {MANIFEST, *earlier.files} if earlier and "recipe_check" in earlier.training else set()
+    if lost := [path for path in present if path.name not in ours]:
+        raise CloudtracksError(f"{lost[0]} would be lost: it is no part of a published bundle. Move it.")
 
 
 @flow(name="train-benchmark")
@@ -58,6 +69,7 @@ def train_benchmark(
     recipe: str | None = None,
     deployment: str | None = None,
     publish: str | None = None,
+    device: str | None = None,
 ) -> Path:
     """Rebuild the CloudTracks benchmark, and return the best bundle: the `model` for scan-archive.
 
@@ -68,6 +80,9 @@ def train_benchmark(
     given = {name: value for name, value in locals().items() if name not in ("deployment", "publish")}
     settings, target = BenchmarkSettings(**given), storage.locate(publish) if publish else None
 
+    if target:
+        _check_replaceable(target)
+
     def run_all(runs: Sequence[Run]) -> None:
         if deployment:
             sent = [send_run.submit(run, deployment) for run in runs]
@@ -75,12 +90,13 @@ def train_benchmark(
             for future in sent:
                 future.result()
         else:
-            train_here(runs)
+            train_here(runs, settings.seed_count)
 
     report = run_benchmark(settings, run_all, get_run_logger().info)
     create_markdown_artifact(report.data, key="benchmark-data")
     create_markdown_artifact(report.tables, key="benchmark-tables")
     if target:
+        _check_replaceable(target)
         with storage.explained(target):
             # The manifest goes last, so a mixture fails its checksums.
             for name in (*Bundle.open(report.best).manifest.files, MANIFEST):

@@ -18,25 +18,23 @@ from cloudtracks.training.metrics import count_matches
 
 _COLOURS = ("black", "blue", "red", "darkviolet", "darkgreen", "saddlebrown")
 
+FIGURES = ("figure-2-examples.png", "figure-3-counts.png", "figure-4-cases.png", "curves.png")
 
-def draw_figures(dataset: Dataset, outcomes: dict[str, Outcome], folder: Path) -> list[Path]:
+
+def draw_figures(dataset: Dataset, outcomes: dict[str, Outcome], folder: Path) -> None:
     """Each model appears with the seed that did best on validation."""
     test, best = dataset.split("test"), {name: outcome.best for name, outcome in outcomes.items()}
     instance = [trial for trial in best.values() if trial.run.model.family == "instance"]
-    figures = {
-        "figure-2-examples": ("Test images, labels and model-labelled tracks", _examples(test, best)),
-        "figure-3-counts": ("Tracks per test image", _counts(test, best)),
-        "figure-4-cases": (
-            "Labels (red) and predictions (black)",
-            _cases(test, best_of(instance or [*best.values()])),
-        ),
-        "curves": ("Training loss and validation IoU", _curves(outcomes)),
-    }
-    for name, (title, figure) in figures.items():
+    figures = [
+        ("Test images, labels and model-labelled tracks", _examples(test, best)),
+        ("Tracks per test image", _counts(test, best)),
+        ("Labels (red) and predictions (black)", _cases(test, best_of(instance or [*best.values()]))),
+        ("Training loss and validation IoU", _curves(outcomes)),
+    ]
+    for name, (title, figure) in zip(FIGURES, figures, strict=True):
         figure.suptitle(title + " (SIMULATED DATA)" * dataset.simulated)
-        with replacing(folder / f"{name}.png") as partial:
+        with replacing(folder / name) as partial:
             figure.savefig(partial, format="png", dpi=110)
-    return [folder / f"{name}.png" for name in figures]
 
 
 def _grid(rows: int, columns: int, height: float = 2.8) -> tuple[Figure, np.ndarray]:

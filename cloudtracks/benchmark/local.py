@@ -1,22 +1,18 @@
 """Carry out runs on this machine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from cloudtracks.detect.tiles import HALF
 from cloudtracks.errors import needs_extra
 from cloudtracks.training.runs import Run
 
 
-def run_here(runs: Sequence[Run]) -> None:
-    """One after another, as each has the whole GPU."""
+def run_here(runs: Sequence[Run], say: Callable[[str], object] = print, seeds: int = 1) -> None:
+    """One after another, as each has the whole GPU. The cost counts the `seeds` that follow a sweep."""
     if not (waiting := [run for run in runs if not run.result()]):
         return
     with needs_extra("train"):
-        from cloudtracks.training.execute import execute
-        from cloudtracks.training.families.learner import make_learner
+        from cloudtracks.training.execute import execute, get_ready
 
-        # Missing libraries or weights should stop it now, not after the first model's days of training.
-        for model in {run.model.name: run.model for run in waiting[1:]}.values():
-            make_learner(model, HALF)
+        get_ready(waiting, say, seeds)
         for run in waiting:
             execute(run)

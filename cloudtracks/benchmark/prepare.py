@@ -1,5 +1,6 @@
 """Get the labelled images, read them, find their recipe, and say what was found."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,9 @@ from cloudtracks.markdown import plain, table
 from cloudtracks.training.data.examples import SPLITS, Dataset
 from cloudtracks.training.data.load import Loaded, load
 from cloudtracks.training.data.zenodo import CLOUDTRACKS_RECORD, fetch_record
+from cloudtracks.training.outputs import Outputs
 from cloudtracks.training.runs import Run, Uncertain
-from cloudtracks.training.settings import ModelSettings
+from cloudtracks.training.settings import Device, ModelSettings
 
 _MOST_REMARKS = 40
 _QUICK_MOST = {"train": 400, "validation": 60, "test": 40}
@@ -30,6 +32,7 @@ class Prepared:
     check: RecipeCheck
     uncertain: Uncertain
     work: Path
+    device: Device
 
     def run(self, model: ModelSettings, seed: int) -> Run:
         fingerprint = self.dataset.fingerprint
@@ -40,6 +43,7 @@ class Prepared:
             dataset=_index(self.work, fingerprint),
             fingerprint=fingerprint,
             parent=self.work / "runs",
+            device=self.device,
         )
 
     def counts(self) -> dict[str, list[int]]:
@@ -110,12 +114,24 @@ def prepare(
     dataset.write(_index(work, dataset.fingerprint))
     (work / "data/remarks.txt").write_text("".join(f"{r}\n" for r in loaded.remarks), "utf-8", "replace")
     return Prepared(
-        loaded, dataset, check_images(loaded, work / "data", settings.recipe), settings.uncertain, work
+        loaded,
+        dataset,
+        check_images(loaded, work / "data", settings.recipe),
+        settings.uncertain,
+        work,
+        settings.device,
     )
 
 
-def prepare_benchmark(settings: BenchmarkSettings) -> Prepared:
-    folder = settings.out / "data"
+def benchmark_outputs(out: Path) -> Outputs:
+    return Outputs(out / "data", begun=("dataset-*.json", "zenodo-*"), finished="../runs/*/result.json")
+
+
+def prepare_benchmark(settings: BenchmarkSettings, targets: Iterable[Path] = ()) -> Prepared:
+    """`targets` are the files that will be written afterwards."""
+    outputs, folder = benchmark_outputs(settings.out), settings.out / "data"
+    outputs.check(targets)
+    outputs.begin()
     if settings.data:
         return prepare(settings, settings.data, settings.out, settings.tile)
     if settings.quick and not settings.record:

@@ -8,6 +8,7 @@ from cloudtracks.benchmark.settings import BenchmarkSettings
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.training.data.examples import SPLITS
 from cloudtracks.training.runs import Result, Run
+from cloudtracks.training.verdict import count_tracks, too_few
 
 type RunAll = Callable[[Sequence[Run]], None]
 
@@ -42,7 +43,8 @@ class Outcome:
 
 
 def best_of(trials: Sequence[Trial], metric: str = _CHOSEN_BY) -> Trial:
-    return max(trials, key=lambda trial: (trial.merit(metric), trial.merit(_CHOSEN_BY)))
+    """One that may be published, if there is any."""
+    return max(trials, key=lambda t: (not t.result.objection(), t.merit(metric), t.merit(_CHOSEN_BY)))
 
 
 def follow_protocol(settings: BenchmarkSettings, prepared: Prepared, run_all: RunAll) -> dict[str, Outcome]:
@@ -52,6 +54,9 @@ def follow_protocol(settings: BenchmarkSettings, prepared: Prepared, run_all: Ru
             raise CloudtracksError(
                 f"No track fell in the {split} set. A benchmark needs more labelled images."
             )
+
+    if reason := too_few(count_tracks(prepared.dataset.split("validation"))):
+        raise CloudtracksError(f"A benchmark needs more labels: {reason}.")
 
     def trials(runs: dict[str, list[Run]]) -> dict[str, list[Trial]]:
         run_all([run for group in runs.values() for run in group if not run.result()])

@@ -23,15 +23,19 @@ def gather_results(
             "settings": outcome.best.run.model.model_dump(),
             "test": _spread([trial.result.test for trial in outcome.finished]),
             "validation": _spread([trial.result.validation for trial in outcome.finished]),
+            "withheld": outcome.best.result.objection(),
             "seeds": [_describe(trial) | {"test": trial.result.test} for trial in outcome.seeds],
             "sweep": [_describe(trial) for trial in outcome.sweep],
         }
         for name, outcome in outcomes.items()
     }
+    contest = best.result.verdict and best.result.verdict.validation
     return {
         "profile": settings.profile,
         "data": prepared.facts(),
         "models": models,
+        "starter_validation": contest.before if contest else {},
+        "starter_is_better": bool(contest and contest.loss()),
         "no_tracks_count_mae": fmean(len(example.tracks) for example in prepared.dataset.split("test")),
         "best": {"model": best.run.model.name, "chosen_by": f"validation {PUBLISHED_BY}"} | _describe(best),
         "paper": {"models": paper.paper_scores(), "no_tracks_count_mae": paper.NO_TRACKS_MAE},
@@ -83,10 +87,20 @@ def to_markdown(results: dict[str, Any]) -> str:
             "### Counts and whole tracks",
             counting,
             "## Runs on the validation set",
-            _runs_table(results["models"]),
-            f"Published as best/: {plain(results['best']['run'])}, by {results['best']['chosen_by']}.",
+            _runs_table(results["models"], results["starter_validation"]),
+            _published(results),
         ]
     )
+
+
+def _published(results: dict[str, Any]) -> str:
+    best, models = results["best"], results["models"]
+    sentences = [f"{name} is not published: {m['withheld']}." for name, m in models.items() if m["withheld"]]
+    if not models[best["model"]]["withheld"]:
+        sentences.append(f"Published as best/: {best['run']}, by {best['chosen_by']}.")
+        if results["starter_is_better"]:
+            sentences.append("The starter model does better than that on this validation set.")
+    return plain(" ".join(sentences))
 
 
 def _caveats(results: dict[str, Any]) -> list[str]:
@@ -123,11 +137,12 @@ def _pixel_table(form: str, rows: list[tuple[str, dict[str, Any]]]) -> str:
     )
 
 
-def _runs_table(models: dict[str, Any]) -> str:
-    rows = []
+def _runs_table(models: dict[str, Any], starter: dict[str, Any]) -> str:
+    keys = "paper_iou", "count_mae", "track_f1"
+    rows = [["the starter model", "", *(_cell({"mean": starter.get(key)}) for key in keys)]]
     for model in models.values():
         for name, run in {run["run"]: run for run in model["sweep"] + model["seeds"]}.items():
-            values = run["threshold"], *map(run["validation"].get, ("paper_iou", "count_mae", "track_f1"))
+            values = run["threshold"], *map(run["validation"].get, keys)
             rows.append(
                 [name, *("diverged" if run["failure"] else _cell({"mean": value}) for value in values)]
             )

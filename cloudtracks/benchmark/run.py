@@ -3,17 +3,19 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from cloudtracks.atomic import replacing
-from cloudtracks.benchmark.figures import draw_figures
+from cloudtracks.benchmark.figures import FIGURES, draw_figures
 from cloudtracks.benchmark.local import run_here
-from cloudtracks.benchmark.prepare import prepare_benchmark
+from cloudtracks.benchmark.prepare import benchmark_outputs, prepare_benchmark
 from cloudtracks.benchmark.protocol import PUBLISHED_BY, RunAll, best_of, follow_protocol
-from cloudtracks.benchmark.publish import publish
+from cloudtracks.benchmark.publish import with_recipe
 from cloudtracks.benchmark.report import gather_results, to_markdown
 from cloudtracks.benchmark.settings import BenchmarkSettings
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.training.outputs import bundle_files
+from cloudtracks.training.verdict import withheld
 
 
 @dataclass(frozen=True)
@@ -26,24 +28,39 @@ class Report:
 
 
 def run_benchmark(
-    settings: BenchmarkSettings, run_all: RunAll = run_here, say: Callable[[str], object] = print
+    settings: BenchmarkSettings, run_all: RunAll | None = None, say: Callable[[str], object] = print
 ) -> Report:
-    """Write report.md, report.json, figures/, bundles/MODEL and best/ in `settings.out`."""
-    out, prepared = settings.out, prepare_benchmark(settings)
+    """Write report.md, report.json, figures/, bundles/MODEL and best/ in `settings.out`.
+
+    If no model may be published, it writes the report and raises.
+    """
+    out, outputs = settings.out, benchmark_outputs(settings.out)
+    reports = [*(f"figures/{name}" for name in FIGURES), "report.json", "report.md"]
+    folders = [out / "best", *(out / "bundles" / name for name in settings.candidates())]
+    targets = [*(out / name for name in reports), *(path for f in folders for path in bundle_files(f))]
+    prepared = prepare_benchmark(settings, targets)
     say(data := prepared.markdown())
-    outcomes = follow_protocol(settings, prepared, run_all)
+    outcomes = follow_protocol(
+        settings, prepared, run_all or partial(run_here, say=say, seeds=settings.seed_count)
+    )
     if not (usable := {name: outcome for name, outcome in outcomes.items() if outcome.finished}):
         raise CloudtracksError(next(iter(outcomes.values())).best.result.failure)
     for name, outcome in usable.items():
-        publish(outcome.best.run, prepared.check, out / "bundles" / name)
+        if not outcome.best.result.objection():
+            outputs.copy_bundle(with_recipe(outcome.best.run, prepared.check), out / "bundles" / name)
     best = best_of([outcome.best for outcome in usable.values()], PUBLISHED_BY)
-    publish(best.run, prepared.check, out / "best")
 
-    results = gather_results(settings, prepared, outcomes, best)
-    tables, figures = to_markdown(results), draw_figures(prepared.dataset, usable, out / "figures")
-    pictures = "\n\n".join(f"![{path.stem}](figures/{path.name})" for path in figures)
+    results, drafts = gather_results(settings, prepared, outcomes, best), outputs.work / "report"
+    tables = to_markdown(results)
+    draw_figures(prepared.dataset, usable, drafts / "figures")
+    pictures = "\n\n".join(f"![{Path(name).stem}](figures/{name})" for name in FIGURES)
     page = f"# CloudTracks benchmark\n\n## Data\n\n{data}\n\n{tables}\n\n## Figures\n\n{pictures}"
     for name, text in (("report.json", json.dumps(results, indent=2)), ("report.md", page)):
-        with replacing(out / name) as partial:
-            partial.write_text(text + "\n", "utf-8", "replace")
-    return Report(data, tables, out / "best")
+        (drafts / name).write_text(text + "\n", "utf-8", "replace")
+    outputs.copy({out / name: drafts / name for name in reports})
+
+    bundle = with_recipe(best.run, prepared.check)
+    if objection := best.result.objection():
+        say(tables)
+        raise withheld(out / "best", objection, bundle)
+    return Report(data, tables, outputs.copy_bundle(bundle, out / "best").folder)

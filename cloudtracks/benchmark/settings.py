@@ -10,7 +10,7 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.settings import Settings
 from cloudtracks.training.data.splits import Splitting
 from cloudtracks.training.runs import Uncertain
-from cloudtracks.training.settings import SWEEP, ModelSettings
+from cloudtracks.training.settings import SWEEP, Device, ModelSettings
 
 QUICK_SCENES, QUICK_TILE = 100, (192, 256)
 
@@ -34,6 +34,7 @@ class DataSettings(Settings):
     uncertain: Uncertain = "drop"
     unlabelled_empty: bool | None = None
     recipe: str | None = None
+    device: Device = "auto"
 
     @field_validator("out", "data")
     @classmethod

@@ -31,6 +31,7 @@ def benchmark(
     uncertain: shared.Uncertain = None,
     unlabelled_empty: shared.UnlabelledEmpty = None,
     recipe: shared.Recipe = None,
+    device: shared.Device = None,
     data_only: Annotated[bool, Option("--data-only", help="Fetch and describe the data, and stop.")] = False,
 ) -> None:
     """Rebuild the CloudTracks benchmark: its tables, figures and models.

@@ -58,6 +58,7 @@ def train(
     mask_size: MaskSize = None,
     seed: int = 0,
     workers: Annotated[int | None, Option(metavar="N", help="Networks trained at once.")] = None,
+    device: shared.Device = None,
 ) -> None:
     """Train on labelled images in Kaggle's layout. See docs/patterns.md."""
     options = dict(locals())

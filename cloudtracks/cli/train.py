@@ -32,6 +32,7 @@ def train(
     uncertain: shared.Uncertain = None,
     unlabelled_empty: shared.UnlabelledEmpty = None,
     recipe: shared.Recipe = None,
+    device: shared.Device = None,
 ) -> None:
     """Train a model on labelled images, and write a bundle for detect and scan.
 
@@ -46,9 +47,5 @@ def train(
     changes = {name: options.pop(name) for name in ModelSettings.model_fields if name in options}
     options["model"] = ModelSettings.named(model, **changes)
     bundle = single.train(TrainSettings(**options))
-    scores = bundle.manifest.scores["validation"]
-    if scores["count_mae"] is None:
-        print("\nThere are too few images to hold any out, so the model has no score.")
-    else:
-        print(f"\nOn the validation set:\n{to_text(scores)}")
+    print(f"\nOn the validation set:\n{to_text(bundle.manifest.scores['validation'])}")
     print(f"Wrote {bundle.model_id} to {out}")

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from cloudtracks.cli import training_options as shared
 from cloudtracks.errors import needs_extra
 
 
@@ -21,10 +22,14 @@ def train_starter(
         Path | None, Option(metavar="DIR", help="Pictures of stratocumulus, 1° square.")
     ] = None,
     start_from: Annotated[Path | None, Option(metavar="BUNDLE", help="A tracer to train further.")] = None,
+    device: shared.Device = None,
 ) -> None:
     """Train the tracer on simulated tracks, as the starter model was."""
     with needs_extra("train"):
+        from cloudtracks.training.settings import DeviceSettings
         from cloudtracks.training.tracer import starter
 
-    bundle = starter.train_starter(out, steps, skies, seed, background or (), textures, start_from)
+    bundle = starter.train_starter(
+        out, steps, skies, seed, background or (), textures, start_from, DeviceSettings(device=device).device
+    )
     print(f"Wrote {bundle.model_id} to {out}")

@@ -1,4 +1,4 @@
-"""Options that `train` and `benchmark` share."""
+"""Options that the training commands share."""
 
 from typing import Annotated
 
@@ -19,6 +19,10 @@ UnlabelledEmpty = Annotated[
     bool | None, Option(help="Whether an image with no label file has no tracks. Default: only from Zenodo.")
 ]
 Recipe = Annotated[str | None, Option(metavar="NAME", help="The images' recipe. Default: find out.")]
+Device = Annotated[
+    str | None,
+    Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one, and refuses days on a CPU."),
+]
 Epochs = Annotated[int | None, Option(metavar="N", help="Passes over the training set.")]
 Steps = Annotated[int | None, Option(metavar="N", help="Train this many steps instead.")]
 Pretrained = Annotated[

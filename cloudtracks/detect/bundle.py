@@ -14,6 +14,7 @@ from cloudtracks.atomic import replacing
 from cloudtracks.detect.parameters import PARAMETERS
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION, check_version
+from cloudtracks.receipts import checksum
 
 MANIFEST = "bundle.json"
 WEIGHTS = "weights.safetensors"
@@ -106,8 +107,3 @@ def validated[T](model: type[T], content: object, path: Path, part: str = "field
         subject = " ".join(filter(None, (part, field, value)))
         cause = cause.replace("Unexpected keyword argument", "there is no such parameter")
         raise CloudtracksError(f"{path} has a bad {subject}: {cause}.") from error
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -2,20 +2,39 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from cloudtracks.detect.bundle import MANIFEST, Bundle, validated
+from cloudtracks.detect.parameters import STEEPEST_SLOPE
 from cloudtracks.detect.runtime import open_session
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.cutoffs import Cutoffs
 from cloudtracks.patterns.maps import Maps, View, view_maps
-from cloudtracks.patterns.masks import Shape
+from cloudtracks.patterns.masks import PATTERNS, Shape
 from cloudtracks.patterns.scenes import network_input, observed
 
 KIND = "patterns"
 RECIPE = "true-colour"
+LOG_ODDS = 12
+
+type _Curve = tuple[
+    Annotated[float, Field(gt=0, le=STEEPEST_SLOPE)], Annotated[float, Field(ge=-LOG_ODDS, le=LOG_ODDS)]
+]
+
+
+class Presence(BaseModel, frozen=True, extra="forbid"):
+    """For each of the PATTERNS, the slope and midpoint that calibrate the classifier's log-odds."""
+
+    curves: list[_Curve] = Field(min_length=len(PATTERNS), max_length=len(PATTERNS))
+
+    def calibrated(self, answers: np.ndarray) -> np.ndarray:
+        from scipy.special import expit, logit
+
+        slope, midpoint = np.array(self.curves, np.float32).T
+        return expit(slope * (logit(answers).clip(-LOG_ODDS, LOG_ODDS) - midpoint))
 
 
 class Parameters(BaseModel, frozen=True, extra="forbid"):
@@ -23,6 +42,7 @@ class Parameters(BaseModel, frozen=True, extra="forbid"):
 
     views: list[View] = Field(min_length=1)
     cutoffs: Cutoffs
+    presence: Presence | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +90,9 @@ class PatternModel:
             [maps for network in self._networks for maps in view_maps(network, images[network.size], views)]
         )
         seen = observed(pixels)
-        return Patterns(self.parameters.cutoffs.masks(maps, seen), maps.presence, seen)
+        curves = self.parameters.presence
+        presence = curves.calibrated(maps.presence) if curves else maps.presence
+        return Patterns(self.parameters.cutoffs.masks(maps, seen), presence, seen)
 
 
 class OnnxNetwork:

@@ -19,6 +19,7 @@ from cloudtracks.atomic import replacing
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
 from cloudtracks.training.device import choose_device, half_precision, keep_freed_memory
+from cloudtracks.training.settings import Device
 
 CHECKPOINT = "checkpoint.pt"
 
@@ -54,6 +55,7 @@ class Job:
     validate_every: int = 1
     title: str = "Training"
     patience: int = 0
+    device: Device = "auto"
 
 
 @dataclass
@@ -92,10 +94,10 @@ def annealed(step: int, steps: int) -> float:
 
 
 class Stepper:
-    """Takes a job's steps on the best device, in mixed precision where that is a GPU."""
+    """Takes a job's steps on its device, in mixed precision where that is a GPU."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self.device = job, choose_device()
+        self._job, self.device = job, choose_device(job.device)
         if self.device.type == "cpu":
             keep_freed_memory()
         torch.backends.cudnn.deterministic = True

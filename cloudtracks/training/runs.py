@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from cloudtracks.atomic import replacing
 from cloudtracks.training.data.tracks import Track
 from cloudtracks.training.metrics import Scores
-from cloudtracks.training.settings import ModelSettings
+from cloudtracks.training.settings import Device, ModelSettings
+from cloudtracks.training.verdict import Verdict
 
 type Uncertain = Literal["drop", "ignore"]
 
@@ -29,6 +30,11 @@ class Result(BaseModel, frozen=True):
     validation: Scores = {}
     test: Scores = {}
     found: dict[str, Found] = {}
+    verdict: Verdict | None = None
+
+    def objection(self) -> str:
+        """Why the run's model must not be published, if there is a reason."""
+        return self.failure or (self.verdict.objection() if self.verdict else "")
 
 
 class Run(BaseModel, frozen=True):
@@ -40,6 +46,9 @@ class Run(BaseModel, frozen=True):
     dataset: Path
     fingerprint: str
     parent: Path
+    device: Device = "auto"
+    # Raised with any change to how runs are trained or judged, so that older results are not reused.
+    method: int = 2
 
     @property
     def title(self) -> str:
@@ -48,7 +57,9 @@ class Run(BaseModel, frozen=True):
     @property
     def folder(self) -> Path:
         """Named after all that decides the result, so other settings or labels never reuse it."""
-        digest = hashlib.sha256(self.model_dump_json(exclude={"dataset", "parent"}).encode()).hexdigest()
+        digest = hashlib.sha256(
+            self.model_dump_json(exclude={"dataset", "parent", "device"}).encode()
+        ).hexdigest()
         return self.parent / f"{self.title}-{digest[:8]}"
 
     @property

@@ -7,6 +7,7 @@ from pydantic import Field
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.settings import Settings
 
+type Device = Literal["auto", "cpu", "cuda"]
 type Family = Literal["semantic", "instance", "tracer"]
 
 # The timm weights on huggingface.co that each encoder starts from. The CloudTracks paper names the
@@ -28,6 +29,15 @@ ENCODERS = {
     "mobilenetv3": "mobilenetv3_large_100.ra_in1k",
 }
 SWEEP = tuple((optimiser, rate) for optimiser in ("adam", "sgd") for rate in (1e-3, 1e-4, 1e-5))
+
+
+def starting_weights(encoder: str, pretrained: bool) -> str:
+    """What a bundle records as `started_from`, unless that is another bundle."""
+    return f"ImageNet weights timm/{ENCODERS[encoder]}" if pretrained else "random weights"
+
+
+class DeviceSettings(Settings):
+    device: Device = "auto"
 
 
 class ModelSettings(Settings):
@@ -57,6 +67,11 @@ class ModelSettings(Settings):
             return "tracer"
         return "instance" if self.architecture in _INSTANCE else "semantic"
 
+    @property
+    def fine_tunes(self) -> bool:
+        """Whether it starts from the starter model."""
+        return self.architecture == "tracer" and self.pretrained
+
     @classmethod
     def named(cls, name: str, **changes: Any) -> Self:
         """A preset, or ARCHITECTURE-ENCODER. Changes that are None are ignored."""
@@ -67,7 +82,7 @@ class ModelSettings(Settings):
             defaults = {
                 "optimiser": "soap",
                 "anneal": True,
-                "learning_rate": 1e-3,
+                "learning_rate": 3e-4,
                 "epochs": 30,
                 "size": 256,
                 "threshold": 0.45,
@@ -93,6 +108,8 @@ class ModelSettings(Settings):
                 f"There is no model '{name}'. Use tracer, {', '.join(_PRESETS)}; solov2- or maskrcnn- with "
                 f"resnet18, resnet50 or resnet101; or unet-, fpn- or deeplabv3- with {', '.join(ENCODERS)}."
             )
+        if model == "tracer" and changes.get("pretrained") is False:
+            preset = _PRESETS["tracer-scratch"][1]
         given = {key: value for key, value in changes.items() if value is not None}
         return cls(name=name, architecture=architecture, encoder=encoder, **(defaults | preset | given))  # type: ignore[arg-type]
 

@@ -110,7 +110,10 @@ def test_the_command_repeats_nothing_that_the_flow_finished(out):
 @trained
 def test_a_bundle_finds_what_its_model_was_scored_on(out, name):
     result = Result.model_validate_json(next(out.glob(f"runs/{name}-*/result.json")).read_bytes())
-    detector, agreement = load_detector(Bundle.open(out / "bundles" / name)), []
+    bundle = Bundle.open(out / "bundles" / name)
+    assert bundle.manifest.parameters["score_slope"] > 0 < bundle.manifest.training["calibration_lines"]
+    assert bundle.manifest.training["started_from"].startswith("random" if "scratch" in name else "ImageNet")
+    detector, agreement = load_detector(bundle), []
     for example in Dataset.read(next(out.glob("data/dataset-*.json"))).split("test"):
         both = result.found[example.name].tracks, map(Track.of, detector.detect(example.pixels()))
         agreement.append(compare(*(draw_mask(tracks, example.box.shape) for tracks in both)))
@@ -145,8 +148,9 @@ def test_detect_then_train_is_a_loop_that_repeats_for_a_seed(unseen, tmp_path):
     for name in ("a", "b"):
         options = ["--steps", 3, "--size", 64, "--out", tmp_path / name]
         done = command("train", "--data", tmp_path / "labels", *options, without=bare)
-        assert "too few images to hold any out" in done.stdout, done.stderr
-    first, second = (Bundle.open(tmp_path / name) for name in ("a", "b"))
+        assert done.returncode == 2 and "validation set holds 0 tracks" in done.stderr, done.stderr
+        assert not (tmp_path / name / "bundle.json").exists()
+    first, second = (Bundle.open(next(tmp_path.glob(f"{name}/work/runs/*/bundle"))) for name in ("a", "b"))
     assert first.model_id == second.model_id
     assert "began as model-labelled" in first.manifest.trained_on
     assert len(load_detector(first).detect(unseen[1].image())) >= 3

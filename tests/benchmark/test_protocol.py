@@ -18,7 +18,7 @@ from cloudtracks.training.settings import ModelSettings
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    return simulate_release(tmp_path_factory.mktemp("release"), 4, (200, 200))
+    return simulate_release(tmp_path_factory.mktemp("release"), 30, (200, 200))
 
 
 def test_the_sweep_chooses_on_validation_and_finished_runs_are_not_repeated(release, tmp_path):

@@ -1,6 +1,9 @@
 from types import SimpleNamespace
 
+import pytest
+
 from cloudtracks.detect.bundle import STARTER, Bundle
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.scan.request import open_bundle
 from cloudtracks.storage import locate
 
@@ -13,3 +16,12 @@ def test_the_best_bundle_is_published_to_a_bucket(prefect_server, bucket, tmp_pa
     module.train_benchmark(tmp_path, "quick", publish=f"{bucket}/best")
     with open_bundle(locate(f"{bucket}/best")) as bundle:
         assert bundle.model_id == Bundle.open().model_id
+
+
+def test_publishing_leaves_a_users_file(prefect_server, tmp_path):
+    from flows.train_benchmark import train_benchmark
+
+    (own := tmp_path / "model.onnx").write_text("mine")
+    with pytest.raises(CloudtracksError, match=r"model\.onnx would be lost"):
+        train_benchmark(tmp_path / "out", "quick", publish=str(tmp_path))
+    assert own.read_text() == "mine" and not (tmp_path / "out").exists()

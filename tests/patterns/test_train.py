@@ -40,6 +40,7 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
     assert "Test set" not in patterns(*command) and not list(out.rglob("maps-test.npz"))
     trained = {path: path.stat().st_mtime_ns for path in out.rglob("model.onnx")}
     printed = patterns(*command, "--test")
+    assert "Training on the" in printed
     assert len(trained) == 3 and trained == {
         path: path.stat().st_mtime_ns for path in out.rglob("model.onnx")
     }
@@ -53,6 +54,9 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
     for folder, passes in ((out, 10), (out / "distilled", 1)):
         manifest = Bundle.open(folder).manifest
         assert len(manifest.files) * len(manifest.parameters["views"]) == passes
+        origin = "ImageNet weights timm/mobilenetv3" if folder == out else Bundle.open(out).model_id
+        assert origin in manifest.training["started_from"]
+        assert len(manifest.parameters["presence"]["curves"]) == 4
         assert str(tmp_path) not in manifest.model_dump_json()
         patterns("predict", data / "train_images", "--model", folder, "--out", tmp_path / "found.csv")
         options = ("--truth", data, "--predicted", tmp_path / "found.csv", "--split", "test", "--json")

@@ -118,6 +118,7 @@ def test_the_threshold_has_the_least_count_error_unless_it_is_fixed_or_finds_not
 
     def chosen(name):
         learner = SimpleNamespace(settings=ModelSettings.named(name), thresholds=at)
+        learner.threshold = learner.settings.threshold
         learner.predict = lambda _, levels: [SimpleNamespace(mask=at[v][0], count=at[v][1]) for v in levels]
         return execute.choose_threshold(learner, [example])
 

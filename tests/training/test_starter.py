@@ -4,7 +4,9 @@ import pytest
 pytest.importorskip("torch")
 
 from cloudtracks.detect import maps
+from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import load_detector
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.training.tracer.backgrounds import Background
 from cloudtracks.training.tracer.crops import Crops
 from cloudtracks.training.tracer.starter import train_starter
@@ -41,7 +43,14 @@ def test_lines_painted_over_land_are_not_labelled():
     assert not any(target[maps.TRACK].any() for _, target, _ in samples)
 
 
-def test_a_seed_gives_the_same_weights_and_the_bundle_runs(tmp_path):
-    first, second = (train_starter(tmp_path / name, steps=4, skies=1, seed=3) for name in "ab")
+@pytest.mark.slow
+def test_a_seed_gives_the_same_weights_and_an_untrained_model_is_withheld(tmp_path):
+    said = []
+    for name in "ab":
+        with pytest.raises(CloudtracksError, match="finds none of the simulated"):
+            train_starter(tmp_path / name, steps=4, skies=1, seed=3, say=said.append)
+    first, second = (Bundle.open(tmp_path / name / "run/bundle") for name in "ab")
     assert first.manifest.files["weights.safetensors"] == second.manifest.files["weights.safetensors"]
     assert load_detector(first).predict(np.zeros((70, 90, 3), "u1")).shape == (maps.CHANNELS, 18, 23)
+    assert first.manifest.training["started_from"] == "random weights"
+    assert said[0].startswith("Training on the") and not (tmp_path / "a/bundle.json").exists()

@@ -6,13 +6,16 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import logit
 
 from cloudtracks.patterns.cutoffs import Cutoff, Cutoffs, Search, search
 from cloudtracks.patterns.maps import Maps
 from cloudtracks.patterns.masks import PATTERNS, dice_of
+from cloudtracks.patterns.model import LOG_ODDS, Presence
 from cloudtracks.patterns.score import interval
 from cloudtracks.patterns.training.dataset import Dataset, Part
 from cloudtracks.patterns.training.runs import Run, ensemble_maps
+from cloudtracks.training.calibration import fit_curve
 
 
 @dataclass
@@ -36,6 +39,15 @@ class Variant:
     @cached_property
     def cutoffs(self) -> Cutoffs:
         return self.fixed or self.search.best()
+
+    @cached_property
+    def presence(self) -> Presence:
+        """Fitted on the validation set. With few images it stays near the classifier's own answers."""
+        cases = [(maps.presence, true.any(axis=(1, 2))) for maps, _, true in self.cases("validation")]
+        answers, marked = (np.array(part).T for part in zip(*cases, strict=True))
+        odds = logit(answers).clip(-LOG_ODDS, LOG_ODDS)
+        judged = (list(zip(*pair, strict=True)) for pair in zip(odds, marked, strict=True))
+        return Presence(curves=[fit_curve(pairs, (1, 0), (-LOG_ODDS, LOG_ODDS)) for pairs in judged])
 
     def cases(self, part: Part) -> Iterator[tuple[Maps, np.ndarray, np.ndarray]]:
         maps = ensemble_maps([run.folder for run in self.runs], part, self.views)

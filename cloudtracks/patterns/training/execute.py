@@ -103,11 +103,12 @@ def make_job(network: PatternNetwork, run: Run, dataset: Dataset) -> Job:
         validate_every=max(_LEAST_VALIDATION_STEPS, math.ceil(lessons.steps / member.epochs)),
         patience=member.patience,
         title=run.title,
+        device=run.device,
     )
 
 
 def _optimiser(network: PatternNetwork, run: Run) -> torch.optim.Optimizer:
-    network.to(choose_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(choose_device(run.device), memory_format=torch.channels_last)  # type: ignore[call-overload]
     rest = [weight for name, weight in network.named_parameters() if not name.startswith("encoder.")]
     groups: list[dict[str, Any]] = [
         {"params": list(network.encoder.parameters()), "rate_share": run.member.encoder_share},
@@ -119,11 +120,11 @@ def _optimiser(network: PatternNetwork, run: Run) -> torch.optim.Optimizer:
 
 
 def _answer(run: Run, dataset: Dataset, part: Part, threads: int) -> None:
-    if choose_device().type == "cpu":  # where the exported network is three times as quick
+    if choose_device(run.device).type == "cpu":  # where the exported network is three times as quick
         forward: Network = OnnxNetwork(run.network, threads)
     else:
         load_model(network := PatternNetwork(run.member, pretrained=False), run.folder / WEIGHTS)
-        forward = _torch_network(network.to(choose_device()).eval())
+        forward = _torch_network(network.to(choose_device(run.device)).eval())
     numbers, one, every = dataset.part(part), [], []
     # A teacher's labels come from one view of each member: five would take as long as training did.
     wanted = run.views if part in ("validation", "test") else run.views[:1]

@@ -21,6 +21,7 @@ from cloudtracks.patterns.training.ablation import Variant
 from cloudtracks.patterns.training.dataset import Dataset, Part
 
 REPORT = "report.md"
+FILES = ("cutoffs.png", "examples.png", REPORT)
 
 _EXAMPLES = 6
 
@@ -94,7 +95,7 @@ def _areas(whole: Variant, part: Part) -> str:
     shares = {
         "Images where labelled": true > 0,
         "Images where found": found > 0,
-        "Mean presence": presence,
+        "Mean presence": whole.presence.calibrated(presence),
         "Area labelled": true,
         "Area found": found,
     }

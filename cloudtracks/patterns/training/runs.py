@@ -14,6 +14,7 @@ from cloudtracks.patterns.cutoffs import Cutoffs
 from cloudtracks.patterns.maps import VIEWS, Maps, View
 from cloudtracks.patterns.training.dataset import Part
 from cloudtracks.patterns.training.settings import MemberSettings
+from cloudtracks.training.settings import Device
 
 FOLDS = 5
 
@@ -40,6 +41,7 @@ class Run(BaseModel, frozen=True):
     teacher: Teacher | None = None
     start: str | None = None
     work: Path
+    device: Device = "auto"
 
     @property
     def title(self) -> str:
@@ -48,7 +50,7 @@ class Run(BaseModel, frozen=True):
     @property
     def folder(self) -> Path:
         """Named after all that decides the result, so other settings never reuse it."""
-        digest = hashlib.sha256(self.model_dump_json(exclude={"work"}).encode()).hexdigest()
+        digest = hashlib.sha256(self.model_dump_json(exclude={"work", "device"}).encode()).hexdigest()
         return self.work / f"{self.title}-{digest[:8]}"
 
     @property

@@ -10,7 +10,7 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.folder import parse_size
 from cloudtracks.patterns.masks import Shape
 from cloudtracks.settings import Settings
-from cloudtracks.training.settings import ENCODERS
+from cloudtracks.training.settings import ENCODERS, Device
 
 type Decoder = Literal["fpn", "unet", "light"]
 type PseudoLabels = Literal["none", "train", "train+test"]
@@ -103,6 +103,7 @@ class PatternSettings(Settings):
     mask_size: str | None = None
     seed: int = Field(0, ge=0)
     workers: int | None = Field(None, gt=0)
+    device: Device = "auto"
 
     @property
     def relabel(self) -> PseudoLabels:

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 
 from filelock import FileLock, Timeout
 
-from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.bundle import MANIFEST, Bundle
+from cloudtracks.detect.runtime import NETWORK
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.patterns.folder import KaggleFolder, parse_size
 from cloudtracks.patterns.training.ablation import Variant, ablations
 from cloudtracks.patterns.training.dataset import Dataset, Part, prepare
-from cloudtracks.patterns.training.publish import check_replaceable, publish
-from cloudtracks.patterns.training.report import REPORT, describe, write_report
+from cloudtracks.patterns.training.publish import publish
+from cloudtracks.patterns.training.report import FILES, describe, write_report
 from cloudtracks.patterns.training.runs import FOLDS, Run, Teacher
 from cloudtracks.patterns.training.selection import complementary
 from cloudtracks.patterns.training.settings import PatternSettings
+from cloudtracks.training.outputs import Outputs
 
 DISTILLED = "distilled"
 
@@ -31,17 +33,19 @@ class Trained:
 def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Trained:
     """Write the ensemble's bundle to `settings.out`. Its work folder keeps every run, so a rerun resumes."""
     members, work = settings.members(), settings.out / "work-patterns"
-    for folder in (settings.out, *[settings.out / DISTILLED] * settings.distil):
-        check_replaceable(folder, work)
-    if (settings.out / REPORT).exists() and not work.exists():
-        raise CloudtracksError(f"{settings.out / REPORT} would be lost. Move it, or choose another --out.")
+    outputs = Outputs(work, begun=(".lock",), finished=f"*/{NETWORK}")
+    names = [f"{n}-{member.name}.onnx" for n in range(1, len(members) + 1) for member in members]
+    names += [MANIFEST, *FILES]
+    if settings.distil:
+        names += [f"{DISTILLED}/{name}" for name in (MANIFEST, f"1-{settings.student().name}.onnx")]
+    outputs.check(settings.out / name for name in names)
     source = KaggleFolder(settings.data, parse_size(settings.mask_size) if settings.mask_size else None)
     if settings.test and "test" not in (split for split, _ in source.splits.values()):
         raise CloudtracksError(f"{settings.data} has no test split to score.")
     source.images  # noqa: B018 (bad data is named before the slow import, and before any folder is made)
     with needs_extra("train"):
-        from cloudtracks.patterns.training.workers import check_weights, run_all
-    work.mkdir(parents=True, exist_ok=True)
+        from cloudtracks.patterns.training.workers import get_ready, run_all
+    outputs.begin()
     try:
         lock = FileLock(work / ".lock", timeout=0).acquire()
     except Timeout as error:
@@ -54,12 +58,16 @@ def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Tr
         folders = {size: each.folder.name for size, each in datasets.items()}
         runs = [
             Run(
-                member=member, seed=settings.seed + n, fold=n % FOLDS, dataset=folders[member.size], work=work
+                member=member,
+                seed=settings.seed + n,
+                fold=n % FOLDS,
+                dataset=folders[member.size],
+                work=work,
+                device=settings.device,
             )
             for n, member in enumerate(members)
         ]
-        if not all(run.network.exists() for run in runs):
-            check_weights([*members, settings.student()] if settings.distil else members)
+        get_ready(settings, runs, say)
 
         def answer(runs: Sequence[Run], *parts: Part) -> None:
             run_all(runs, parts, settings.workers)
@@ -70,10 +78,15 @@ def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Tr
         students = [_student(settings, whole, runs, answer)] if settings.distil else []
         parts: list[Part] = ["validation", "test"] if settings.test else ["validation"]
         answer([run for variant in (*alone, *students) for run in variant.runs], *parts)
-        ensemble = publish(whole, parts, settings, settings.out)
-        distilled = publish(students[0], parts, settings, settings.out / DISTILLED) if students else None
+        ensemble = publish(whole, parts, settings, outputs, settings.out)
+        distilled = (
+            publish(students[0], parts, settings, outputs, settings.out / DISTILLED, ensemble)
+            if students
+            else None
+        )
         others = [*students, *unselected, *ablations(whole, alone)]
-        tables = write_report(settings.out, describe(dataset, source), whole, others, parts)
+        tables = write_report(work / "report", describe(dataset, source), whole, others, parts)
+        outputs.copy({settings.out / name: work / "report" / name for name in FILES})
     if not students and (settings.out / DISTILLED).exists():
         say(f"{settings.out / DISTILLED} is from an earlier run. Add --distil to bring it up to date.")
     return Trained(ensemble, distilled, tables)

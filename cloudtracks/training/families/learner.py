@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -12,10 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cloudtracks.detect.parameters import Scoring
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
+from cloudtracks.training.calibration import Judged, calibrated
 from cloudtracks.training.data.examples import Example
-from cloudtracks.training.settings import ENCODERS, ModelSettings
+from cloudtracks.training.settings import ENCODERS, ModelSettings, starting_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,13 @@ class Learner(ABC):
     half_type = torch.bfloat16
 
     def __init__(self, settings: ModelSettings, tile: tuple[int, int]) -> None:
-        self.settings, self.tile = settings, tile
+        self.settings, self.tile, self.threshold = settings, tile, settings.threshold
+
+    def started_from(self) -> str:
+        return starting_weights(self.settings.encoder, self.settings.pretrained)
+
+    def get_ready(self, examples: Sequence[Example], steps: int) -> None:  # noqa: B027 (most need nothing)
+        """Make whatever `batch` needs besides its examples."""
 
     @torch.no_grad()
     def forward(self, planes: np.ndarray) -> np.ndarray:
@@ -61,9 +69,10 @@ class Learner(ABC):
     def export(self, folder: Path) -> list[str]:
         """Write the weights, and name the files."""
 
-    def parameters(self, threshold: float) -> dict[str, Any]:
-        """What the bundle's detector needs besides the weights."""
+    def parameters(self, threshold: float, judged: Judged) -> dict[str, Any]:
+        """What the bundle's detector needs besides the weights, with scores calibrated on `judged`."""
         return self.settings.model_dump(include={"architecture", "encoder", "size"}) | {
+            **asdict(calibrated(Scoring(), judged, threshold)),
             "tile": list(self.tile),
             "threshold": threshold,
         }

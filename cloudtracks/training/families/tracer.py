@@ -1,12 +1,14 @@
 """Our tracer, trained on crops of labelled images."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from copy import deepcopy
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -16,15 +18,19 @@ from cloudtracks.detect.linker import link
 from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.perfect import draw_maps
 from cloudtracks.detect.tracer import enlarge, predict_maps
+from cloudtracks.training.calibration import Judged, calibrated
 from cloudtracks.training.data.examples import Example
 from cloudtracks.training.data.tracks import Track, draw_mask
 from cloudtracks.training.families.learner import Learner, Prediction
 from cloudtracks.training.settings import ModelSettings
+from cloudtracks.training.tracer.crops import Crops
 from cloudtracks.training.tracer.export import write_tracer
 from cloudtracks.training.tracer.network import TracerNetwork
+from cloudtracks.training.tracer.rehearsal import rehearsal_crops
 from cloudtracks.training.tracer.targets import tracer_loss
 
 _CROPS_PER_EXAMPLE = 4
+_REHEARSED_CROPS, _REHEARSAL_WEIGHT = 8, 2.0
 _FAR_FROM_HEAD_PX = 1000.0
 
 
@@ -36,12 +42,32 @@ class TracerLearner(Learner):
     def __init__(self, settings: ModelSettings, tile: tuple[int, int]) -> None:
         super().__init__(settings, tile)
         self.model, self._linking = TracerNetwork(), Linking(zoom=settings.zoom)
-        if settings.pretrained:
-            self.model.load_state_dict(load_file(Bundle.open().file(WEIGHTS)))
+        self._starter = Bundle.open() if settings.pretrained else None
+        self._rehearsal: Crops | None = None
+        if self._starter:
+            self.model.load_state_dict(load_file(self._starter.file(WEIGHTS)))
+            self.model.keeps_statistics = True
+            self._teacher = deepcopy(self.model).eval()
+            self._linking = replace(Linking(**self._starter.manifest.parameters), zoom=settings.zoom)
+            if settings.threshold == ModelSettings.named("tracer").threshold:
+                self.threshold = round(self._linking.least_evidence, 4)
+
+    def started_from(self) -> str:
+        return self._starter.model_id if self._starter else super().started_from()
+
+    def get_ready(self, examples: Sequence[Example], steps: int) -> None:
+        if self._starter:
+            self._rehearsal = rehearsal_crops(examples, steps)
 
     def batch(self, rng: np.random.Generator, examples: Sequence[Example]) -> list[np.ndarray]:
         crops = [self._crop(rng, example) for example in examples for _ in range(_CROPS_PER_EXAMPLE)]
-        return [np.stack(part) for part in zip(*crops, strict=True)]
+        parts = [np.stack(part) for part in zip(*crops, strict=True)]
+        if self._rehearsal:
+            images, _, counted = zip(
+                *(self._rehearsal.sample(rng) for _ in range(_REHEARSED_CROPS)), strict=True
+            )
+            parts += [np.stack(images), np.stack(counted)]
+        return parts
 
     def _crop(self, rng: np.random.Generator, example: Example) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Half the crops hold a track. Flips keep the scan pattern valid, and a turn would not."""
@@ -71,12 +97,19 @@ class TracerLearner(Learner):
         return image, target, ((cells == 0) | (target[maps.TRACK] > 0.5)).astype(np.float32)
 
     def loss(self, *batch: Any) -> Tensor:
-        images, target, counted = batch
-        return tracer_loss(self.model(images), target, counted)
+        images, target, counted, *rehearsed = batch
+        loss = tracer_loss(self.model(images), target, counted)
+        if not rehearsed:
+            return loss
+        images, counted = rehearsed
+        with torch.no_grad():
+            answers = self._teacher.to(images.device)(images).float().sigmoid()
+        return loss + _REHEARSAL_WEIGHT * tracer_loss(self.model(images), answers, counted)
 
     def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
+        """Thresholds and the lines' scores are evidence, before any calibration."""
         output = np.ascontiguousarray(predict_maps(enlarge(piece, self._linking.zoom), self.forward))
-        found = link(output, Linking(**self.parameters(min(thresholds))))
+        found = link(output, replace(self._linking, min_score=min(thresholds), score_slope=0))
         kept = ([line for line in found if line.score >= threshold] for threshold in thresholds)
         return [
             Prediction(draw_mask(map(Track.of, lines), piece.shape), len(lines), lines.copy) for lines in kept
@@ -85,5 +118,5 @@ class TracerLearner(Learner):
     def export(self, folder: Path) -> list[str]:
         return write_tracer(self.model.cpu(), folder)
 
-    def parameters(self, threshold: float) -> dict[str, Any]:
-        return asdict(self._linking) | {"min_score": threshold}
+    def parameters(self, threshold: float, judged: Judged) -> dict[str, Any]:
+        return asdict(calibrated(self._linking, judged, threshold))

@@ -66,9 +66,14 @@ class Background:
         if "_image" not in path.name:
             raise CloudtracksError(f"{path}: name a background NAME_image.png, beside its NAME_mask.png.")
         image, mask = read_image(path), read_image(path.with_name(path.name.replace("_image", "_mask")))
+        return cls.of(image, mask[..., 0])
+
+    @classmethod
+    def of(cls, image: np.ndarray, mask: np.ndarray) -> Self:
+        """A real composite. `mask` is 255 on its own tracks."""
         red, green, blue = np.moveaxis(image.astype(np.float32), 2, 0)
         low_cloud = (255 * ramp(red, 15, 50) * ramp(green, 25, 70) * ramp(blue, 20, 60)).astype(np.uint8)
-        unsure = cv2.dilate(mask[..., 0], np.ones((1 + 20 * image.shape[1] // COLUMNS,) * 2, np.uint8))
+        unsure = cv2.dilate(mask, np.ones((1 + 20 * image.shape[1] // COLUMNS,) * 2, np.uint8))
         return cls(np.dstack([image, low_cloud, 0 * unsure, unsure]), resized=image.shape[1] != COLUMNS)
 
     def cut(self, row: int, column: int, side: int) -> Self:

@@ -3,10 +3,6 @@
 from dataclasses import asdict, replace
 from itertools import chain
 
-import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_expit
-
 from cloudtracks import lines
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.linker import link
@@ -14,12 +10,13 @@ from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.tracer import Tracer
 from cloudtracks.progress import progress_bar
 from cloudtracks.simulate import trials
+from cloudtracks.training.calibration import calibrated
 from cloudtracks.training.metrics import lies_on
 
 # Under the 0.1 that is aimed for, because so few events give a rough estimate.
 _FALSE_PER_GRANULE = 0.07
 _EMPTY_PER_SCENE = 3
-_WEAKEST = 0.25
+_WEAKEST, _STRONGEST = 0.25, 0.99
 
 
 def calibrate(bundle: Bundle, count: int) -> Bundle:
@@ -35,17 +32,11 @@ def calibrate(bundle: Bundle, count: int) -> Bundle:
                 judged += [(line.score, lies_on(line.points, true)) for line in found]
             false += [] if true else [line.score for line in found]
             advance(1)
-    evidence, real = np.array(judged).reshape(-1, 2).T
-    if not 0 < real.sum() < len(real):  # Too weak a model, or too few scenes, to learn anything from.
-        return bundle
-
-    def surprise(curve: np.ndarray) -> float:
-        return -log_expit((2 * real - 1) * curve[0] * (evidence - curve[1])).sum()
-
-    slope, midpoint = minimize(surprise, [10, 0.5], bounds=[(1, 50), (0, 1)]).x.round(3).tolist()
-    linking = replace(linking, score_slope=slope, score_midpoint=midpoint)
     allowed = int(_FALSE_PER_GRANULE * empty)
     least = sorted(false + [_WEAKEST] * (allowed + 1), reverse=True)[allowed]
-    linking = replace(linking, min_score=round(max(0.5, linking.score(least)), 3))
-    manifest = bundle.manifest.model_copy(update={"parameters": asdict(linking)})
+    linking = calibrated(linking, judged, min(least, _STRONGEST))
+    if linking.min_score < 0.5 < linking.score(1):
+        linking = replace(linking, min_score=0.5)
+    training = bundle.manifest.training | {"calibration_lines": len(judged)}
+    manifest = bundle.manifest.model_copy(update={"parameters": asdict(linking), "training": training})
     return Bundle.seal(bundle.folder, manifest, list(manifest.files))

@@ -1,5 +1,7 @@
 """The tracer's network: a small U-shaped stack of plain convolutions, which CPUs run near their peak."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -43,6 +45,9 @@ class _Up(nn.Module):
 class TracerNetwork(nn.Module):
     """(batch, rows, columns, 3) uint8 pixels to the logits of `detect.maps`. Sides are multiples of 32."""
 
+    # A few images' batch statistics would displace those that the weights were learnt with.
+    keeps_statistics = False
+
     def __init__(self) -> None:
         super().__init__()
         self.at4 = nn.Sequential(_Down(3, 16, 4), _Down(16, 24, 4), _Residual(24))
@@ -57,6 +62,9 @@ class TracerNetwork(nn.Module):
             first -= first.mean(dim=(2, 3), keepdim=True)
             self.out.weight *= 0.1
             self.get_parameter("out.bias").fill_(-1.5)[maps.TRACK] = -4.0
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.keeps_statistics)
 
     def forward(self, image: Tensor) -> Tensor:
         at4 = self.at4(image.permute(0, 3, 1, 2).float() * (1 / 128) - 1)
