@@ -119,6 +119,8 @@ class _Tests:
         covered = [shapely.dwithin(drawn, shapely.points(line), _NEAR_TRACK_PX).mean() for line in stretches]
         count = sum(share > 0.7 for share in covered)
         told = f"The starter model finds {count} of {len(covered)} known tracks, and {len(found)} in all"
+        if scene.faulty_scans:
+            told += f" (scans left out as faulty: {scene.faulty_scans})"
         if count < _LEAST_TRACKS:
             raise CloudtracksError(f"{told}. It should find at least {_LEAST_TRACKS} of the known ones.")
         return f"{told}."

@@ -41,3 +41,11 @@ def test_a_fault_fails_its_own_step_and_no_other(top, tmp_path, case):
 def test_the_committed_numbers_are_those_that_the_script_derives(real_data):
     command = [sys.executable, "scripts/derive_check.py", real_data / oregon.PICTURE]
     assert subprocess.check_output(command, text=True) == known.DERIVED_FILE.read_text()
+
+
+@pytest.mark.slow
+def test_a_faulty_scan_is_told_but_does_not_fail(top, tmp_path):
+    granule = oregon.granule_showing(top)
+    granule.counts["31"][600:610] += 400
+    tracks = judge_picture(granule.write(tmp_path, compress=False))[-1]
+    assert tracks.status == "ok" and "scans left out as faulty: 1)" in tracks.detail
