@@ -70,7 +70,13 @@ def _layers(path: Path, label: str, depth: int) -> Iterator[Layer]:
 
 
 def _gdal_layers(path: Path, label: str) -> list[Layer]:
-    if not (names := [name for name, kind in pyogrio.list_layers(path) if kind]):
+    try:
+        names = [name for name, kind in pyogrio.list_layers(path) if kind]
+    except pyogrio.errors.DataSourceError:
+        if path.suffix.lower().endswith("json"):  # GDAL does not say what is wrong with it, or where
+            json.loads(path.read_bytes())
+        raise
+    if not names:
         raise ValueError("it holds no geometry")
     driver = pyogrio.read_info(path, layer=names[0])["driver"]
     layers = []
@@ -122,6 +128,7 @@ def _reading(label: str, path: Path | None = None) -> Iterator[None]:
             yield
     except (OSError, RuntimeError, ValueError, zipfile.BadZipFile, shapely.errors.ShapelyError) as error:
         cause = " ".join(str(error).replace(str(path or label), label).split()).split("; ")[0][:200]
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else cause
         raise CloudtracksError(
             f"Region file {label} cannot be read ({cause}): "
             "give a GeoJSON, GeoPackage, shapefile or GeoParquet file of polygons."

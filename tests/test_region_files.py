@@ -100,7 +100,7 @@ def test_holes_and_nested_collections(tmp_path):
         ({"type": "Polygon", "coordinates": [RING, [[x + 9, y] for x, y in RING]]}, "hole that lies outside"),
         ({"type": "LineString", "coordinates": RING}, "closed line"),
         ("\n".join([json.dumps(FEATURE)] * 3)[:-20], "cannot be read"),
-        ('{"type": "Polygon", "coordinates": ' + "[" * 100_000 + "]" * 100_000 + "}", "cannot be read"),
+        ('{"type": "Polygon", "coordinates": ' + "[" * 100_000 + "]" * 100_000 + "}", "nested too deeply"),
     ],
     ids=range(6),
 )
