@@ -20,6 +20,7 @@ from cloudtracks.composites.store import CompositeStore
 from cloudtracks.demo.room import make_room
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.scan.scratch import remove_abandoned, scratch_folder
+from cloudtracks.storage import files_under, locate
 from tests.catalogues import contents
 
 FIRST = "MOD021KM.A2016178.2100"
@@ -99,6 +100,20 @@ def test_an_output_replaces_only_our_own_unedited_one(tmp_path):
         file.write_text("ours")
         kept_meanwhile = plant(tmp_path, "new.html")
     assert kept() and kept_meanwhile()
+
+
+def test_outputs_in_a_bucket_are_guarded_too(bucket):
+    write(f"{bucket}/report.html", "first")
+    write(f"{bucket}/report.html", "second")
+    folder = locate(bucket)
+    assert (folder / "report.html").read_text() == "second"
+    for name in ("report.html", "catalogue.json", "group/zarr.json", "group/notes.txt"):
+        (folder / name).write_text("mine")
+    for name in ("report.html", "catalogue.json", "tracks/new.csv"):
+        with pytest.raises(CloudtracksError, match="another --out"):
+            write(f"{bucket}/{name}", "third")
+    layout.remove_group(folder / "group")
+    assert files_under(folder / "group") == ["notes.txt"] and (folder / "report.html").read_text() == "mine"
 
 
 def test_no_output_goes_among_a_catalogues_own_files(released):

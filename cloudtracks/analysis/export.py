@@ -20,7 +20,6 @@ from cloudtracks.catalogue.layout import check_outside, warn_of_strays
 from cloudtracks.catalogue.records import read_columns, record_file
 from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
 from cloudtracks.catalogue.shapes import parts_of
-from cloudtracks.catalogue.versions import upgraded
 from cloudtracks.detect.labelme import is_corrected, write_labelme
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import write_image
@@ -82,7 +81,7 @@ def export(
 
 def _segments(selection: Selection) -> Iterator[pa.Table]:
     for month in track_months(selection):
-        segments = upgraded(segments_of(selection, month), SEGMENTS, SEGMENTS.names)
+        segments = segments_of(selection, month)
         points = shapely.points(segments["lon"].to_numpy(), segments["lat"].to_numpy())
         for name, value in selection.provenance.items():
             segments = segments.append_column(name, pa.repeat(value, len(segments)))

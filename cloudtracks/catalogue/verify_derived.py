@@ -1,7 +1,9 @@
 """Check a month's segments, sums and exposure grids against its records."""
 
+import json
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,12 +14,11 @@ from cloudtracks.catalogue.compaction import segments_table
 from cloudtracks.catalogue.tables import Derived, changed_columns
 from cloudtracks.catalogue.versions import read_public
 
-# Each array is one shard. One that is lost would be read as "not observed".
-_SHARDS = {"ocean_km2": 4, "low_cloud_km2": 4, "track_km": 5, "tracks": 5}
+_UNREADABLE = (OSError, KeyError, TypeError, ValueError, pa.ArrowException)
 
 
 def derived_faults(folder: Path, partition: str, derived: Derived) -> Iterator[str]:
-    seen = compute.sum(derived.ledger["ocean_km2"]).as_py()
+    seen = compute.sum(sums.summed_granules(derived.ledger)["ocean_km2"]).as_py()
 
     def segments_agree(path: Path) -> bool:
         public, wanted = (
@@ -34,13 +35,22 @@ def derived_faults(folder: Path, partition: str, derived: Derived) -> Iterator[s
         checks[f"segments/{partition}.parquet"] = segments_agree
     if seen:
         checks[f"{grids.SUMS_FOLDER}/{partition}.parquet"] = sums_agree
-        for name in ("zarr.json", *(f"{array}/c{'/0' * axes}" for array, axes in _SHARDS.items())):
-            checks[f"{grids.STORE}/{partition}/{name}"] = lambda path: path.stat().st_size > 0
+        group = f"{grids.STORE}/{partition}"
+        checks[f"{group}/zarr.json"] = lambda path: bool(_shards(path))
+        with suppress(*_UNREADABLE):
+            for name in _shards(folder / group / "zarr.json"):
+                checks[f"{group}/{name}"] = lambda path: path.stat().st_size > 0
     for file, agrees in checks.items():
         try:
             if not agrees(folder / file):
                 yield f"{file} differs from the records"
         except FileNotFoundError:
             yield f"{file} is missing"
-        except (OSError, KeyError, TypeError, ValueError, pa.ArrowException):
+        except _UNREADABLE:
             yield f"{file} is damaged"
+
+
+def _shards(metadata: Path) -> list[str]:
+    """Each array is one file. One that is lost would be read as "not observed"."""
+    arrays = json.loads(metadata.read_bytes())["consolidated_metadata"]["metadata"]
+    return [f"{name}/c{'/0' * len(about['shape'])}" for name, about in arrays.items()]

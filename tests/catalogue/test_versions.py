@@ -4,22 +4,27 @@ import itertools
 import json
 import os
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import duckdb
 import geopandas
 import pandas
 import pytest
+from pyarrow import compute
 
 from cloudtracks.analysis.export import export
 from cloudtracks.catalogue import grids
 from cloudtracks.catalogue.arrow_files import has_checksum
 from cloudtracks.catalogue.reader import pending, read_exposure, read_table
-from cloudtracks.catalogue.records import Record
-from cloudtracks.catalogue.schemas import GRANULES, SEGMENTS
+from cloudtracks.catalogue.records import Record, flattened, read_records
+from cloudtracks.catalogue.schemas import GRANULES, RECORD, SEGMENTS
 from cloudtracks.catalogue.status import read_status
 from cloudtracks.catalogue.verify import verify
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.scan import ScanSettings, scan
 from tests.catalogues import contents, open_writer
+from tests.granules import name_at
 
 FIRST, JUNE = "MOD021KM.A2016178.2100", "terra-2016-06"
 
@@ -64,6 +69,36 @@ def test_a_writer_migrates_it_to_one_schema(released):
     assert not verify(released).problems
 
 
+def test_a_month_of_two_methods_verifies(released):
+    writer = open_writer(released)
+    day = read_records(released, JUNE, RECORD.names).filter(compute.field("status") == "ok")
+    later = GranuleName.parse("MOD021KM.A2016179.2100.061.2018059014343.hdf")
+    record = Record.of(
+        later,
+        "ok",
+        None,
+        **day.select(["ocean_km2", "model_id", "n_scans"]).to_pylist()[0],
+        method=2,
+        n_tracks=0,
+    )
+    writer.put(replace(record, exposure=flattened(day, "exposure")))
+    writer.publish()
+    assert not verify(released).problems and read_status(released).outdated == 2
+    (released / "exposure.zarr" / JUNE / "lon/c/0").unlink()
+    assert f"exposure.zarr/{JUNE}/lon/c/0 is missing" in verify(released).problems[0]
+
+
+def test_a_scan_adds_to_it(released, one_track, tmp_path):
+    (source := tmp_path / "l1b").mkdir()
+    one_track.granule(name := name_at(30)).write(source)
+    bundle = Path(__file__).parents[1] / "released" / "bundle"
+    assert not scan(ScanSettings(source=source, out=released, model=bundle, workers=1)).unfinished
+    ledger = geopandas.read_parquet(released / "granules").set_index("granule_id")
+    assert ledger.method[name.granule_id] == 2 and ledger.n_tracks.sum() == 3
+    assert not verify(released, deep=True).problems
+
+
+@pytest.mark.slow
 def test_a_migration_killed_at_any_write_is_finished_by_the_next_writer(released, tmp_path, monkeypatch):
     # The grids are slow to make, and are not what is migrated.
     monkeypatch.setattr(grids, "_zarr_files", lambda *month: [])
