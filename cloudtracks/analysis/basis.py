@@ -150,7 +150,9 @@ def _touching(month: Month, granules: pa.Table, area: shapely.Geometry, exact: b
     for left, bottom, right, top in shapely.bounds(shapely.get_parts(area)):
         near |= (east >= left) & (west <= right) & (north >= bottom) & (south <= top)
     unfinished = compute.is_in(granules["status"], pa.array(UNFINISHED)).to_numpy()
-    if len(unsure := np.flatnonzero(near & (unfinished | exact))):
+    # Bounds that span the world, of a granule across 180°, would touch a region on the far side of it.
+    misleading = (east - west > 180) & (max(-area.bounds[0], area.bounds[2]) < 180)
+    if len(unsure := np.flatnonzero(near & (unfinished | misleading | exact))):
         outlines = read_file(month, ["granule_id", "geometry"])
         # By name, as a scan may have replaced the file since.
         rows = compute.index_in(granules["granule_id"].take(unsure), outlines["granule_id"])

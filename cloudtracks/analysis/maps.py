@@ -85,7 +85,7 @@ def read_grids(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
         group = xarray.open_zarr(str(selection.folder / STORE / month.path.stem), chunks=None)
         days = slice(*(day and str(day) for day in (selection.start, selection.end)))
         group = group.sel(day=days).isel(lat=rows, lon=columns, view_class=slice(selection.view_classes))
-        held = UNITS if "method" in group.attrs else {}
+        held = UNITS if "method" in group.attrs else _SUMS
         grids = group.load().assign({name: group[sums.stored_name(name, held)] for name in UNITS})
         return grids.where(inside & is_of_method(selection, group.attrs))
 

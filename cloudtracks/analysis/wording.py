@@ -68,7 +68,7 @@ def cautions_for(selection: Selection) -> list[str]:
     """What a selection's rates leave out, and how far their model can be trusted."""
     found = []
     if selection.basis and selection.basis.by_default:
-        found.append("Only the scanned regions are counted. `--region all` adds the granules' fringe.")
+        found.append("Only the scanned regions are counted. `--region all` counts all that the granules saw.")
     found += warnings_of(selection)
     if selection.description.model.id.startswith(_STARTER):
         found.append("The starter model is unvalidated: it learnt from simulated tracks only.")

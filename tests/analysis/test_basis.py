@@ -88,15 +88,15 @@ def test_a_released_catalogue_gives_its_numbers_and_asks_to_be_brought_up_to_dat
     "boxes", [[BOX], ["-174,28,-169,32", "-171,28,-166,32"], ["-174,28,-169.5,32", "-169.5,28,-166,32"]]
 )
 def test_rates_are_of_the_scanned_regions_each_place_counted_once(tmp_path, run, boxes):
-    near, far = look(), look(day=12, lon=-140)
-    publish(tmp_path, near, far, regions=[parse_region(box) for box in boxes])
+    looks = look(), look(day=12, lon=-140), look(day=14, lon=170, found=[])
+    publish(tmp_path, *looks, regions=[parse_region(box) for box in boxes])
     plain, box, whole = (analysis.rates(tmp_path, (), regions=r).iloc[0] for r in (None, BOX, "all"))
     assert (plain.rate, plain.ocean_km2) == pytest.approx((box.rate, box.ocean_km2))
     assert plain.rate > 2 * whole.rate and (plain.tracks, whole.tracks) == (20, 40)
     assert float(analysis.density(tmp_path).ocean_km2.sum()) == pytest.approx(box.ocean_km2)
     assert analysis.rates(tmp_path, "region").region.tolist() == boxes
     assert len(analysis.read_tracks(tmp_path)) == 40
-    assert "1 granule wholly outside the scanned regions" in run("stats", tmp_path)[1]
+    assert "2 granules wholly outside the scanned regions" in run("stats", tmp_path)[1]
 
 
 def test_stats_counts_the_selections_unfinished_granules(tmp_path, run):

@@ -41,7 +41,10 @@ def test_a_short_record_gives_the_fall_back_from_a_catalogue(tmp_path):
     assert (found.change_pct < 0).all() and (found.unadjusted_change_pct > 0).all()
     assert analysis.compare(tmp_path, baseline_years=1).years_before.tolist() == [1, 1, 1]
     # A date within a month parts its days.
-    split, whole = analysis.compare(tmp_path, "2019-07-12").iloc[0], analysis.rates(tmp_path, ()).iloc[0]
+    split, whole = (
+        analysis.compare(tmp_path, "2019-07-12", end=2020).iloc[0],
+        analysis.rates(tmp_path, ()).iloc[0],
+    )
     assert split.tracks_before + split.tracks_after == whole.tracks
     assert split.tracks_after == len(analysis.read_tracks(tmp_path, start="2019-07-12"))
 
