@@ -29,7 +29,6 @@ def train_starter(
         from cloudtracks.training.settings import DeviceSettings
         from cloudtracks.training.tracer import starter
 
-    bundle = starter.train_starter(
-        out, steps, skies, seed, background or (), textures, start_from, DeviceSettings(device=device).device
-    )
+    chosen = DeviceSettings(device=device).device  # type: ignore[arg-type]
+    bundle = starter.train_starter(out, steps, skies, seed, background or (), textures, start_from, chosen)
     print(f"Wrote {bundle.model_id} to {out}")
