@@ -36,6 +36,7 @@ class Description(BaseModel):
     model: Model
     recipe: str
     channels: dict[str, str] = Field(default={}, description="What the red, green and blue columns measure.")
+    oldest_method: int = Field(default=1, description="No granule was measured by an older one.")
     holds_simulated_data: bool = False
     settings: dict[str, Any] = Field(default={}, description="Those of the latest scan.")
     regions: dict[str, str] = Field(default={}, description="WKT of every region scanned so far.")

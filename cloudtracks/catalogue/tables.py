@@ -26,7 +26,7 @@ from cloudtracks.catalogue.versions import PUBLIC, read_public
 from cloudtracks.regions import DEFAULT_REGIONS
 from cloudtracks.storage import write_bytes
 
-ENTRY = ("granule_id", "status", "source", "method")
+ENTRY = ("granule_id", "status", "source", "method", "n_scans")
 
 # No track is as long as three granules.
 _CHAIN = timedelta(minutes=15)

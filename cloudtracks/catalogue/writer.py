@@ -254,11 +254,11 @@ def supersedes(source: str, held: str) -> bool:
 
 
 def _updates(granule: Row, held: Row) -> bool:
-    """Whether this is the same file's result by a later method, which may find no valid ground in it."""
+    """Whether this is the same production with more scans, or by a later method, which may skip it."""
     if granule["source"] != held["source"] or held["status"] != "ok" or granule["status"] in UNFINISHED:
         return False
     method = granule.get("method") if granule["status"] == "ok" else METHOD
-    return (held.get("method") or 0) < (method or 0)
+    return (method or 0, granule.get("n_scans") or 0) > (held.get("method") or 0, held.get("n_scans") or 0)
 
 
 def _affected(held: pa.Table, day: Sequence[Record]) -> set[str]:

@@ -11,7 +11,8 @@ import numpy as np
 from cloudtracks.demo.pictures import draw_map, draw_overlays
 from cloudtracks.demo.room import make_room
 from cloudtracks.images import OVERLAY
-from cloudtracks.modis.names import GranuleName
+from cloudtracks.modis.formats.library import has_library
+from cloudtracks.modis.names import COLLECTIONS, Collection, GranuleName
 from cloudtracks.scan import ScanSettings, scan
 from cloudtracks.scan.summary import ScanSummary
 from cloudtracks.simulate.archive import Archive
@@ -34,8 +35,9 @@ _GRANULES = (
 
 def run_demo(out: Path) -> tuple[ScanSummary, int]:
     """Leave a catalogue, overlays and a map in `out`. Returns the summary and the true track count."""
+    collection: Collection = "6.1" if has_library() else "7"  # Only the HDF4 library writes HDF4.
     names = [
-        GranuleName(product, _DAY.replace(hour=hour, minute=minute), "061", "2018059014343")
+        GranuleName(product, _DAY.replace(hour=hour, minute=minute), COLLECTIONS[collection], "2018059014343")
         for product, hour, minute, *_ in _GRANULES
     ]
     pictures = ["map.png", *(f"{name.granule_id}{OVERLAY}" for name in names)]
@@ -53,7 +55,12 @@ def run_demo(out: Path) -> tuple[ScanSummary, int]:
         with patch.dict(os.environ, archive.environment):
             summary = scan(
                 ScanSettings(
-                    out=catalogue, start=_DAY.date(), end=_DAY.date(), regions=_REGION, whole_files=True
+                    out=catalogue,
+                    start=_DAY.date(),
+                    end=_DAY.date(),
+                    regions=_REGION,
+                    whole_files=True,
+                    collection=collection,
                 )
             )
     draw_overlays(catalogue, out)

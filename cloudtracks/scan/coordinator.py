@@ -13,11 +13,12 @@ import loky
 from cloudtracks.catalogue import description
 from cloudtracks.catalogue.records import UNNAMED
 from cloudtracks.catalogue.schemas import UNFINISHED
-from cloudtracks.catalogue.tables import all_partitions
+from cloudtracks.catalogue.tables import all_partitions, read_entries
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.errors import CredentialsError
+from cloudtracks.formats import METHOD
 from cloudtracks.modis.recipes import RECIPES
 from cloudtracks.scan import plan
 from cloudtracks.scan.crew import Crew, LocalCrew, start_workers
@@ -117,11 +118,17 @@ class _Scan:
 
     def updates(self) -> list[tuple[str, Callable[[], ScanSummary]]]:
         """A step for each month that an older method measured, which analyses would leave out."""
-        folder = self._request.store_folder
-        if not folder or self._catalogue.description.recipe not in RECIPES:
+        out, folder, held = (
+            self._request.settings.out,
+            self._request.store_folder,
+            self._catalogue.description,
+        )
+        if held.oldest_method == METHOD or not folder or held.recipe not in RECIPES:
             return []
-        names = all_partitions(self._request.settings.out)
-        old = [name for name in names if any(map(plan.is_outdated, self._catalogue.entries(name).values()))]
+        names = all_partitions(out)
+        old = [name for name in names if any(map(plan.is_outdated, read_entries(out, name)[0].values()))]
+        if not old:
+            self._catalogue.note(oldest_method=METHOD)
         return [(f"Update {name}", partial(self._update, name, CompositeStore(folder))) for name in old]
 
     def _update(self, partition: str, store: CompositeStore) -> ScanSummary:

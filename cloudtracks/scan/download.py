@@ -28,7 +28,6 @@ MIN_RANGE_BYTES = 8_000_000
 DISTRUSTED = "a granule read both ways differed"
 
 _USUAL_BYTES = 154_000_000
-_USUAL_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -44,10 +43,6 @@ class Fetching:
         return (
             not self.whole_files and self.recipe in BANDS and (remote.size or _USUAL_BYTES) >= MIN_RANGE_BYTES
         )
-
-
-def expected_bytes(remote: RemoteGranule, fetching: Fetching) -> int:
-    return round((remote.size or _USUAL_BYTES) * (_USUAL_SHARE if fetching.by_range(remote) else 1))
 
 
 class Downloader:

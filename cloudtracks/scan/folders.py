@@ -4,23 +4,12 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cloudtracks.catalogue import description
+from cloudtracks.catalogue import description, layout
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.l1b import GRANULE_MAGIC, packing_of
 from cloudtracks.modis.names import GranuleName
 
 _SUFFIXES = {".hdf", ".hdf4", ".h4", ".he4"}
-_CATALOGUE_FOLDERS = {
-    "tracks",
-    "granules",
-    "segments",
-    "sums",
-    "clouds",
-    "records",
-    "pending",
-    "visits",
-    "lost",
-}
 # What NASA's ordering service puts in the name of a file that it has cut down or reprojected.
 _SUBSET = re.compile(r"\.ps[a-z]*_\d+", re.IGNORECASE)
 
@@ -44,7 +33,7 @@ def find_files(source: Path) -> Found:
     files = [source] if source.is_file() else []
     for folder, inner, names in source.walk(follow_symlinks=True):
         if description.FILE in names and "tracks" in inner:  # The user may keep downloads in a catalogue.
-            inner[:] = [name for name in inner if name not in _CATALOGUE_FOLDERS]
+            inner[:] = [name for name in inner if name not in (*layout.FOLDERS, layout.LOST)]
             names.remove(description.FILE)
         inner[:] = [name for name in inner if not name.startswith(".") and not name.endswith(".zarr")]
         files += [folder / name for name in names if not name.startswith(".")]

@@ -12,6 +12,8 @@ from cloudtracks.catalogue.records import Row
 from cloudtracks.composites.store import STORE, CompositeStore, is_store
 from cloudtracks.detect.bundle import MANIFEST, UNKNOWN_RECIPE, Bundle
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.formats import METHOD
+from cloudtracks.modis.recipes import RECIPES
 from cloudtracks.modis.satpy_recipes import check_recipe
 from cloudtracks.regions import DEFAULT_REGIONS, Area, Region, parse_region
 from cloudtracks.scan import plan
@@ -88,6 +90,7 @@ class Request:
         return Description(
             model=Model(id=self.bundle.model_id, **about),
             recipe=manifest.recipe,
+            oldest_method=METHOD if manifest.recipe in RECIPES else 1,
             settings=self.settings.model_dump(mode="json", include=shown)
             | {"regions": [region.name for region in self.regions]},
         )

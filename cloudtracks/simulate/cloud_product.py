@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from pyhdf.SD import SD, SDC
 from scipy import ndimage
 
 from cloudtracks.modis import mod06
@@ -25,7 +24,6 @@ _CODING = {
     "lat": ("float32", 1, 0, -999.9),
 }
 _USUAL_CODING = ("int16", 0.01, 0, -9999)
-_TYPES = {"int8": SDC.INT8, "int16": SDC.INT16, "float32": SDC.FLOAT32}
 
 
 def simulate_clouds(
@@ -69,6 +67,8 @@ def simulate_clouds(
 
 def write_clouds(folder: Path, granule: GranuleName, arrays: dict[str, np.ndarray]) -> Path:
     """The cloud product of a Level 1B granule. NaN is stored as fill."""
+    from pyhdf.SD import SD, SDC
+
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / replace(granule, product=granule.product[:3] + mod06.PRODUCT).filename
     file = SD(str(path), SDC.WRITE | SDC.CREATE | SDC.TRUNC)
@@ -76,7 +76,7 @@ def write_clouds(folder: Path, granule: GranuleName, arrays: dict[str, np.ndarra
         kind, scale, offset, fill = _CODING.get(key, _USUAL_CODING)
         stored = values if kind == "float32" else np.rint(values / scale + offset)
         dataset = file.create(
-            (mod06.FINE | mod06.PARTLY_CLOUDY | mod06.COARSE)[key], _TYPES[kind], values.shape
+            (mod06.FINE | mod06.PARTLY_CLOUDY | mod06.COARSE)[key], getattr(SDC, kind.upper()), values.shape
         )
         dataset.setfillvalue(fill)
         dataset.attr("scale_factor").set(SDC.FLOAT64, scale)

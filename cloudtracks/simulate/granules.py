@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pyhdf.SD import SD, SDC
 
 from cloudtracks.modis import radiometry
 from cloudtracks.modis.geolocation import Swath, fill_pixels
@@ -33,7 +32,6 @@ _CALIBRATION = {
     "33": (2.62e-4, 2501.298),
 }
 _OTHER_CALIBRATION = (5e-5, 0.0)
-_TYPES = {"uint16": SDC.UINT16, "uint8": SDC.UINT8, "int16": SDC.INT16, "float32": SDC.FLOAT32}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +74,11 @@ class Granule:
         return path
 
     def _write_hdf4(self, path: Path, compress: bool) -> None:
+        from pyhdf.SD import SD, SDC
+
         file = SD(str(path), SDC.WRITE | SDC.CREATE | SDC.TRUNC)
         for name, data, fill, limits, about in self._arrays():
-            dataset = file.create(name, _TYPES[data.dtype.name], data.shape)
+            dataset = file.create(name, getattr(SDC, data.dtype.name.upper()), data.shape)
             dataset.setfillvalue(fill)
             dataset.setrange(*limits)
             for key, value in about.items():
@@ -93,7 +93,7 @@ class Granule:
         file.end()
 
     def _write_netcdf(self, path: Path, compress: bool) -> None:
-        """The chunking of NASA's files is not known. This is that of collection 6.1."""
+        """In the small chunks of collection 6.1. NASA's own have 1 to 3 chunks to an array."""
         import h5py
 
         from cloudtracks.modis.formats.netcdf import GROUPS

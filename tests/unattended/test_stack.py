@@ -5,14 +5,19 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import requests
 
-from tests.granules import statuses
+from cloudtracks.images import read_image
+from cloudtracks.scan import ScanSettings, scan
+from tests import oregon
+from tests.granules import kill_detector, misplace, statuses, table, warm
 from tests.processes import free_ports, running
 
 pytestmark = pytest.mark.slow
@@ -29,6 +34,45 @@ def own_prefect(monkeypatch, tmp_path):
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "client"))
 
 
+def prefect_at(home, *arguments):
+    command = ["sh", "-c", '. "$0" && exec "$@"', home / "env", sys.executable, "-m", "prefect", *arguments]
+    environment = os.environ | {"COLUMNS": "200"}
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, env=environment)
+
+
+def test_the_real_scene_with_instrument_faults_gives_the_clean_files_numbers(
+    archive, real_data, out, tmp_path, monkeypatch
+):
+    granule = oregon.granule_showing(read_image(real_data / oregon.PICTURE))
+    scan(ScanSettings(source=granule.write(tmp_path / "l1b"), out=tmp_path / "clean", workers=1))
+    warm(granule, "20", np.s_[300:310], 2)
+    kill_detector(granule, "31", 3)
+    misplace(granule, 60)
+    archive.add(granule.write(tmp_path / "served"), oregon.OVERPASS.corners())
+
+    home, (port,) = tmp_path / "prefect", free_ports(1)
+    monkeypatch.setenv("PREFECT_WORKER_QUERY_SECONDS", "2")
+    monkeypatch.setenv("PREFECT_SERVER_UI_ENABLED", "false")
+    options = ("--model", "starter", "--out", out, "--regions", "ne-pacific", "--home", home, "--port", port)
+    with running(*STACK, *options, stdout=subprocess.PIPE) as stack:
+        try:
+            assert any("Ready" in line for line in stack.stdout)
+            days = ("-p", f"start={oregon.DAY}", "-p", f"end={oregon.DAY}", "-p", "workers=1")
+            run = ("deployment", "run", "scan-archive/default", "--watch", "--watch-interval", "2")
+            done = prefect_at(home, *run, *days)
+            assert done.returncode == 0, done.stdout
+        finally:
+            stack.send_signal(signal.SIGTERM)
+            stack.wait(120)
+    clean, faulty = (
+        table(folder, "granules").query("status == 'ok'").iloc[0] for folder in (tmp_path / "clean", out)
+    )
+    print(*(row[["n_tracks", "track_km", "low_cloud_km2"]].to_dict() for row in (clean, faulty)))
+    assert clean.n_tracks >= 15 and (clean.n_faulty_scans, faulty.n_faulty_scans) == (0, 2)
+    assert faulty.track_km == pytest.approx(clean.track_km, rel=0.05)
+    assert faulty.low_cloud_km2 == pytest.approx(clean.low_cloud_km2, rel=0.05)
+
+
 def test_one_command_starts_everything_and_its_deployments_run(archive, out, journey, tmp_path, monkeypatch):
     home, (port,) = tmp_path / "prefect", free_ports(1)
     monkeypatch.delenv("EARTHDATA_TOKEN")  # It comes from a block.
@@ -37,20 +81,7 @@ def test_one_command_starts_everything_and_its_deployments_run(archive, out, jou
     options = ("--model", "starter", "--out", out, "--start", "26 June 2016", "--end", "2016-07-02")
     options += ("--regions", "ne-pacific + nw-pacific", "--token-block", "earthdata", "--home", home)
 
-    def prefect(*arguments):
-        command = [
-            "sh",
-            "-c",
-            '. "$0" && exec "$@"',
-            home / "env",
-            sys.executable,
-            "-m",
-            "prefect",
-            *arguments,
-        ]
-        return subprocess.run(
-            command, capture_output=True, text=True, timeout=600, env=os.environ | {"COLUMNS": "200"}
-        )
+    prefect = partial(prefect_at, home)
 
     def api(path, **body):
         login = tuple((home / "password").read_text().split(":"))
