@@ -16,7 +16,7 @@ from cloudtracks.analysis.geopackage import layer_output
 from cloudtracks.analysis.pixels import open_store, read_scene
 from cloudtracks.analysis.rows import TRACK_COLUMNS, each_month, segments_of, track_months
 from cloudtracks.analysis.selection import Catalogue, Selection, choice
-from cloudtracks.catalogue.layout import check_outside, warn_of_strays
+from cloudtracks.catalogue.layout import check_outside
 from cloudtracks.catalogue.records import read_columns, record_file
 from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
 from cloudtracks.catalogue.shapes import parts_of
@@ -57,7 +57,6 @@ def export(
     if not (format := format or _SUFFIXES.get(Path(out).suffix.lower())):
         raise CloudtracksError(f"{out}: end the name in .gpkg, .geojson or .csv, or give --format.")
     done = Exported(choice("format", format.lower().replace("geopackage", "gpkg"), FORMATS))
-    warn_of_strays(selection.folder)
     if done.format == "labelme":
         _write_labelme(selection, storage.locate(out), composites, done)
         return done

@@ -17,6 +17,7 @@ import shapely
 from cloudtracks import storage
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.description import Description
+from cloudtracks.catalogue.layout import warn_of_strays
 from cloudtracks.catalogue.reader import pending
 from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
 from cloudtracks.dates import Day, period
@@ -92,6 +93,7 @@ class Selection:
         with storage.explained(self.folder):
             self.description = Description.read(self.folder)
             behind = pending(self.folder)
+            warn_of_strays(self.folder, "tracks", "granules", "segments", "sums", "clouds")
         self.named_areas = sums.named_areas(self.description)
         self.scanned = {name: shapely.from_wkt(wkt) for name, wkt in self.description.regions.items()}
         self.thresholds = sums.score_thresholds(self.description)

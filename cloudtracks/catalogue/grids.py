@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks import storage
-from cloudtracks.catalogue import sums
+from cloudtracks.catalogue import layout, sums
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.records import flattened, read_columns, read_records, record_files
 from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, EXPOSURE, SCORE_LEVELS, VIEW_CLASS_EDGES
@@ -41,7 +41,7 @@ def write_grids(folder: Path, partition: str, tracks: pa.Table) -> None:
     summed, group = folder / SUMS_FOLDER / f"{partition}.parquet", folder / STORE / partition
     if not len(keys):
         storage.remove(summed)
-        storage.remove(group)
+        layout.remove_group(group)
         return
     platform, year, month = partition.split("-")
     first = date(int(year), int(month), 1)
