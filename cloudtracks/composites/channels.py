@@ -71,7 +71,9 @@ def with_aqua_constants(channels: list[StoredChannel], cos_zenith: np.ndarray) -
     emitted = _USUAL_TRANSMISSION * _emission(blue, "aqua")
     available = np.maximum(radiometry.band20_sunlight("aqua", cos_zenith) - emitted, 0.005)
     seen = emitted + green.values() / 100 * available
-    seen = np.interp(seen, *(radiometry.band20_emission("aqua", kelvin) for kelvin in (scale, corrected)))
+    seen = np.interp(
+        seen, radiometry.band20_emission("aqua", scale), radiometry.band20_emission("aqua", corrected)
+    )
     return [red, green.holding((100 * (seen - emitted) / available).astype(np.float32)), blue]
 
 

@@ -32,6 +32,6 @@ def is_low_cloud(channels: list[StoredChannel], swath: Swath) -> np.ndarray:
 
     cloud &= darker(_MAX_RATIO)
     if (glint := swath.glint_angle < _GLINT_DEGREES).any():
-        glint = cv2.resize(glint.view(np.uint8), cloud.shape[::-1], interpolation=cv2.INTER_NEAREST)
-        cloud &= darker(_MAX_RATIO_IN_GLINT) | (glint == 0)
+        near = cv2.resize(glint.view(np.uint8), cloud.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        cloud &= darker(_MAX_RATIO_IN_GLINT) | (near == 0)
     return cloud

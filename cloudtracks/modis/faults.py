@@ -58,7 +58,7 @@ def _misplaced(swath: Swath) -> np.ndarray:
     for outwards in (runs[longest:], [run[::-1] for run in runs[longest::-1]]):
         trusted = outwards[0]
         for run in outwards[1:]:
-            if follow(trusted[-1], run[0]):
+            if follow(trusted[-1:], run[:1]).all():
                 trusted = run
             else:
                 wrong[run] = True
