@@ -46,6 +46,7 @@ def get[T](
     outcome: Future[T] = Future()
     abandoned = threading.Event()
     received, silence_s = 0, max(timeout_s, answer_s)
+    checked_at: float
 
     def body(response: requests.Response) -> Iterator[bytes]:
         nonlocal received

@@ -1,0 +1,34 @@
+"""Every Python name in the manual exists, and so does every one that a release has documented."""
+
+import re
+from pathlib import Path
+from pkgutil import resolve_name
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+RELEASED = (ROOT / "tests" / "released" / "names.txt").read_text().split()
+_OURS = r"(?:cloudtracks|flows)(?:\.\w+)*"
+
+
+def names_in(text):
+    for module, names in re.findall(rf"from ({_OURS}) import ([\w, ]+)", text):
+        yield from (f"{module}.{name.split()[0]}" for name in names.split(","))
+    yield from re.findall(rf"(?:`|::: )({_OURS}\.\w+)(?![\w./-]*[/-])", text)
+
+
+def documented():
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    return {name for page in pages for name in names_in(page.read_text(encoding="utf-8"))}
+
+
+@pytest.mark.parametrize("name", sorted({*documented(), *RELEASED}))
+def test_the_name_imports(name):
+    from cloudtracks.errors import CloudtracksError
+
+    try:
+        assert resolve_name(name) is not None
+    except (ModuleNotFoundError, CloudtracksError) as error:
+        if (getattr(error, "name", None) or "").startswith(("cloudtracks", "flows")):
+            raise
+        pytest.skip(f"needs an extra: {error}")
