@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import shapely
 
-from cloudtracks.earthdata.records import RemoteGranule
+from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.modis.geolocation import lon_lat
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import DEFAULT_REGIONS, great_circle_polygon, parse_region

@@ -13,8 +13,7 @@ from cloudtracks.detect.labelme import write_labelme
 from cloudtracks.images import write_image
 from cloudtracks.modis.geometry import COLUMNS
 from cloudtracks.simulate.plumes import random_plume
-from cloudtracks.simulate.scenes import paths_within, simulate_scene
-from cloudtracks.simulate.trials import mostly_low_cloud
+from cloudtracks.simulate.scenes import mostly_low_cloud, paths_within, simulate_scene
 from cloudtracks.simulate.window import Window
 
 SIDE = 320

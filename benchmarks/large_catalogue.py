@@ -21,9 +21,9 @@ import pyarrow as pa
 import shapely
 from pyarrow import compute, parquet
 
-from cloudtracks.catalogue.compaction import write_tracks
-from cloudtracks.catalogue.geoparquet import write_geoparquet
+from cloudtracks.catalogue.parquet_files import write_geoparquet
 from cloudtracks.catalogue.schemas import GRANULES, PROFILED
+from cloudtracks.catalogue.tables import write_tracks
 from cloudtracks.demo.history import History
 from cloudtracks.demo.history_catalogue import write_history
 from cloudtracks.regions import DEFAULT_REGIONS

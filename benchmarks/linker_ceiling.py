@@ -11,9 +11,9 @@ import numpy as np
 
 from cloudtracks import lines
 from cloudtracks.detect.labelme import read_labelme
-from cloudtracks.detect.linker import link
 from cloudtracks.detect.parameters import Linking
-from cloudtracks.detect.perfect import draw_maps
+from cloudtracks.detect.tracer.linker import link
+from cloudtracks.detect.tracer.maps import draw_maps
 from cloudtracks.simulate.plumes import random_path
 from cloudtracks.simulate.window import Window
 from cloudtracks.training.metrics import count_matches

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.granules import DISTINCT, FOLDER, full_size_granule
-from cloudtracks.scan.workers import Workers
+from cloudtracks.workers import Workers
 
 
 def reference(paths: list[Path], responses: Path) -> np.ndarray:

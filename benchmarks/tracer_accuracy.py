@@ -20,11 +20,11 @@ from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.images import read_image
 from cloudtracks.modis import geometry
-from cloudtracks.simulate import trials
+from cloudtracks.simulate import scenes
 from cloudtracks.training.data.tracks import Track, draw_mask
 from cloudtracks.training.metrics import compare, count_matches, lies_on, summarise
 
-SEEDS = {"validation": trials.VALIDATION_SEED, "test": trials.TEST_SEED}
+SEEDS = {"validation": scenes.VALIDATION_SEED, "test": scenes.TEST_SEED}
 SCENES, EMPTY_GRANULES = 45, 100
 
 
@@ -40,7 +40,7 @@ def contrast(image: np.ndarray, track: np.ndarray) -> float:
 
 def report_simulated(detector: Detector, seed: int) -> None:
     comparisons, planted, heads, offsets, judged = [], [], [], [], []
-    for scene in trials.scenes_with_tracks(seed, SCENES):
+    for scene in scenes.scenes_with_tracks(seed, SCENES):
         image = scene.image()
         found, shape = detector.detect(image), scene.kelvin.shape
         true, predicted = (
@@ -75,7 +75,7 @@ def report_simulated(detector: Detector, seed: int) -> None:
             f"{edges[n]}-{edges[n + 1]}: {hit[bins == n].mean():.0%} of {(bins == n).sum()}" for n in range(3)
         )
         print(f"  recall by {name}: {'; '.join(shares)}")
-    empty = [detector.detect(scene.image()) for scene in trials.granules_without_tracks(seed, EMPTY_GRANULES)]
+    empty = [detector.detect(scene.image()) for scene in scenes.granules_without_tracks(seed, EMPTY_GRANULES)]
     false = [len(found) for found in empty]
     score, real = np.array(judged + [(line.score, False) for found in empty for line in found]).T
     for low, high in pairwise((0, 0.8, 0.9, 0.97, 1)):

@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
-from cloudtracks.atomic import replacing
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.storage.files import replacing
 
 COLOURS = ("red", "green", "blue")
 MAX_PIXELS = 60_000_000

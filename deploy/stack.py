@@ -23,7 +23,7 @@ from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.regions import parse_region
 from cloudtracks.scan import ScanSettings
 from cloudtracks.scan.request import open_bundle
-from cloudtracks.storage import explained
+from cloudtracks.storage.files import explained
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 # How many flow runs a worker of each pool takes at once.

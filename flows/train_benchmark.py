@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cloudtracks import storage
 from cloudtracks.benchmark.local import run_here
 from cloudtracks.benchmark.run import run_benchmark
 from cloudtracks.benchmark.settings import BenchmarkSettings
 from cloudtracks.detect.bundle import MANIFEST, Bundle, read_manifest
 from cloudtracks.errors import CloudtracksError, needs_extra
+from cloudtracks.storage import files
 from cloudtracks.training.outputs import bundle_files
 from cloudtracks.training.runs import Run
 
@@ -42,7 +42,7 @@ def send_run(run: Run, deployment: str) -> None:
 
 def _check_replaceable(target: Path) -> None:
     """Publishing replaces a bundle that a benchmark or `train` made, and nothing else."""
-    with storage.explained(target):
+    with files.explained(target):
         present = [path for path in bundle_files(target) if path.exists()]
         earlier = read_manifest(target / MANIFEST) if (target / MANIFEST).exists() else None
     ours = {MANIFEST, *earlier.files} if earlier and "recipe_check" in earlier.training else set()
@@ -78,7 +78,7 @@ def train_benchmark(
     bundle is copied there.
     """
     given = {name: value for name, value in locals().items() if name not in ("deployment", "publish")}
-    settings, target = BenchmarkSettings(**given), storage.locate(publish) if publish else None
+    settings, target = BenchmarkSettings(**given), files.locate(publish) if publish else None
 
     if target:
         _check_replaceable(target)
@@ -97,8 +97,8 @@ def train_benchmark(
     create_markdown_artifact(report.tables, key="benchmark-tables")
     if target:
         _check_replaceable(target)
-        with storage.explained(target):
+        with files.explained(target):
             # The manifest goes last, so a mixture fails its checksums.
             for name in (*Bundle.open(report.best).manifest.files, MANIFEST):
-                storage.write_bytes(target / name, (report.best / name).read_bytes())
+                files.write_bytes(target / name, (report.best / name).read_bytes())
     return report.best

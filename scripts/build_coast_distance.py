@@ -1,10 +1,10 @@
-"""Rebuild cloudtracks/catalogue/coast.npz from the ocean mask: python -m scripts.build_coast_distance"""
+"""Rebuild cloudtracks/measure/coast.npz from the ocean mask: python -m scripts.build_coast_distance"""
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from cloudtracks.catalogue.coast import GRID_FILE, PER_DEGREE, SQUARED_LEVELS_PER_KM
 from cloudtracks.composites.ocean import BAND_ROWS, MASK_FILE, is_ocean
+from cloudtracks.measure.tracks import GRID_FILE, PER_DEGREE, SQUARED_LEVELS_PER_KM
 from cloudtracks.modis.geolocation import unit_vectors
 from cloudtracks.modis.geometry import EARTH_RADIUS_KM
 

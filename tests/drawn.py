@@ -8,10 +8,10 @@ import numpy as np
 
 from cloudtracks import lines
 from cloudtracks.catalogue.description import Description, Model
-from cloudtracks.catalogue.measure import measure_scene
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.composites.channels import StoredChannel
 from cloudtracks.composites.scene import Flag, Scene
+from cloudtracks.measure.tracks import measure_scene
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.geometry import COLUMNS
 from cloudtracks.modis.names import GranuleName

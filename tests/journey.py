@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from cloudtracks import storage
 from cloudtracks.catalogue.reader import pending, read_files
 from cloudtracks.catalogue.records import partitions, read_records
 from cloudtracks.catalogue.schemas import RECORD
@@ -16,6 +15,7 @@ from cloudtracks.modis.names import GranuleName
 from cloudtracks.scan import ScanSettings, scan
 from cloudtracks.simulate.archive import Archive
 from cloudtracks.simulate.granules import Granule
+from cloudtracks.storage.files import locate
 from tests.granules import name_at, plant, plume
 
 SETTINGS = {
@@ -42,7 +42,7 @@ class Journey:
             archive.add(path, corners, night=index == 5)
 
     def assert_clean(self, out):
-        out = storage.locate(out)
+        out = locate(out)
         for table in ("tracks", "granules", "segments"):
             assert _rows(out, table) == _rows(self.clean, table), table
         assert _records(out) == _records(self.clean)

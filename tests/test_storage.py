@@ -3,10 +3,10 @@ import time
 
 import pytest
 
-from cloudtracks import locks, storage
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.locks import locked
-from cloudtracks.storage import locate
+from cloudtracks.storage import files, locks
+from cloudtracks.storage.files import locate
+from cloudtracks.storage.locks import locked
 
 
 @pytest.fixture(params=["disk", "bucket"])
@@ -15,17 +15,17 @@ def folder(request, tmp_path):
 
 
 def test_files_behave_alike_on_a_disk_and_in_a_bucket(folder):
-    assert storage.listing(folder / "a") == {}
-    storage.write_bytes(folder / "a" / "one", b"old")
-    storage.write_bytes(folder / "a" / "one", b"newer")
-    storage.write_files(folder / "a", {"deep/er/two": b"2", ".hidden": b""})
-    storage.write_bytes(folder / "ab", b"a neighbour")
-    assert list(found := storage.listing(folder / "a")) == ["deep", "one"] and found["one"].size == 5
-    with storage.local_copy(folder / "a") as copy:
-        assert not storage.is_remote(copy) and (copy / "one").read_bytes() == b"newer"
+    assert files.listing(folder / "a") == {}
+    files.write_bytes(folder / "a" / "one", b"old")
+    files.write_bytes(folder / "a" / "one", b"newer")
+    files.write_files(folder / "a", {"deep/er/two": b"2", ".hidden": b""})
+    files.write_bytes(folder / "ab", b"a neighbour")
+    assert list(found := files.listing(folder / "a")) == ["deep", "one"] and found["one"].size == 5
+    with files.local_copy(folder / "a") as copy:
+        assert not files.is_remote(copy) and (copy / "one").read_bytes() == b"newer"
     for _ in range(2):
-        storage.remove(folder / "a")
-    assert not (folder / "a" / "deep/er/two").exists() and "one" not in storage.listing(folder / "a")
+        files.remove(folder / "a")
+    assert not (folder / "a" / "deep/er/two").exists() and "one" not in files.listing(folder / "a")
     assert (folder / "ab").exists()
 
 
@@ -35,12 +35,12 @@ def test_addresses_as_people_type_them(bucket, typed):
 
 
 def test_the_lock_lets_one_in_at_a_time(folder):
-    storage.write_bytes(count := folder / "count", b"0")
+    files.write_bytes(count := folder / "count", b"0")
 
     def add():
         for _ in range(5):
             with locked(folder / ".lock"):
-                storage.write_bytes(count, b"%d" % (int(count.read_bytes()) + 1))
+                files.write_bytes(count, b"%d" % (int(count.read_bytes()) + 1))
 
     threads = [threading.Thread(target=add) for _ in range(4)]
     for action in (threading.Thread.start, threading.Thread.join):
@@ -51,7 +51,7 @@ def test_the_lock_lets_one_in_at_a_time(folder):
 
 def test_a_dead_holders_lease_is_taken_over_and_a_live_ones_is_not(bucket, monkeypatch):
     monkeypatch.setattr(locks, "LEASE_S", 3)
-    storage.write_bytes(path := locate(bucket) / ".lock", b"left by a killed scan")
+    files.write_bytes(path := locate(bucket) / ".lock", b"left by a killed scan")
     order = []
 
     def follow():
@@ -69,7 +69,7 @@ def test_a_dead_holders_lease_is_taken_over_and_a_live_ones_is_not(bucket, monke
 def test_a_holder_that_has_lost_its_lease_may_not_write(bucket, monkeypatch):
     monkeypatch.setattr(locks, "LEASE_S", 1)
     with locked(path := locate(bucket) / ".lock") as check:
-        storage.write_bytes(path, b"taken over")
+        files.write_bytes(path, b"taken over")
         time.sleep(0.6)
         with pytest.raises(CloudtracksError, match="could not be renewed"):
             check()

@@ -17,10 +17,10 @@ from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.verify import verify
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.composites.store import CompositeStore
-from cloudtracks.demo.room import make_room
+from cloudtracks.demo.run import make_room
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.scan.scratch import remove_abandoned, scratch_folder
-from cloudtracks.storage import files_under, locate
+from cloudtracks.storage.files import files_under, locate
+from cloudtracks.storage.scratch import remove_abandoned, scratch_folder
 from tests.catalogues import contents
 
 FIRST = "MOD021KM.A2016178.2100"

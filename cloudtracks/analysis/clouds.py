@@ -19,20 +19,20 @@ from pyarrow import compute
 from cloudtracks.analysis.effects import still_valid
 from cloudtracks.analysis.rows import read_file, tracks_of
 from cloudtracks.analysis.selection import Catalogue, Month, Selection
-from cloudtracks.catalogue.compaction import write_parquet
 from cloudtracks.catalogue.records import Row, read_records
 from cloudtracks.catalogue.schemas import CLOUDS
+from cloudtracks.catalogue.tables import write_parquet
 from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.earthdata.fetch import fetch
 from cloudtracks.earthdata.search import search
 from cloudtracks.errors import CloudtracksError, GranuleError, GranuleMissing
-from cloudtracks.locks import locked
 from cloudtracks.modis import mod06
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.progress import progress_bar
 from cloudtracks.regions import Region
-from cloudtracks.scan.workers import Workers
-from cloudtracks.storage import explained
+from cloudtracks.storage.files import explained
+from cloudtracks.storage.locks import locked
+from cloudtracks.workers import Workers
 
 _SAVE_S = 120
 _DOWNLOADS = 4
@@ -106,7 +106,7 @@ def _sample_month(
     def sample(granule: Row) -> pa.Table | str:
         try:
             with lend(granule["time"]) as path:
-                return workers.call("cloudtracks.catalogue.cloud_bands:sample_granule", path, granule)
+                return workers.call("cloudtracks.measure.cloud_bands:sample_granule", path, granule)
         except GranuleError as error:
             return str(error)
 

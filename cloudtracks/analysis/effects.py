@@ -14,8 +14,8 @@ from cloudtracks.analysis.intervals import effective_count, resampled_variance, 
 from cloudtracks.analysis.rows import read_file, segments_of, track_months
 from cloudtracks.analysis.selection import Catalogue, Month, Selection
 from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUDS, SEGMENTS
-from cloudtracks.catalogue.sections import UNMEASURED_WIDTH_KM
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.measure.sections import UNMEASURED_WIDTH_KM
 from cloudtracks.modis.geometry import pixel_width_km
 
 RATIOS = ("re_um", "re37_um", "tau", "nd_cm3", "lwp_gm2")

@@ -10,7 +10,6 @@ import pyogrio
 import shapely
 from pyarrow import compute
 
-from cloudtracks import storage
 from cloudtracks.analysis.files import as_text, output
 from cloudtracks.analysis.geopackage import layer_output
 from cloudtracks.analysis.pixels import open_store, read_scene
@@ -26,6 +25,7 @@ from cloudtracks.images import write_image
 from cloudtracks.lines import Line
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.progress import progress_bar
+from cloudtracks.storage import files
 
 FORMATS = ("gpkg", "geojson", "csv", "labelme")
 # About 35 GB of pictures.
@@ -58,7 +58,7 @@ def export(
         raise CloudtracksError(f"{out}: end the name in .gpkg, .geojson or .csv, or give --format.")
     done = Exported(choice("format", format.lower().replace("geopackage", "gpkg"), FORMATS))
     if done.format == "labelme":
-        _write_labelme(selection, storage.locate(out), composites, done)
+        _write_labelme(selection, files.locate(out), composites, done)
         return done
 
     schema = pa.schema(TRACKS.field(name) for name in TRACK_COLUMNS)
@@ -131,7 +131,7 @@ def _write_layer(tables: Iterator[pa.Table], schema: pa.Schema, path: Path, laye
 
 def _write_labelme(selection: Selection, out: Path, composites: str | Path | None, done: Exported) -> None:
     """Every track of a chosen granule is written: one left out would be taught as plain cloud."""
-    if storage.is_remote(out):
+    if files.is_remote(out):
         raise CloudtracksError(f"labelme cannot open files at {out}. Give a folder on this machine.")
     check_outside(out)
     store = open_store(selection, composites)

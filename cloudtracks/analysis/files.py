@@ -9,10 +9,10 @@ from pathlib import Path
 import geopandas
 import pandas
 
-from cloudtracks import storage
 from cloudtracks.catalogue.layout import check_outside
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.receipts import Receipt, checksum
+from cloudtracks.storage import files
+from cloudtracks.storage.receipts import Receipt, checksum
 
 # A box like -140,20,-120,45 cannot be a formula.
 _FORMULA = r"^(?=[=+\-@\t\r])(?![-\d.,]+$)"
@@ -35,27 +35,27 @@ def output(path: str | Path) -> Iterator[Path]:
 
 def output_place(path: str | Path) -> Path:
     """A link is followed, so that it stays."""
-    target = storage.locate(path)
-    with storage.explained(target):
+    target = files.locate(path)
+    with files.explained(target):
         if target.exists() and not target.is_file():
             raise CloudtracksError(
                 f"{path} is a {'folder' if target.is_dir() else 'device'}. Give a file's name."
             )
         check_outside(target)
-        return target if storage.is_remote(target) else target.resolve()
+        return target if files.is_remote(target) else target.resolve()
 
 
 @contextmanager
 def staged(target: Path, name: str) -> Iterator[Path]:
     """Yield a local file of this name, which then replaces whatever `target` is."""
-    remote = storage.is_remote(target)
-    with storage.explained(target):
+    remote = files.is_remote(target)
+    with files.explained(target):
         if not remote:
             target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=None if remote else target.parent) as folder:
             yield (written := Path(folder) / name)
             if remote:
-                bucket, key = storage.bucket_of(target)
+                bucket, key = files.bucket_of(target)
                 bucket.put_file(str(written), key)
             else:
                 shutil.move(written, target)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cloudtracks.analysis.files import output_place, staged
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.receipts import Receipt, would_be_lost
+from cloudtracks.storage.receipts import Receipt, would_be_lost
 
 
 @contextmanager

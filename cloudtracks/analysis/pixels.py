@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cloudtracks import storage
 from cloudtracks.analysis.selection import Selection
 from cloudtracks.composites.store import STORE, CompositeStore, is_store
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.storage import files
 
 if TYPE_CHECKING:
     from cloudtracks.composites.scene import Scene
 
 
 def open_store(selection: Selection, composites: str | Path | None) -> CompositeStore:
-    folder = storage.locate(composites) if composites else selection.folder / STORE
+    folder = files.locate(composites) if composites else selection.folder / STORE
     if not composites and not is_store(folder):
         raise CloudtracksError(
             f"{selection.folder} keeps no composites. If they lie elsewhere, give --composites."

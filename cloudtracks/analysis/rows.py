@@ -11,10 +11,10 @@ import pyarrow as pa
 import shapely
 from pyarrow import compute, parquet
 
-from cloudtracks import storage
 from cloudtracks.analysis.selection import Catalogue, Month, Selection, reading
 from cloudtracks.catalogue.schemas import CLOUDS, GRANULES, SEGMENTS, TRACKS
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.storage import files
 
 TRACK_COLUMNS = [name for name in TRACKS.names if name != "bbox"]
 
@@ -102,7 +102,7 @@ def read_ledger(selection: Selection, columns: Sequence[str]) -> pandas.DataFram
 def read_file(month: Month, columns: Sequence[str]) -> pa.Table:
     """Columns that a file at format version 1 lacks are null."""
     path = month.path
-    with reading(path), path.open("rb") if storage.is_remote(path) else pa.OSFile(str(path)) as source:
+    with reading(path), path.open("rb") if files.is_remote(path) else pa.OSFile(str(path)) as source:
         table = parquet.ParquetFile(source).read(columns, use_threads=False).replace_schema_metadata()
     for field in _SINCE_VERSION_2:
         if field.name in columns and field.name not in table.column_names:

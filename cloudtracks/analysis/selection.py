@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import pyarrow as pa
 import shapely
 
-from cloudtracks import storage
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import warn_of_strays
@@ -23,8 +22,8 @@ from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import PRODUCTS, Platform
-from cloudtracks.regions import Region, parse_region
-from cloudtracks.scan.settings import each_region
+from cloudtracks.regions import Region, each_region, parse_region
+from cloudtracks.storage import files
 
 if TYPE_CHECKING:
     from cloudtracks.analysis.basis import Basis
@@ -89,8 +88,8 @@ class Selection:
         measure: str = "km",
         per: str = "low-cloud",
     ) -> None:
-        self.folder = storage.locate(catalogue)
-        with storage.explained(self.folder):
+        self.folder = files.locate(catalogue)
+        with files.explained(self.folder):
             self.description = Description.read(self.folder)
             behind = pending(self.folder)
             warn_of_strays(self.folder, "tracks", "granules", "segments", "sums", "clouds")
@@ -170,8 +169,8 @@ class Selection:
     def months(self, table: str, margin_days: int = 0) -> list[Month]:
         """A table's files that reach into the selection, in time order."""
         found, margin = [], timedelta(margin_days)
-        with storage.explained(self.folder):
-            names = storage.listing(self.folder / table)
+        with files.explained(self.folder):
+            names = files.listing(self.folder / table)
         for name in names:
             if match := re.fullmatch(r"(terra|aqua)-(\d{4})-(\d\d)\.parquet", name):
                 platform, first = cast(Platform, match[1]), date(int(match[2]), int(match[3]), 1)
@@ -187,7 +186,7 @@ class Selection:
             with reading(month.path):
                 return read(month)
 
-        with ThreadPoolExecutor(16 if storage.is_remote(self.folder) else min(pa.cpu_count(), 4)) as pool:
+        with ThreadPoolExecutor(16 if files.is_remote(self.folder) else min(pa.cpu_count(), 4)) as pool:
             return list(pool.map(attempt, months))
 
     def _regions(self, given: Any) -> list[Region]:
@@ -214,7 +213,7 @@ class Selection:
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     try:
-        with storage.explained(path):
+        with files.explained(path):
             yield
     except pa.ArrowException as error:
         advice = "Delete it, and run `cloudtracks clouds`" if path.parent.name == "clouds" else None

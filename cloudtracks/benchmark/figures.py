@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cloudtracks import lines
-from cloudtracks.atomic import replacing
 from cloudtracks.benchmark.protocol import Outcome, Trial, best_of
+from cloudtracks.storage.files import replacing
 from cloudtracks.training.data.examples import Dataset, Example
 from cloudtracks.training.data.tracks import Track
 from cloudtracks.training.metrics import count_matches

@@ -11,10 +11,10 @@ from cloudtracks.benchmark import paper
 from cloudtracks.benchmark.recipe_check import RecipeCheck, check_images
 from cloudtracks.benchmark.settings import QUICK_SCENES, QUICK_TILE, BenchmarkSettings, DataSettings
 from cloudtracks.detect.tiles import HALF
-from cloudtracks.markdown import plain, table
 from cloudtracks.training.data.examples import SPLITS, Dataset
 from cloudtracks.training.data.load import Loaded, load
 from cloudtracks.training.data.zenodo import CLOUDTRACKS_RECORD, fetch_record
+from cloudtracks.training.markdown import plain, table
 from cloudtracks.training.outputs import Outputs
 from cloudtracks.training.runs import Run, Uncertain
 from cloudtracks.training.settings import Device, ModelSettings

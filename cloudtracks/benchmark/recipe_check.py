@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from cloudtracks.atomic import replacing
 from cloudtracks.detect.bundle import UNKNOWN_RECIPE
 from cloudtracks.detect.tiles import HALF
 from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.errors import CloudtracksError, GranuleError, SearchError
+from cloudtracks.storage.files import replacing
 from cloudtracks.training.data.examples import Example
 from cloudtracks.training.data.load import Loaded
 from cloudtracks.training.data.names import granule_of
@@ -52,8 +52,7 @@ class RecipeCheck(BaseModel, frozen=True):
 def check_images(loaded: Loaded, work: Path, given: str | None = None) -> RecipeCheck:
     """A check that downloaded granules is kept in `work`. Any other is tried again next time."""
     if given:
-        from cloudtracks.modis.recipes import recipe_name
-        from cloudtracks.modis.satpy_recipes import check_recipe
+        from cloudtracks.modis.recipes import check_recipe, recipe_name
 
         check_recipe(recipe_name(given))
         return RecipeCheck(recipe=recipe_name(given), status="given", reason="It was named, and not checked.")

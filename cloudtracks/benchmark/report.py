@@ -8,7 +8,7 @@ from cloudtracks.benchmark import paper
 from cloudtracks.benchmark.prepare import Prepared
 from cloudtracks.benchmark.protocol import PUBLISHED_BY, Outcome, Trial
 from cloudtracks.benchmark.settings import BenchmarkSettings
-from cloudtracks.markdown import plain, table
+from cloudtracks.training.markdown import plain, table
 
 _NO_TRACKS = 'always "no tracks"'
 _PAPER = "{} (the paper, on CloudTracks)"

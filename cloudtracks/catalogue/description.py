@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION, check_version
-from cloudtracks.storage import write_bytes
+from cloudtracks.storage.files import write_bytes
 
 if TYPE_CHECKING:
     from cloudtracks.regions import Region

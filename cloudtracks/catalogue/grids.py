@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from cloudtracks import storage
 from cloudtracks.catalogue import layout, sums
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.records import flattened, read_columns, read_records, record_files
 from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, EXPOSURE, SCORE_LEVELS, VIEW_CLASS_EDGES
 from cloudtracks.catalogue.seams import flat_segments
 from cloudtracks.catalogue.sums import GRID, TILE_DEGREES
+from cloudtracks.storage.files import remove, write_bytes
 
 STORE, SUMS_FOLDER = "exposure.zarr", "sums"
 # The store's variables, in the order of AMOUNTS.
@@ -40,15 +40,15 @@ def write_grids(folder: Path, partition: str, tracks: pa.Table) -> None:
     keys, amounts = grid_month(days, tracks, sums.score_thresholds(description))
     summed, group = folder / SUMS_FOLDER / f"{partition}.parquet", folder / STORE / partition
     if not len(keys):
-        storage.remove(summed)
+        remove(summed)
         layout.remove_group(group)
         return
     platform, year, month = partition.split("-")
     first = date(int(year), int(month), 1)
     if not (folder / STORE / "zarr.json").exists():
-        storage.write_bytes(folder / STORE / "zarr.json", _ROOT)
+        write_bytes(folder / STORE / "zarr.json", _ROOT)
     for name, content in _zarr_files(platform, first, keys, amounts, description, method):
-        storage.write_bytes(group / name, content)
+        write_bytes(group / name, content)
     weeks = sums.week_of(keys // _CELLS, first)
     shares = {name: _shares(area) for name, area in sums.named_areas(description).items()}
     sums.write_sums(summed, weeks * _CELLS + keys % _CELLS, amounts, shares, method)

@@ -4,10 +4,10 @@ import logging
 import re
 from pathlib import Path
 
-from cloudtracks import storage
 from cloudtracks.catalogue.description import FILE
 from cloudtracks.composites.store import STORE, strays_in
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.storage import files
 
 LOCK, VISITS, LOST = ".lock", "visits", "lost"
 # The partition of files that name no granule, and one with no rows: readers fail on a folder with no files.
@@ -33,8 +33,8 @@ def is_own(place: str, name: str) -> bool:
     return bool(re.fullmatch(_DAY if place.startswith("records/") else _NAMES[place], name))
 
 
-def own(folder: Path, place: str) -> dict[str, storage.Listed]:
-    return {name: entry for name, entry in storage.listing(folder / place).items() if is_own(place, name)}
+def own(folder: Path, place: str) -> dict[str, files.Listed]:
+    return {name: entry for name, entry in files.listing(folder / place).items() if is_own(place, name)}
 
 
 def strays(folder: Path, *places: str) -> list[str]:
@@ -45,7 +45,7 @@ def strays(folder: Path, *places: str) -> list[str]:
     return [
         f"{place}/{name}"
         for place in places
-        for name in storage.listing(folder / place)
+        for name in files.listing(folder / place)
         if not is_own(place, name)
     ]
 
@@ -57,25 +57,25 @@ def warn_of_strays(folder: Path, *places: str) -> None:
 
 def check_outside(path: Path) -> None:
     """Refuse an output among a catalogue's own files, where it would be taken for one of them."""
-    path = path if storage.is_remote(path) else path.resolve()
+    path = path if files.is_remote(path) else path.resolve()
     for part in (path, *path.parents):
         if part.name.lower() in (*FOLDERS, STORE, LOST, LOCK, FILE) and (part.parent / FILE).exists():
             raise CloudtracksError(f"{part} belongs to the catalogue. Choose another --out.")
 
 
 def strays_in_group(group: Path) -> list[str]:
-    return [name for name in storage.files_under(group) if not re.fullmatch(_IN_GROUP, name)]
+    return [name for name in files.files_under(group) if not re.fullmatch(_IN_GROUP, name)]
 
 
 def remove_group(group: Path) -> None:
     """Delete a Zarr group, but for any other files that have been put in it."""
     if not (others := strays_in_group(group)):
-        storage.remove(group)
-    for name in set(storage.files_under(group)).difference(others):
-        storage.remove(group / name)
+        files.remove(group)
+    for name in set(files.files_under(group)).difference(others):
+        files.remove(group / name)
 
 
 def forget_visits(folder: Path) -> None:
     """Have the next catch-up search every month again."""
     for name in own(folder, VISITS):
-        storage.remove(folder / VISITS / name)
+        files.remove(folder / VISITS / name)

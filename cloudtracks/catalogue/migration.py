@@ -9,12 +9,18 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks.catalogue import grids, tables
-from cloudtracks.catalogue.arrow_files import has_checksum
-from cloudtracks.catalogue.compaction import segments_table
+from cloudtracks.catalogue.parquet_files import PUBLIC, read_public
 from cloudtracks.catalogue.reader import pending
-from cloudtracks.catalogue.records import flattened, read_columns, read_records, record_file, record_files
+from cloudtracks.catalogue.records import (
+    flattened,
+    has_checksum,
+    read_columns,
+    read_records,
+    record_file,
+    record_files,
+)
 from cloudtracks.catalogue.sums import GRID
-from cloudtracks.catalogue.versions import PUBLIC, read_public
+from cloudtracks.catalogue.tables import segments_table
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import GranuleName
 

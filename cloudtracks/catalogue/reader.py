@@ -9,12 +9,12 @@ from pyarrow import compute
 
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import FOLDERS, own, warn_of_strays
+from cloudtracks.catalogue.parquet_files import read_public
 from cloudtracks.catalogue.records import flattened, read_columns, record_file
 from cloudtracks.catalogue.schemas import UNFINISHED
-from cloudtracks.catalogue.versions import read_public
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import GranuleName
-from cloudtracks.storage import locate
+from cloudtracks.storage.files import locate
 
 if TYPE_CHECKING:
     import pandas

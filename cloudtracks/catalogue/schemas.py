@@ -2,7 +2,6 @@
 
 import pyarrow as pa
 
-from cloudtracks.catalogue.geoparquet import BOUNDS
 from cloudtracks.images import COLOURS
 
 STATUSES = ("ok", "night", "skipped", "missing", "failed")
@@ -32,6 +31,7 @@ CLOUD_PROPERTIES = {
 }
 CLOUD_PLACES = ("core", "left", "right")
 
+BOUNDS = pa.struct([(edge, pa.float64()) for edge in ("xmin", "ymin", "xmax", "ymax")])
 _TEXT, _NUMBER, _TIME = pa.string(), pa.float64(), pa.timestamp("us", "UTC")
 _SHORT, _FLAG = pa.float32(), pa.bool_()
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyproj
 import shapely
 
-from cloudtracks.catalogue.geoparquet import geometry_columns
+from cloudtracks.catalogue.parquet_files import geometry_columns
 from cloudtracks.catalogue.records import Row
 from cloudtracks.modis.geometry import ROWS_PER_SCAN, SCAN_SECONDS
 from cloudtracks.regions import split_line

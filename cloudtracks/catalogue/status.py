@@ -14,7 +14,7 @@ from cloudtracks.catalogue.layout import strays
 from cloudtracks.catalogue.reader import pending, read_files, to_retry
 from cloudtracks.catalogue.schemas import STATUSES
 from cloudtracks.formats import METHOD
-from cloudtracks.storage import explained, locate
+from cloudtracks.storage.files import explained, locate
 
 _TOTALS = ["n_tracks", "track_km", "ocean_km2"]
 # What differs between two failures of one kind.

@@ -15,10 +15,10 @@ import pyarrow as pa
 import shapely
 from pyarrow import parquet
 
-from cloudtracks import storage
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.schemas import AMOUNTS, SCORE_LEVELS, SUMS, VIEW_CLASS_EDGES
 from cloudtracks.regions import DEFAULT_REGIONS, Area
+from cloudtracks.storage import files
 
 # View class, latitude and longitude, in 1° cells from 90°S and 180°W.
 GRID = (len(VIEW_CLASS_EDGES) + 1, 180, 360)
@@ -105,7 +105,7 @@ def write_sums(
             groups.append([area, *corner])
         about = {"groups": groups, "areas": [ALL, *shares], "method": method}
         file.add_key_value_metadata({key: json.dumps(value) for key, value in about.items()})
-    storage.write_bytes(path, content.getvalue().to_pybytes())
+    files.write_bytes(path, content.getvalue().to_pybytes())
 
 
 def read_sums(
@@ -120,7 +120,7 @@ def read_sums(
     Given a `method`, a file of another has no rows.
     """
     names = {name} if isinstance(name, str) else set(name)
-    with path.open("rb") if storage.is_remote(path) else pa.OSFile(str(path)) as source:
+    with path.open("rb") if files.is_remote(path) else pa.OSFile(str(path)) as source:
         file = parquet.ParquetFile(source)
         groups, areas = (json.loads(file.metadata.metadata[key]) for key in (b"groups", b"areas"))
         if method not in (None, int(file.metadata.metadata.get(b"method", 1))):

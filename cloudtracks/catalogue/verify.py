@@ -1,7 +1,9 @@
-"""Check a catalogue's ledger, tracks, records and composite store against each other."""
+"""Check a catalogue's tables, grids, records and composite store against each other."""
 
+import json
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,20 +11,61 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import compute
 
-from cloudtracks import storage
-from cloudtracks.catalogue import layout, migration, tables
+from cloudtracks.catalogue import grids, layout, migration, sums, tables
 from cloudtracks.catalogue.description import Description
+from cloudtracks.catalogue.parquet_files import PUBLIC, read_public
 from cloudtracks.catalogue.reader import pending
 from cloudtracks.catalogue.records import read_records
 from cloudtracks.catalogue.schemas import GRANULES, TRACKS
-from cloudtracks.catalogue.verify_derived import derived_faults
-from cloudtracks.catalogue.versions import PUBLIC, read_public
+from cloudtracks.catalogue.tables import Derived, changed_columns, segments_table
 from cloudtracks.catalogue.writer import CatalogueWriter, supersedes
 from cloudtracks.composites.store import STORE, CompositeStore, is_store, strays_in
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
+from cloudtracks.storage import files
+
+_UNREADABLE = (OSError, KeyError, TypeError, ValueError, pa.ArrowException)
 
 _REPAIR = "`verify --repair` rebuilds it."
+
+
+def derived_faults(folder: Path, partition: str, derived: Derived) -> Iterator[str]:
+    seen = compute.sum(sums.summed_granules(derived.ledger)["ocean_km2"]).as_py()
+
+    def segments_agree(path: Path) -> bool:
+        public, wanted = (
+            t.sort_by("segment_id") for t in (read_public(path)[0], segments_table(derived.tracks))
+        )
+        return len(public) == len(wanted) and not changed_columns(public, wanted)
+
+    def sums_agree(path: Path) -> bool:
+        total = sums.read_sums(path, sums.ALL, None, ["ocean_km2"])["ocean_km2"].sum(dtype=float)
+        return math.isclose(total, seen, rel_tol=1e-5)
+
+    checks: dict[str, Callable[[Path], bool]] = {}
+    if len(derived.tracks):
+        checks[f"segments/{partition}.parquet"] = segments_agree
+    if seen:
+        checks[f"{grids.SUMS_FOLDER}/{partition}.parquet"] = sums_agree
+        group = f"{grids.STORE}/{partition}"
+        checks[f"{group}/zarr.json"] = lambda path: bool(_shards(path))
+        with suppress(*_UNREADABLE):
+            for name in _shards(folder / group / "zarr.json"):
+                checks[f"{group}/{name}"] = lambda path: path.stat().st_size > 0
+    for file, agrees in checks.items():
+        try:
+            if not agrees(folder / file):
+                yield f"{file} differs from the records"
+        except FileNotFoundError:
+            yield f"{file} is missing"
+        except _UNREADABLE:
+            yield f"{file} is damaged"
+
+
+def _shards(metadata: Path) -> list[str]:
+    """Each array is one file. One that is lost would be read as "not observed"."""
+    arrays = json.loads(metadata.read_bytes())["consolidated_metadata"]["metadata"]
+    return [f"{name}/c{'/0' * len(about['shape'])}" for name, about in arrays.items()]
 
 
 @dataclass
@@ -42,14 +85,14 @@ def verify(
     folder: Path | str, composites: Path | str | None = None, deep: bool = False, repair: bool = False
 ) -> Findings:
     """`deep` reads every stored pixel. `repair` first rebuilds wrong tables from the records."""
-    folder = storage.locate(folder)
-    with storage.explained(folder):
+    folder = files.locate(folder)
+    with files.explained(folder):
         description = Description.read(folder)
-        place = storage.locate(composites) if composites else folder / STORE
+        place = files.locate(composites) if composites else folder / STORE
         store = CompositeStore(place) if composites or is_store(place) else None
         notes = _repair(folder, description) if repair else []
         found = _Check(folder, description).run(store, deep)
-        if not store and storage.listing(place).keys() - strays_in(place):
+        if not store and files.listing(place).keys() - strays_in(place):
             found.problems.append(f"{place} has lost its zarr.json. The next scan writes it again.")
         if composites and place != folder / STORE:
             notes += [f"{place / name} is not ours, and is not counted." for name in strays_in(place)]
@@ -205,7 +248,7 @@ class _Check:
             elif held[name].filename != self._sources[name]:
                 faults.add(name)
         if deep:
-            from cloudtracks.composites.soundness import is_sound  # Zarr is slow to import.
+            from cloudtracks.composites.groups import is_sound  # Zarr is slow to import.
 
             with progress_bar("Checking composites", len(held)) as advance:
                 for name in held:

@@ -11,15 +11,12 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import compute
 
-from cloudtracks import storage
-from cloudtracks.atomic import leftovers
 from cloudtracks.catalogue import description, layout, migration, tables
-from cloudtracks.catalogue.compaction import write_tracks
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.geoparquet import write_geoparquet
 from cloudtracks.catalogue.grids import STORE, write_grids
 from cloudtracks.catalogue.layout import EMPTY, LOCK
 from cloudtracks.catalogue.layout import VISITS as VISITS
+from cloudtracks.catalogue.parquet_files import write_geoparquet
 from cloudtracks.catalogue.reader import KEPT, pending
 from cloudtracks.catalogue.records import (
     Record,
@@ -32,12 +29,14 @@ from cloudtracks.catalogue.records import (
     write_records,
 )
 from cloudtracks.catalogue.schemas import RECORD, UNFINISHED
+from cloudtracks.catalogue.tables import write_tracks
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION, METHOD
-from cloudtracks.locks import check_locking, locked
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.progress import progress_bar
 from cloudtracks.regions import Region
+from cloudtracks.storage.files import is_remote, leftovers, remove, write_bytes
+from cloudtracks.storage.locks import check_locking, locked
 
 _log = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ class CatalogueWriter:
         self._check: Callable[[], None]
         # In this order, so that a catalogue which another scan is making at this moment passes.
         taken = [name for name in layout.FOLDERS if (folder / name).exists()]
-        if not storage.is_remote(folder) and (folder / LOCK).exists() and (folder / LOCK).stat().st_size:
+        if not is_remote(folder) and (folder / LOCK).exists() and (folder / LOCK).stat().st_size:
             taken.append(LOCK)  # Locking would empty it.
         if taken and not (folder / description.FILE).exists():
             raise CloudtracksError(
@@ -119,7 +118,7 @@ class CatalogueWriter:
             if len(rest) < len(held):
                 self._mark([path.parent.name])
                 self._check()
-                write_records(path, rest) if len(rest) else storage.remove(path)
+                write_records(path, rest) if len(rest) else remove(path)
 
     def publish_tables(self) -> None:
         """Show readers what this writer has kept so far."""
@@ -139,7 +138,7 @@ class CatalogueWriter:
                         if month_start(partition):
                             write_grids(self.folder, partition, joined)
                         self._check()
-                        storage.remove(marker)
+                        remove(marker)
                 advance(1)
 
     def republish(self, names: Iterable[str]) -> None:
@@ -189,7 +188,7 @@ class CatalogueWriter:
         for partition in names:
             self._changed.add(partition)
             if not (marker := self.folder / "pending" / partition).exists():
-                storage.write_bytes(marker, b"")
+                write_bytes(marker, b"")
 
     def _write_tables(self, partition: str) -> tables.Derived:
         self.description = Description.read(self.folder)
@@ -232,7 +231,7 @@ class CatalogueWriter:
 
     def _remove_partial_files(self) -> None:
         """Every write is made under the lock, so these are a killed scan's."""
-        if storage.is_remote(self.folder):
+        if is_remote(self.folder):
             return
         behind = pending(self.folder)
         found = [path for path, name in leftovers(self.folder) if name == description.FILE]

@@ -12,7 +12,7 @@ from cloudtracks import lines
 from cloudtracks.check import known, ranks
 from cloudtracks.check.coast import REACH_KM, fit_coast
 from cloudtracks.check.steps import Step, judge
-from cloudtracks.composites.scene import read_scene
+from cloudtracks.composites.scene import build_scene
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import load_detector
 from cloudtracks.errors import CloudtracksError
@@ -20,7 +20,7 @@ from cloudtracks.images import COLOURS
 from cloudtracks.modis.l1b import L1B, open_l1b
 from cloudtracks.modis.recipes import DEFAULT_RECIPE, Fields, build_composite
 from cloudtracks.modis.stretch import equalise
-from cloudtracks.scan.granule import find_tracks
+from cloudtracks.scan.granule import trace_scene
 
 STEPS = ("orientation", "recipe", "geolocation", "tracks")
 
@@ -110,10 +110,10 @@ class _Tests:
         return f"The positions are {fit.km:.0f} km from the picture's coast {agree}."
 
     def tracks(self) -> str:
-        scene = read_scene(self.granule, DEFAULT_RECIPE)
+        scene = build_scene(self.granule, DEFAULT_RECIPE)
         top = max(self.placement.shift[1], 0)
         scene = replace(scene, image=_stretched_as_known(scene.image, top))
-        found = find_tracks(scene, load_detector(Bundle.open(), threads=1), crop=True)
+        found = trace_scene(scene, load_detector(Bundle.open(), threads=1), crop=True)
         drawn = shapely.MultiLineString([part.points for parts in found for part in parts])
         stretches = [lines.resample(np.add(stretch, self.placement.shift), 2) for stretch in known.STRETCHES]
         covered = [shapely.dwithin(drawn, shapely.points(line), _NEAR_TRACK_PX).mean() for line in stretches]

@@ -14,8 +14,8 @@ from cloudtracks.check.steps import NotChecked, Step, judge
 from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.earthdata.fetch import fetch
 from cloudtracks.earthdata.link import Link
+from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.earthdata.ranges import DAMAGED, Surprise, fetch_extract
-from cloudtracks.earthdata.records import RemoteGranule
 from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy
 from cloudtracks.earthdata.search import search
 from cloudtracks.errors import CloudtracksError, CredentialsError, GranuleMissing
@@ -23,7 +23,7 @@ from cloudtracks.modis import mod06
 from cloudtracks.modis.extracts import holds_bands
 from cloudtracks.modis.recipes import BANDS, DEFAULT_RECIPE
 from cloudtracks.regions import parse_region
-from cloudtracks.scan.workers import Workers
+from cloudtracks.workers import Workers
 
 _REGION = "ne-pacific"
 _PACKAGES = ("cloudtracks", "numpy", "onnxruntime", "pyhdf", "earthaccess")

@@ -6,47 +6,29 @@ from typing import Annotated
 
 import typer
 
-from cloudtracks.cli import (
-    benchmark,
-    check,
-    clouds,
-    composite,
-    demo,
-    detect,
-    evaluate,
-    export,
-    patterns,
-    plot,
-    report,
-    scan,
-    stats,
-    status,
-    train,
-    train_starter,
-    verify,
-)
+from cloudtracks.cli import analysis, catalogue, patterns, pictures, scan, training
 from cloudtracks.errors import CloudtracksError
 
 # Typer's own tracebacks can print local variables, and with them a token.
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(demo.demo)
-app.command()(check.check)
+app.command()(scan.demo)
+app.command()(scan.check)
 app.command()(scan.scan)
-app.command()(status.status)
-app.command()(verify.verify)
-app.command()(stats.stats)
-app.command()(plot.plot)
-app.command()(report.report)
-app.command()(export.export)
-app.command()(clouds.clouds)
-app.command()(composite.composite)
-app.command()(detect.detect)
-app.command()(evaluate.evaluate)
-app.command()(train.train)
-app.command()(benchmark.benchmark)
-app.command()(train_starter.train_starter)
+app.command()(catalogue.status)
+app.command()(catalogue.verify)
+app.command()(analysis.stats)
+app.command()(analysis.plot)
+app.command()(analysis.report)
+app.command()(analysis.export)
+app.command()(analysis.clouds)
+app.command()(pictures.composite)
+app.command()(pictures.detect)
+app.command()(pictures.evaluate)
+app.command()(training.train)
+app.command()(training.benchmark)
+app.command()(training.train_starter)
 app.add_typer(patterns.app, name="patterns")
 
 

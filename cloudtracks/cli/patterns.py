@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from cloudtracks.cli import training_options as shared
+from cloudtracks.cli import training as shared
 from cloudtracks.errors import some
 
 app = Typer(

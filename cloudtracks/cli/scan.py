@@ -1,3 +1,7 @@
+"""The commands that run a scan: `scan`, `check` and `demo`."""
+
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
@@ -114,3 +118,41 @@ def scan(
         raise Exit(1)
     if summary.months_left:
         raise Exit(3)
+
+
+def check() -> None:
+    """Prove this install on one real granule, whose composite is known. Needs EARTHDATA_TOKEN.
+
+    It takes a few minutes, keeps no files, and exits with 1 if a step fails.
+    """
+    from cloudtracks.check.run import run_check
+
+    print("Checking with Terra's granule 2002121.1920. This downloads a few hundred MB.", flush=True)
+    result = run_check(partial(print, flush=True))
+    print(f"\n{result.conclusion}")
+    if result.failed:
+        raise Exit(1)
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where the catalogue and pictures go.")] = Path("demo"),
+    history: Annotated[
+        bool, Option("--history", help="Make seven simulated years to try stats on, with no images.")
+    ] = False,
+) -> None:
+    """Scan simulated granules from a local stand-in for NASA. Needs no account or network."""
+    from cloudtracks.demo.run import run_demo, run_history
+
+    if history:
+        print("Simulating 2015 to 2021, with 25% fewer tracks and other coverage from 2020...", flush=True)
+        run_history(out)
+        print(f"All of this is SIMULATED. Try: cloudtracks stats {out / 'catalogue'} --compare 2020-01-01")
+        return
+    print("Simulating granules, then searching, downloading and scanning them...", flush=True)
+    summary, planted = run_demo(out)
+    print(summary)
+    print(f"All of this is SIMULATED. The granules hold {planted} planted tracks.")
+    print(f"Catalogue: {out / 'catalogue'}\nMap:       {out / 'map.png'}\nOverlays:  {out / '*.overlay.png'}")
+    print(f"Next, try: cloudtracks report {out / 'catalogue'}")
+    if summary.unfinished:
+        raise Exit(1)

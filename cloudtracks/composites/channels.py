@@ -1,4 +1,4 @@
-"""A scene's physical channels, rounded as the store keeps them, and conversions between recipes'."""
+"""A scene's physical channels, rounded as the store keeps them, and the low cloud that they show."""
 
 from dataclasses import dataclass, replace
 
@@ -6,12 +6,24 @@ import cv2
 import numpy as np
 
 from cloudtracks.modis import radiometry
+from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.names import Platform
 from cloudtracks.modis.recipes import Channel
 from cloudtracks.modis.stretch import quantise
 
 # Band 33 is not stored. Over low cloud, carbon dioxide lets about this much of band 20's emission through.
 _USUAL_TRANSMISSION = 0.8
+
+MIN_REFLECTANCE = 20.0
+# Decks at high latitudes stay liquid far below freezing.
+MIN_KELVIN = 253.0
+
+_FREEZING_KELVIN = 273.0
+# Sea ice and ice cloud reflect under this at 3.7 µm (%), and water droplets more.
+_MIN_LIQUID_REFLECTANCE = 3.0
+# The sea mirrors 3.7 µm about as well as 0.86 µm, while droplets absorb much of it.
+_MAX_RATIO, _MAX_RATIO_IN_GLINT = 0.75, 0.6
+_GLINT_DEGREES = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,3 +91,22 @@ def with_aqua_constants(channels: list[StoredChannel], cos_zenith: np.ndarray) -
 
 def _emission(kelvin: StoredChannel, platform: Platform) -> np.ndarray:
     return kelvin.values(radiometry.band20_emission(platform, kelvin.table().clip(150, 400)))
+
+
+def is_low_cloud(channels: list[StoredChannel], swath: Swath) -> np.ndarray:
+    """From the three channels of day-microphysics. False in their gaps."""
+    visible, shortwave, kelvin = channels
+    cloud = (visible.levels > visible.level(MIN_REFLECTANCE)) & (kelvin.levels > kelvin.level(MIN_KELVIN))
+    liquid = shortwave.levels > shortwave.level(_MIN_LIQUID_REFLECTANCE)
+    cloud &= liquid | (kelvin.levels > kelvin.level(_FREEZING_KELVIN))
+
+    def darker(ratio: float) -> np.ndarray:
+        scale = ratio * visible.scale / shortwave.scale
+        offset = (ratio * visible.offset - shortwave.offset) / shortwave.scale
+        return shortwave.levels < cv2.addWeighted(visible.levels, scale, visible.levels, 0, offset)
+
+    cloud &= darker(_MAX_RATIO)
+    if (glint := swath.glint_angle < _GLINT_DEGREES).any():
+        near = cv2.resize(glint.view(np.uint8), cloud.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        cloud &= darker(_MAX_RATIO_IN_GLINT) | (near == 0)
+    return cloud

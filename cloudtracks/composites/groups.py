@@ -1,12 +1,15 @@
-"""A scene as a Zarr group."""
+"""Write a scene as a Zarr group, read it back, and check that it is whole."""
 
+import json
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
+import google_crc32c
 import numpy as np
+import zarr
+from numcodecs import blosc
 
 from cloudtracks.composites.channels import StoredChannel
-from cloudtracks.composites.encoding import GroupFiles
 from cloudtracks.composites.scene import Flag, Scene
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.errors import GranuleError
@@ -18,9 +21,63 @@ from cloudtracks.modis.stretch import quantise
 if TYPE_CHECKING:
     import zarr
 
+_METADATA = "zarr.json"
+_SHUFFLES = {"noshuffle": blosc.NOSHUFFLE, "shuffle": blosc.SHUFFLE}
+_LEVEL = 1
+
 # Positions are stored to 1/1024 of a degree, so within 54 m. The lower bits would not compress.
 _STEP_DEGREES = 1 / 1024
 _ROUNDING = np.float32(1.5 * 2**23 * _STEP_DEGREES)
+
+
+class GroupFiles:
+    """The files of a Zarr 3 group whose arrays are one chunk each.
+
+    zarr's own writer spends three times as long, on copies and on a round through its event loop per array.
+    """
+
+    def __init__(self, attributes: dict[str, Any]) -> None:
+        self._attributes = attributes
+        self._arrays: dict[str, Any] = {}
+        self._chunks: dict[str, bytes] = {}
+
+    def add(self, name: str, data: np.ndarray, dimensions: tuple[str, ...], **attributes: Any) -> None:
+        shuffle = "noshuffle" if data.itemsize == 1 else "shuffle"
+        packed = blosc.compress(np.ascontiguousarray(data), b"lz4", _LEVEL, _SHUFFLES[shuffle])
+        checksum = google_crc32c.value(packed).to_bytes(4, "little")
+        self._chunks["/".join([name, "c", *"0" * data.ndim])] = packed + checksum
+        packing = {
+            "typesize": data.itemsize,
+            "cname": "lz4",
+            "clevel": _LEVEL,
+            "shuffle": shuffle,
+            "blocksize": 0,
+        }
+        self._arrays[name] = {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": data.shape,
+            "data_type": data.dtype.name,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": data.shape}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+            "fill_value": "NaN" if data.dtype.kind == "f" else 0,
+            "codecs": [
+                {"name": "bytes", "configuration": {"endian": "little"}},
+                {"name": "blosc", "configuration": packing},
+                {"name": "crc32c"},
+            ],
+            "attributes": attributes,
+            "dimension_names": dimensions,
+        }
+
+    def files(self) -> dict[str, bytes]:
+        """By path within the group."""
+        # xarray expects the arrays' metadata in the group's as well.
+        repeated = {"kind": "inline", "must_understand": False, "metadata": self._arrays}
+        group = {"zarr_format": 3, "node_type": "group", "attributes": self._attributes}
+        documents = {f"{name}/{_METADATA}": about for name, about in self._arrays.items()}
+        documents[_METADATA] = group | {"consolidated_metadata": repeated}
+        return self._chunks | {path: json.dumps(about).encode() for path, about in documents.items()}
 
 
 def store_scene(store: CompositeStore, scene: Scene) -> None:
@@ -100,3 +157,29 @@ def _read_group(group: "zarr.Group", recipe: str) -> Scene:
     about: Any = group.attrs
     simulated, method = about["data"] == "simulated", about.get("method", 1)
     return Scene(name, recipe, array("composite"), channels, array("flags"), swath, simulated, method)
+
+
+def is_sound(store: CompositeStore, granule_id: str) -> bool:
+    """Each chunk has a checksum, and each array's metadata is kept twice."""
+    folder = store.folder / granule_id
+    try:
+        arrays = json.loads((folder / "zarr.json").read_bytes())["consolidated_metadata"]["metadata"]
+        if any(json.loads((folder / name / "zarr.json").read_bytes()) != arrays[name] for name in arrays):
+            return False
+        read_stored(store, granule_id)
+        # These are for xarray's users. A scene works its positions out from the tie points.
+        with zarr.config.set({"array.read_missing_chunks": False}):
+            group = zarr.open_group(store.location(granule_id), mode="r")
+            for name in ("lon", "lat"):
+                group.get_array(name)[:]
+    except (
+        GranuleError,
+        FileNotFoundError,
+        NotADirectoryError,
+        ValueError,
+        KeyError,
+        TypeError,
+        RuntimeError,
+    ):
+        return False
+    return True

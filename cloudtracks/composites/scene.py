@@ -6,20 +6,32 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudtracks.composites.channels import StoredChannel, microphysics_from_paper, with_aqua_constants
-from cloudtracks.composites.low_cloud import is_low_cloud
+from cloudtracks.composites.channels import (
+    StoredChannel,
+    is_low_cloud,
+    microphysics_from_paper,
+    with_aqua_constants,
+)
 from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.detect.gaps import fill_from_neighbours, large_gaps
 from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
 from cloudtracks.formats import METHOD
-from cloudtracks.modis.blocks import blocks
 from cloudtracks.modis.faults import miscalibrated_rows, without_misplaced
 from cloudtracks.modis.geolocation import Swath, fill_pixels
 from cloudtracks.modis.geometry import ROWS_PER_SCAN
 from cloudtracks.modis.l1b import L1B, MAX_SOLAR_ZENITH, open_l1b
 from cloudtracks.modis.names import GranuleName, Platform
-from cloudtracks.modis.recipes import DEFAULT_RECIPE, RECIPES, Composite, Fields, build_composite, recipe_name
-from cloudtracks.modis.satpy_recipes import build_with_satpy, check_recipe
+from cloudtracks.modis.recipes import (
+    DEFAULT_RECIPE,
+    RECIPES,
+    Composite,
+    Fields,
+    build_composite,
+    build_with_satpy,
+    check_recipe,
+    recipe_name,
+)
+from cloudtracks.modis.stretch import blocks
 
 _COS_SUNLIT = float(np.cos(np.radians(MAX_SOLAR_ZENITH)))
 # The least step that is a fault, in the channels of day-microphysics (%, %, K). Ordinary stripes are weaker.
@@ -66,7 +78,7 @@ def read_composite(path: Path | str, recipe: str = DEFAULT_RECIPE) -> np.ndarray
         return _composite(Fields(granule), recipe).image
 
 
-def read_scene(granule: L1B, recipe: str) -> Scene:
+def build_scene(granule: L1B, recipe: str) -> Scene:
     """Raises a GranuleError if the file is bad, or has nothing in which a track could be seen."""
     if granule.is_dark:
         raise _night(granule)

@@ -8,12 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import batched
 from pathlib import Path
 
-from cloudtracks import storage
-from cloudtracks.atomic import leftovers
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION, check_version
-from cloudtracks.locks import locked
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.storage.files import (
+    explained,
+    files_under,
+    is_remote,
+    leftovers,
+    listing,
+    remove,
+    write_bytes,
+    write_files,
+)
+from cloudtracks.storage.locks import locked
 
 STORE = "composites.zarr"
 
@@ -27,7 +35,7 @@ def is_store(folder: Path) -> bool:
 
 def strays_in(folder: Path) -> list[str]:
     """What a store's folder holds that is not ours, such as a sync tool's copy of a group."""
-    return [name for name in storage.listing(folder) if name != _METADATA and not _is_group(name)]
+    return [name for name in listing(folder) if name != _METADATA and not _is_group(name)]
 
 
 def _is_group(text: str) -> bool:
@@ -59,10 +67,10 @@ class CompositeStore:
             root = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
             with locked(_staging(folder) / "lock"):
                 if not is_store(folder):
-                    for partial, name in () if storage.is_remote(folder) else leftovers(folder):
+                    for partial, name in () if is_remote(folder) else leftovers(folder):
                         if name == _METADATA:
                             partial.unlink()  # a killed scan's
-                    storage.write_bytes(folder / _METADATA, json.dumps(root).encode())
+                    write_bytes(folder / _METADATA, json.dumps(root).encode())
         store = cls(folder)
         if store.recipe != recipe:
             raise CloudtracksError(
@@ -76,13 +84,13 @@ class CompositeStore:
         return str(self.folder / granule_id)
 
     def ids(self) -> list[str]:
-        return [name for name in storage.listing(self.folder) if _is_group(name)]
+        return [name for name in listing(self.folder) if _is_group(name)]
 
     def names(self, wanted: Callable[[GranuleName], bool] = bool) -> list[GranuleName]:
         """The granules held, with their production times where their metadata can be read."""
         listed = [name for text in self.ids() if (name := GranuleName.parse(text)) and wanted(name)]
         found: list[GranuleName] = []
-        with ThreadPoolExecutor(16 if storage.is_remote(self.folder) else 1) as pool:
+        with ThreadPoolExecutor(16 if is_remote(self.folder) else 1) as pool:
             for some in batched(listed, 1000):  # `map` makes all its futures at once.
                 found += pool.map(lambda name: self.held(name.granule_id) or name, some)
         return found
@@ -95,7 +103,7 @@ class CompositeStore:
 
     def put(self, granule_id: str, files: Mapping[str, bytes]) -> None:
         """Make these files a granule's group, unless that holds a newer production. It is whole or absent."""
-        with storage.explained(self.folder):
+        with explained(self.folder):
             self._put(granule_id, files)
 
     def _put(self, granule_id: str, files: Mapping[str, bytes]) -> None:
@@ -107,28 +115,28 @@ class CompositeStore:
         def outdated() -> bool:
             return bool(name and (held := self.held(granule_id)) and held.version > name.version)
 
-        if storage.is_remote(self.folder):
+        if is_remote(self.folder):
             # A bucket cannot rename, so the group's metadata is removed first and written last.
             with locked(self.staging / f"{granule_id}.lock") as check:
                 if not outdated():
-                    storage.remove(target / _METADATA)
-                    storage.write_files(target, {key: files[key] for key in files if key != _METADATA})
+                    remove(target / _METADATA)
+                    write_files(target, {key: files[key] for key in files if key != _METADATA})
                     check()
-                    storage.write_bytes(target / _METADATA, files[_METADATA])
+                    write_bytes(target / _METADATA, files[_METADATA])
             return
         staging = self.staging / uuid.uuid4().hex
         try:
-            storage.write_files(staging / "new", files)
+            write_files(staging / "new", files)
             with locked(self.staging / "lock"):
                 if not outdated():
                     if target.exists():
-                        for other in set(storage.files_under(target)) - files.keys():  # They are not ours.
+                        for other in set(files_under(target)) - files.keys():  # They are not ours.
                             (staging / "new" / other).parent.mkdir(parents=True, exist_ok=True)
                             shutil.copy2(target / other, staging / "new" / other, follow_symlinks=False)
                         target.rename(staging / "old")
                     (staging / "new").rename(target)
         finally:
-            storage.remove(staging)
+            remove(staging)
 
     def _is_foreign(self, group: Path) -> bool:
         """Metadata that cannot be read is taken for ours, damaged."""
@@ -147,7 +155,7 @@ class CompositeStore:
 
 def _staging(folder: Path) -> Path:
     folder = folder.resolve()
-    if storage.is_remote(folder) and not folder.name:  # The store is a whole bucket.
+    if is_remote(folder) and not folder.name:  # The store is a whole bucket.
         return folder / ".partial"
     return folder.with_name(f".{folder.name}.partial")
 

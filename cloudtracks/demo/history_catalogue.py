@@ -10,7 +10,7 @@ import pyarrow as pa
 import shapely
 
 from cloudtracks.catalogue.description import Description, Model
-from cloudtracks.catalogue.geoparquet import geometry_columns
+from cloudtracks.catalogue.parquet_files import geometry_columns
 from cloudtracks.catalogue.records import partition_of, record_file, write_records
 from cloudtracks.catalogue.schemas import EXPOSURE, PROFILE, PROFILED, RECORD
 from cloudtracks.catalogue.sums import PLACE_DEGREES

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from cloudtracks.composites.groups import read_stored
 from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.composites.store import CompositeStore
-from cloudtracks.detect.overlay import draw_overlay
+from cloudtracks.detect.pictures import draw_overlay
 from cloudtracks.images import write_image
 from cloudtracks.lines import Line
 

@@ -2,16 +2,20 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
+from cloudtracks.catalogue import description, grids, layout
+from cloudtracks.catalogue.records import partitions, read_records
+from cloudtracks.composites.store import STORE
 from cloudtracks.demo.pictures import draw_map, draw_overlays
-from cloudtracks.demo.room import make_room
-from cloudtracks.images import OVERLAY
-from cloudtracks.modis.formats.library import has_library
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.images import OVERLAY, is_marked
+from cloudtracks.modis.formats.hdf4_library import has_library
 from cloudtracks.modis.names import COLLECTIONS, Collection, GranuleName
 from cloudtracks.scan import ScanSettings, scan
 from cloudtracks.scan.summary import ScanSummary
@@ -21,6 +25,10 @@ from cloudtracks.simulate.granules import Granule
 from cloudtracks.simulate.orbit import Overpass
 from cloudtracks.simulate.scenes import scatter_plumes, simulate_scene
 from cloudtracks.simulate.window import Window
+from cloudtracks.storage import files
+from cloudtracks.storage.receipts import would_be_lost
+
+_NOTICE = "The catalogue and pictures here are simulated. Nothing was observed."
 
 _DAY = datetime(2016, 6, 26, tzinfo=UTC)
 _REGION = "160,15,-110,60"
@@ -31,6 +39,45 @@ _GRANULES = (
     ("MOD021KM", 22, 50, Overpass(179, 42), 6),
     ("MYD021KM", 10, 30, Overpass(-135, 30, scans=7), 0),
 )
+
+
+def make_room(out: Path, pictures: Iterable[str]) -> Path:
+    """Where the catalogue goes. Everything is checked before anything is removed."""
+    catalogue, notice = out / "catalogue", out / "SIMULATED.txt"
+    with files.explained(out):
+        if notice.exists() and notice.read_bytes().strip() != _NOTICE.encode():
+            raise would_be_lost(notice)
+        for path in (out / name for name in pictures):
+            if path.exists() and not is_marked(path):
+                raise would_be_lost(path)
+        if (catalogue / description.FILE).exists():
+            if not notice.exists() or not _is_simulated(catalogue):
+                raise CloudtracksError(
+                    f"{catalogue} is not a demo's, and the demo would replace it. Choose another --out."
+                )
+            _remove(catalogue)
+        files.write_bytes(notice, f"{_NOTICE}\n".encode())
+    return catalogue
+
+
+def _is_simulated(catalogue: Path) -> bool:
+    description.Description.read(catalogue)
+    months = (read_records(catalogue, name, ["simulated"]) for name in partitions(catalogue))
+    return not any(False in month["simulated"].to_pylist() for month in months)
+
+
+def _remove(catalogue: Path) -> None:
+    """Files beside the catalogue's own folders, such as a report, stay."""
+    places = [catalogue / name for name in (*layout.FOLDERS, STORE)]
+    others = [catalogue / name for name in layout.strays(catalogue)]
+    for store in (catalogue / STORE, catalogue / grids.STORE):
+        others += [group / name for group in store.glob("*/") for name in layout.strays_in_group(group)]
+    others += [path for place in places for path in place.rglob("[._]*")]  # Listings leave these out.
+    # What a killed write or a file browser leaves is nobody's work.
+    if others := [path for path in others if path.suffix != ".partial" and path.name != ".DS_Store"]:
+        raise would_be_lost(others[0])
+    for place in (*places, catalogue / description.FILE):
+        files.remove(place)
 
 
 def run_demo(out: Path) -> tuple[ScanSummary, int]:

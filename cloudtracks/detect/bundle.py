@@ -10,11 +10,11 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from cloudtracks.atomic import replacing
 from cloudtracks.detect.parameters import PARAMETERS
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION, check_version
-from cloudtracks.receipts import checksum
+from cloudtracks.storage.files import replacing
+from cloudtracks.storage.receipts import checksum
 
 MANIFEST = "bundle.json"
 WEIGHTS = "weights.safetensors"

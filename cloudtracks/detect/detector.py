@@ -14,8 +14,8 @@ from cloudtracks.lines import Line
 
 # Named, not imported, so that a scan loads only its own model's libraries.
 _KINDS = {
-    "tracer": "cloudtracks.detect.tracer:Tracer",
-    "semantic": "cloudtracks.detect.semantic:SemanticDetector",
+    "tracer": "cloudtracks.detect.tracer.detector:Tracer",
+    "semantic": "cloudtracks.detect.masks.detector:SemanticDetector",
     "instance": "cloudtracks.detect.instance.detector:InstanceDetector",
 }
 

@@ -14,12 +14,12 @@ import numpy as np
 import shapely
 from PIL import Image
 
-from cloudtracks.atomic import replacing
 from cloudtracks.detect import provenance
 from cloudtracks.detect.provenance import Document, flag
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import MAX_PIXELS
 from cloudtracks.lines import Line, length
+from cloudtracks.storage.files import replacing
 
 LABEL = "shiptrack"
 MAX_BYTES = 256 << 20

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from cloudtracks.atomic import replacing
+from cloudtracks.earthdata.http import resume_through
 from cloudtracks.earthdata.link import Link
-from cloudtracks.earthdata.records import RemoteGranule
-from cloudtracks.earthdata.resume import resume_through
+from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy, Transient
 from cloudtracks.errors import CloudtracksError, GranuleError, GranuleMissing
+from cloudtracks.storage.files import replacing
 
 MAX_BYTES = 1 << 30
 

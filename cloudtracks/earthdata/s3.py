@@ -14,9 +14,9 @@ from urllib.parse import quote, urljoin, urlsplit
 
 import requests
 
-from cloudtracks.earthdata import transport
+from cloudtracks.earthdata import http
 from cloudtracks.earthdata.credentials import cmr_override, is_loopback
-from cloudtracks.earthdata.records import RemoteGranule
+from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.earthdata.retry import RequestFailed, RetryPolicy, Transient
 from cloudtracks.errors import CloudtracksError
 
@@ -83,7 +83,7 @@ class S3Access:
     def _current(self, url: str) -> _Keys:
         with self._lock:
             if not self._keys or time.time() > self._keys.renew_at:
-                self._keys = transport.get(url, self.token, {}, _read_keys, self.policy.timeout_s, self.stop)
+                self._keys = http.get(url, self.token, {}, _read_keys, self.policy.timeout_s, self.stop)
             return self._keys
 
 

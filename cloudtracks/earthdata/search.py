@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 
 import requests
 
-from cloudtracks.earthdata import transport
+from cloudtracks.earthdata import http
 from cloudtracks.earthdata.credentials import search_url
-from cloudtracks.earthdata.records import MARGIN_DEGREES, RemoteGranule, dig, read_record
+from cloudtracks.earthdata.listing import MARGIN_DEGREES, RemoteGranule, dig, read_record
 from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy, Transient, with_retries
 from cloudtracks.errors import CloudtracksError, SearchError
 from cloudtracks.modis.names import COLLECTIONS, PRODUCTS, Collection, Platform
@@ -107,7 +107,7 @@ def _items(url: str, token: str, policy: RetryPolicy, stop: threading.Event | No
     headers = {"Client-Id": "cloudtracks"}
     hits = 0
     while True:
-        page, counted, cursor = transport.get(
+        page, counted, cursor = http.get(
             url, token, headers, _read_page, policy.timeout_s, stop, _PATIENCE * policy.timeout_s
         )
         hits, before = max(hits, counted), len(items)

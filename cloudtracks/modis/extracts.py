@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.modis.formats.extract import Extract, PlaneKey, write_extract
 from cloudtracks.modis.formats.hdf4 import Hdf4File
-from cloudtracks.modis.formats.library import has_library
-from cloudtracks.modis.formats.remote_elements import RemoteElements
-from cloudtracks.modis.formats.source import PackedSource, Source
+from cloudtracks.modis.formats.hdf4_library import has_library
+from cloudtracks.modis.formats.hdf4_ranges import RemoteElements
+from cloudtracks.modis.formats.source import Extract, PackedSource, PlaneKey, Source, write_extract
 from cloudtracks.modis.formats.windows import Span, Windows
 from cloudtracks.modis.l1b import ARRAYS, ATTRIBUTES, L1B, TIE_ARRAYS, open_source
 
@@ -30,7 +29,7 @@ def extract_netcdf(
     """One try. Gives the spans to fetch before the next and, once there are none, the spans to confirm."""
     import h5py
 
-    from cloudtracks.modis.formats.remote_netcdf import HeldFile, RemoteNetcdf
+    from cloudtracks.modis.formats.netcdf import HeldFile, RemoteNetcdf
 
     with HeldFile(sparse, held) as raw:
         try:

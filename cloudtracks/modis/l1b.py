@@ -13,8 +13,8 @@ import numpy as np
 
 from cloudtracks.errors import GranuleError
 from cloudtracks.modis.faults import without_misplaced
-from cloudtracks.modis.formats import elements, extract
-from cloudtracks.modis.formats.source import Array, Source
+from cloudtracks.modis.formats import hdf4_elements
+from cloudtracks.modis.formats.source import MAGIC, Array, Extract, Source
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.geometry import COLUMNS, ROWS_PER_SCAN, TIE_COLUMNS
 from cloudtracks.modis.names import PRODUCTS, GranuleName
@@ -27,7 +27,7 @@ ANGLES = ("SensorZenith", "SensorAzimuth", "SolarZenith", "SolarAzimuth")
 
 SIMULATED = "Simulated"
 HDF5_MAGIC = b"\x89HDF"
-GRANULE_MAGIC = (elements.MAGIC, HDF5_MAGIC)
+GRANULE_MAGIC = (hdf4_elements.MAGIC, HDF5_MAGIC)
 
 _PACKINGS = {
     b"\x1f\x8b": "gzip",
@@ -212,16 +212,16 @@ def open_source(path: Path, library_only: bool = False) -> Iterator[Source]:
         raise GranuleError(f"{path} cannot be read: {error.strerror}.") from error
     try:
         with ExitStack() as stack:
-            if start.startswith(elements.MAGIC):
-                from cloudtracks.modis.formats.library import open_hdf4, open_with_library
+            if start.startswith(hdf4_elements.MAGIC):
+                from cloudtracks.modis.formats.hdf4_library import open_hdf4, open_with_library
 
                 yield stack.enter_context((open_with_library if library_only else open_hdf4)(path))
             elif start.startswith(HDF5_MAGIC):
                 from cloudtracks.modis.formats.netcdf import open_netcdf
 
                 yield stack.enter_context(open_netcdf(path, library_only))
-            elif start.startswith(extract.MAGIC):
-                yield extract.Extract(stack.enter_context(path.open("rb")))
+            elif start.startswith(MAGIC):
+                yield Extract(stack.enter_context(path.open("rb")))
             elif packing := packing_of(start):
                 raise GranuleError(f"{path.name} is {packing}. Unpack it to scan it.")
             elif start.startswith(b"CDF"):

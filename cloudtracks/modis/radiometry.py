@@ -1,9 +1,13 @@
-"""From radiance to temperature and reflectance, with the constants and conventions that satpy uses."""
+"""Sunlight and heat: from radiance to temperature and reflectance, by satpy's conventions."""
+
+from datetime import UTC, datetime, timedelta
 
 import cv2
 import numpy as np
 
 from cloudtracks.modis.names import Platform
+
+_EPOCH = datetime(2000, 1, 1, 12, tzinfo=UTC)
 
 COS_DUSK = float(np.cos(np.radians(88)))
 
@@ -27,6 +31,17 @@ _BAND_20: dict[Platform, tuple[tuple[float, ...], tuple[float, ...], float]] = {
     "terra": ((3.700472, 3.789987, 3.876975), (0.0453064, 0.09671, 0.0429744), 1.980383),
     "aqua": ((3.691993, 3.78221, 3.869872), (0.0455028, 0.0973853, 0.0427464), 2.002949),
 }
+
+
+def towards_sun(time: datetime) -> np.ndarray:
+    """A unit vector fixed to the Earth, with x at longitude 0 and z at the north pole."""
+    days = (time - _EPOCH) / timedelta(days=1)
+    anomaly = np.radians(357.528 + 0.9856003 * days)
+    longitude = np.radians(280.460 + 0.9856474 * days + 1.915 * np.sin(anomaly) + 0.020 * np.sin(2 * anomaly))
+    tilt = np.radians(23.439 - 4e-7 * days)
+    x, y, z = np.cos(longitude), np.cos(tilt) * np.sin(longitude), np.sin(tilt) * np.sin(longitude)
+    spin = np.radians(280.46061837 + 360.98564736629 * days)
+    return np.array([x * np.cos(spin) + y * np.sin(spin), y * np.cos(spin) - x * np.sin(spin), z])
 
 
 def planck(wavelength_m: float, kelvin: np.ndarray) -> np.ndarray:

@@ -1,12 +1,20 @@
-"""Turn physical values into grey levels. Gaps (NaN) come out black."""
+"""Turn physical values into grey levels, a few rows at a time. Gaps (NaN) come out black."""
+
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
 
-from cloudtracks.modis.blocks import blocks
+_PIXELS = 55_000
+
 
 _BINS = 2048
 _LEVELS = 65536
+
+
+def blocks(shape: tuple[int, ...]) -> Iterator[slice]:
+    rows = max(1, _PIXELS // shape[1])
+    return (slice(start, start + rows) for start in range(0, shape[0], rows))
 
 
 def quantise(values: np.ndarray, scale: float, offset: float) -> np.ndarray:

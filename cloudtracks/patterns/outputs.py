@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from cloudtracks.atomic import replacing
 from cloudtracks.detect.bundle import checksum
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import OVERLAY, write_image
 from cloudtracks.patterns.receipts import listed_in, receipt_of
 from cloudtracks.patterns.tables import write_submission
+from cloudtracks.storage.files import replacing
 
 
 class Outputs:

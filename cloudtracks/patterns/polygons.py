@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyproj
 import shapely
 
-from cloudtracks.catalogue.geoparquet import BOUNDS, geometry_columns, write_geoparquet
+from cloudtracks.catalogue.parquet_files import BOUNDS, geometry_columns, write_geoparquet
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION
 from cloudtracks.patterns.masks import PATTERNS

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudtracks.atomic import replacing
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.masks import KAGGLE_SHAPE, PATTERNS, SHAPE, Shape, decode, format_runs, parse_runs
+from cloudtracks.storage.files import replacing
 from cloudtracks.training.data.examples import Split
 from cloudtracks.training.data.splits import SPELLINGS
 from cloudtracks.training.data.tables import opened_table

@@ -17,9 +17,9 @@ from cloudtracks.errors import CloudtracksError, CredentialsError, needs_extra
 from cloudtracks.scan.crew import start_workers
 from cloudtracks.scan.plan import Job
 from cloudtracks.scan.request import open_bundle
-from cloudtracks.scan.scratch import temporary_folder
 from cloudtracks.scan.station import Orders, Result, Station, failure
-from cloudtracks.storage import explained
+from cloudtracks.storage.files import explained
+from cloudtracks.storage.scratch import temporary_folder
 
 with needs_extra("dask"):
     import distributed

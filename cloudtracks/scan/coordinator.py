@@ -25,14 +25,14 @@ from cloudtracks.scan.crew import Crew, LocalCrew, start_workers
 from cloudtracks.scan.plan import Month
 from cloudtracks.scan.request import Request, open_bundle
 from cloudtracks.scan.runner import Runner
-from cloudtracks.scan.scratch import remove_abandoned
 from cloudtracks.scan.screen import Screen
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.station import WARM_UP, Orders
 from cloudtracks.scan.summary import ScanSummary
 from cloudtracks.scan.triage import triage
 from cloudtracks.scan.visits import Visits
-from cloudtracks.storage import explained, is_remote
+from cloudtracks.storage.files import explained, is_remote
+from cloudtracks.storage.scratch import remove_abandoned
 
 if TYPE_CHECKING:
     from distributed import Client

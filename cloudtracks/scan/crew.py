@@ -8,11 +8,11 @@ from typing import Protocol
 from cloudtracks.detect.batching import shared_network
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.scan.plan import Job
-from cloudtracks.scan.scratch import temporary_folder
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.station import WARM_UP, Orders, Result, Station
-from cloudtracks.scan.workers import Workers
-from cloudtracks.storage import is_remote
+from cloudtracks.storage.files import is_remote
+from cloudtracks.storage.scratch import temporary_folder
+from cloudtracks.workers import Workers
 
 
 class Crew(Protocol):

@@ -11,12 +11,11 @@ from typing import Any, Literal
 
 from cloudtracks.catalogue.records import Outcome
 from cloudtracks.earthdata.fetch import fetch_whole, writing_to
-from cloudtracks.earthdata.link import Link
+from cloudtracks.earthdata.link import Link, Transfers
+from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.earthdata.ranges import DAMAGED, Surprise, fetch_extract
-from cloudtracks.earthdata.records import RemoteGranule
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.earthdata.s3 import S3Access
-from cloudtracks.earthdata.transfers import Transfers
 from cloudtracks.errors import GranuleError
 from cloudtracks.modis.extracts import holds_bands
 from cloudtracks.modis.recipes import BANDS

@@ -21,7 +21,7 @@ from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.station import fetching_for
 from cloudtracks.scan.triage import triage
 from cloudtracks.scan.visits import Visits
-from cloudtracks.storage import explained, is_remote
+from cloudtracks.storage.files import explained, is_remote
 
 # For a full granule and the starter model. docs/backfill.md says how they were measured.
 CPU_SECONDS = 0.97

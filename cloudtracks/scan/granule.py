@@ -7,19 +7,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cloudtracks.catalogue.measure import footprint, measure_scene
 from cloudtracks.catalogue.records import Outcome, Record
 from cloudtracks.composites.groups import read_stored, store_scene
 from cloudtracks.composites.ocean import is_ocean
-from cloudtracks.composites.scene import Flag, Scene, read_scene, updated
+from cloudtracks.composites.scene import Flag, Scene, build_scene, updated
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.detect.gaps import fill_bands, fill_holes, keep_valid
-from cloudtracks.detect.maps import SIDE_MULTIPLE
+from cloudtracks.detect.tracer.maps import SIDE_MULTIPLE
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.images import COLOURS
 from cloudtracks.lines import Line
+from cloudtracks.measure.tracks import footprint, measure_scene
 from cloudtracks.modis.geolocation import lon_lat
 from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.names import GranuleName
@@ -47,7 +47,7 @@ def scan_granule(
                 outline = footprint(granule.swath)
                 if within and not within.intersects(outline):
                     return None
-                scene = read_scene(granule, bundle.manifest.recipe)
+                scene = build_scene(granule, bundle.manifest.recipe)
         else:
             assert store
             scene = updated(read_stored(store, name.granule_id))
@@ -60,12 +60,12 @@ def scan_granule(
         store_scene(store, scene)
     described = [f"{channel.description} [{channel.units}]" for channel in scene.channels]
     # The other kinds resize what they are given, so they must see the whole granule.
-    tracks = find_tracks(scene, detector, crop=bundle.manifest.kind == "tracer")
+    tracks = trace_scene(scene, detector, crop=bundle.manifest.kind == "tracer")
     record = measure_scene(scene, tracks, bundle.model_id, outline)
     return Outcome(record, dict(zip(COLOURS, described, strict=True)))
 
 
-def find_tracks(scene: Scene, detector: Detector, crop: bool) -> list[list[Line]]:
+def trace_scene(scene: Scene, detector: Detector, crop: bool) -> list[list[Line]]:
     """Each track as a list of its parts. With `crop`, the search leaves out far land and night."""
     gap, unfilled = scene.mask(Flag.GAP), scene.flags & np.uint8(Flag.BAD | Flag.FILLED) == Flag.BAD
     image = fill_bands(fill_holes(scene.image, unfilled, gap), gap)

@@ -19,7 +19,7 @@ from cloudtracks.modis.names import PRODUCTS, GranuleName, Platform
 from cloudtracks.regions import Region
 from cloudtracks.scan.folders import Found
 from cloudtracks.scan.settings import ScanSettings
-from cloudtracks.scan.workers import Workers
+from cloudtracks.workers import Workers
 
 PART_GRANULES = 5000
 

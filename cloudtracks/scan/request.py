@@ -13,13 +13,12 @@ from cloudtracks.composites.store import STORE, CompositeStore, is_store
 from cloudtracks.detect.bundle import MANIFEST, UNKNOWN_RECIPE, Bundle
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import METHOD
-from cloudtracks.modis.recipes import RECIPES
-from cloudtracks.modis.satpy_recipes import check_recipe
+from cloudtracks.modis.recipes import RECIPES, check_recipe
 from cloudtracks.regions import DEFAULT_REGIONS, Area, Region, parse_region
 from cloudtracks.scan import plan
 from cloudtracks.scan.folders import Found, find_files
 from cloudtracks.scan.settings import ScanSettings
-from cloudtracks.storage import is_remote, local_copy
+from cloudtracks.storage.files import is_remote, local_copy
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Final
 import shapely
 
 from cloudtracks.composites.ocean import coarse_ocean
-from cloudtracks.earthdata.records import MARGIN_DEGREES, RemoteGranule
+from cloudtracks.earthdata.listing import MARGIN_DEGREES, RemoteGranule
 from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
 from cloudtracks.regions import Area
 

@@ -1,26 +1,23 @@
 """What to scan. The command, the flow and the Python API all make one of these."""
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import Field, PlainValidator, ValidationInfo, field_validator, model_validator
 
 from cloudtracks.dates import period
 from cloudtracks.earthdata.retry import DEFAULT_POLICY, RetryPolicy
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import Collection, Platform, parse_collection
-from cloudtracks.regions import split_regions
+from cloudtracks.regions import each_region
 from cloudtracks.settings import Settings
-from cloudtracks.storage import is_remote, locate
+from cloudtracks.storage.files import is_remote, locate
 
 # Terra's first light, and Aqua's launch.
 _FIRST_DAY: dict[Platform, date] = {"terra": date(2000, 2, 24), "aqua": date(2002, 5, 4)}
 
-_Several = list | tuple | np.ndarray
 
 type Place = Annotated[Path, PlainValidator(lambda value: locate(str(value)))]
 
@@ -120,12 +117,3 @@ class ScanSettings(Settings):
             following = (day.replace(day=28) + timedelta(4)).replace(day=1)
             yield day, min(following - timedelta(1), end)
             day = following
-
-
-def each_region(given: Any) -> list[Any]:
-    """One item for each region, however they were given. A box of four numbers becomes text."""
-    several = list(given) if isinstance(given, _Several) else [given]
-    if len(several) == 4 and all(re.fullmatch(r"[-+]?[\d.]+(e-\d+)?", str(item)) for item in several):
-        several = [several]
-    items = [",".join(map(str, item)) if isinstance(item, _Several) else item for item in several]
-    return [part for item in items for part in (split_regions(item) if isinstance(item, str) else [item])]

@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from cloudtracks.catalogue.geoparquet import geometry_columns
+from cloudtracks.catalogue.parquet_files import geometry_columns
 from cloudtracks.catalogue.records import Outcome, Record
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
-from cloudtracks.earthdata.transfers import Transfers
+from cloudtracks.earthdata.link import Transfers
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.formats import METHOD
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import Area
 from cloudtracks.scan.download import Downloader, Fetching
 from cloudtracks.scan.plan import Job
-from cloudtracks.scan.scratch import scratch_folder
 from cloudtracks.scan.settings import ScanSettings
-from cloudtracks.scan.workers import WorkerLost, Workers
+from cloudtracks.storage.scratch import scratch_folder
+from cloudtracks.workers import WorkerLost, Workers
 
 WARM_UP = "cloudtracks.scan.granule:warm_up"
 

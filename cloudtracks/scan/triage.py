@@ -12,7 +12,7 @@ from cloudtracks.catalogue.writer import supersedes
 from cloudtracks.errors import GranuleError
 from cloudtracks.scan.plan import Batch, Job, is_outdated
 from cloudtracks.scan.screen import Screen
-from cloudtracks.scan.workers import Workers
+from cloudtracks.workers import Workers
 
 _FULL_SCANS = 202
 _SCAN_M2 = 23_200e6

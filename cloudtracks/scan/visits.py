@@ -4,15 +4,15 @@ import hashlib
 import json
 from datetime import UTC, datetime, timedelta
 
-from cloudtracks.catalogue.geoparquet import read_geoparquet
+from cloudtracks.catalogue.parquet_files import read_geoparquet
 from cloudtracks.catalogue.reader import to_retry
 from cloudtracks.catalogue.records import partition_of
 from cloudtracks.catalogue.tables import public_file, read_entries
 from cloudtracks.catalogue.writer import LOCK, VISITS
-from cloudtracks.locks import locked
 from cloudtracks.scan.plan import Month
 from cloudtracks.scan.request import Request
-from cloudtracks.storage import write_bytes
+from cloudtracks.storage.files import write_bytes
+from cloudtracks.storage.locks import locked
 
 # Granules reach the archive days late, and are sometimes reprocessed years later.
 LATE = timedelta(days=30)

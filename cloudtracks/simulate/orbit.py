@@ -8,7 +8,7 @@ import numpy as np
 from cloudtracks.modis import geometry
 from cloudtracks.modis.geolocation import Swath, lon_lat, unit_vectors
 from cloudtracks.modis.geometry import EARTH_RADIUS_KM, TIE_COLUMNS, TIE_START, TIE_STEP
-from cloudtracks.modis.sun import towards_sun
+from cloudtracks.modis.radiometry import towards_sun
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Labelled scenes: a simulated sky with ship plumes, as MODIS would see it."""
+"""Labelled scenes: a simulated sky with ship plumes as MODIS would see it, singly or in fixed sets."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,10 @@ from cloudtracks.modis.geometry import ROWS_PER_SCAN, across_km
 from cloudtracks.modis.stretch import equalise
 from cloudtracks.simulate.clouds import Weather, sky
 from cloudtracks.simulate.noise import log_uniform
-from cloudtracks.simulate.plumes import Plume, random_path, render
+from cloudtracks.simulate.plumes import Plume, random_path, random_plume, render
 from cloudtracks.simulate.window import Window
+
+VALIDATION_SEED, TEST_SEED = 101, 202
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,3 +77,23 @@ def simulate_scene(
         channel += stripes[detector] + spread * log_uniform(rng, 0.4, 2.5) * grain
     tracks = [lines.Line(window.to_pixels(lines.resample(p.path_km, 4)), head_known=True) for p in plumes]
     return SimulatedScene(visible, shortwave, kelvin, low_cloud, land, plumes, tracks)
+
+
+def mostly_low_cloud(rng: np.random.Generator) -> Weather:
+    return Weather(rng.uniform(0.85, 1), rng.uniform(0, 0.05), streaks=rng.uniform(0.1, 0.7))
+
+
+def scenes_with_tracks(seed: int, count: int) -> Iterator[SimulatedScene]:
+    """Half granules of mostly low cloud. Every plume counts, however faint it comes out."""
+    window = Window(1015)
+    for index in range(count):
+        rng = np.random.default_rng([seed, 1, index])
+        plumes = [random_plume(rng, path) for path in paths_within(rng, window, 1 + index % 15)]
+        yield simulate_scene(rng, window, plumes, mostly_low_cloud(rng))
+
+
+def granules_without_tracks(seed: int, count: int) -> Iterator[SimulatedScene]:
+    """Whole granules in any weather, land included."""
+    for index in range(count):
+        rng = np.random.default_rng([seed, 2, index])
+        yield simulate_scene(rng, Window(2030), weather=Weather.random(rng))

@@ -15,9 +15,9 @@ import torch
 from pytorch_optimizer import SOAP
 from torch import Tensor, nn
 
-from cloudtracks.atomic import replacing
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
+from cloudtracks.storage.files import replacing
 from cloudtracks.training.device import choose_device, half_precision, keep_freed_memory
 from cloudtracks.training.settings import Device
 

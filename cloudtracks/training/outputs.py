@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from cloudtracks.atomic import replacing
 from cloudtracks.detect.bundle import MANIFEST, WEIGHTS, Bundle
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.receipts import Receipt, checksum, would_be_lost
+from cloudtracks.storage.files import replacing
+from cloudtracks.storage.receipts import Receipt, checksum, would_be_lost
 
 
 def bundle_files(folder: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cloudtracks.atomic import replacing
+from cloudtracks.storage.files import replacing
 from cloudtracks.training.data.tracks import Track
 from cloudtracks.training.metrics import Scores
 from cloudtracks.training.settings import Device, ModelSettings

@@ -11,10 +11,10 @@ from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
-from cloudtracks.markdown import table
-from cloudtracks.simulate import trials
+from cloudtracks.simulate.scenes import VALIDATION_SEED, granules_without_tracks, scenes_with_tracks
 from cloudtracks.training.data.examples import Example
 from cloudtracks.training.data.tracks import Track, draw_mask
+from cloudtracks.training.markdown import table
 from cloudtracks.training.metrics import Comparison, Scores, compare, summarise
 
 # Fewer validation tracks than the first can neither score a model nor calibrate it. Fewer than the second
@@ -128,9 +128,9 @@ def _compare(detector: Detector, image: np.ndarray, true: list[Track]) -> Compar
 
 @cache
 def _simulated_scenes() -> Sequence[Scene]:
-    seed = trials.VALIDATION_SEED
+    seed = VALIDATION_SEED
     kinds = (
-        trials.scenes_with_tracks(seed, _SIMULATED_SCENES),
-        trials.granules_without_tracks(seed, _SIMULATED_EMPTY),
+        scenes_with_tracks(seed, _SIMULATED_SCENES),
+        granules_without_tracks(seed, _SIMULATED_EMPTY),
     )
     return [(s.image(), visible(s.tracks, s.visible.shape)) for scenes in kinds for s in scenes]

@@ -7,19 +7,19 @@ from scipy.spatial import KDTree
 
 from cloudtracks import analysis, lines
 from cloudtracks.analysis.clouds import sample_clouds
-from cloudtracks.catalogue.cloud_bands import sample_granule
-from cloudtracks.catalogue.compaction import write_parquet
 from cloudtracks.catalogue.records import as_table
+from cloudtracks.catalogue.tables import write_parquet
 from cloudtracks.composites.groups import store_scene
 from cloudtracks.composites.store import STORE, CompositeStore
 from cloudtracks.errors import CloudtracksError, GranuleError
+from cloudtracks.measure.cloud_bands import sample_granule
 from cloudtracks.modis import mod06
 from cloudtracks.modis.geolocation import unit_vectors
 from cloudtracks.modis.l1b import open_source
 from cloudtracks.simulate.cloud_product import simulate_clouds, write_clouds
 from cloudtracks.simulate.orbit import Overpass
 from cloudtracks.simulate.window import Window
-from cloudtracks.storage import locate
+from cloudtracks.storage.files import locate
 from tests.drawn import BEFORE_MIDNIGHT, ROWS, SCANS, line, publish, record, scenes
 from tests.granules import plume
 

@@ -9,8 +9,8 @@ from cloudtracks.benchmark.protocol import best_of, follow_protocol
 from cloudtracks.benchmark.report import gather_results, to_markdown
 from cloudtracks.benchmark.settings import BenchmarkSettings
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.markdown import table
 from cloudtracks.simulate.release import simulate_release
+from cloudtracks.training.markdown import table
 from cloudtracks.training.metrics import summarise
 from cloudtracks.training.runs import Result
 from cloudtracks.training.settings import ModelSettings

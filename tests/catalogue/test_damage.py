@@ -13,7 +13,7 @@ from cloudtracks.catalogue.records import read_columns, write_records
 from cloudtracks.catalogue.schemas import RECORD
 from cloudtracks.catalogue.status import read_status
 from cloudtracks.catalogue.verify import verify
-from cloudtracks.composites.soundness import is_sound
+from cloudtracks.composites.groups import is_sound
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.errors import CloudtracksError
 from tests.catalogues import contents, open_writer

@@ -89,7 +89,7 @@ def test_a_track_across_midnight_and_a_months_end_is_one_row_whatever_the_order_
 
 
 def test_files_are_sorted_by_place(tmp_path, monkeypatch):
-    monkeypatch.setattr("cloudtracks.catalogue.compaction._ROWS_PER_GROUP", 2)
+    monkeypatch.setattr("cloudtracks.catalogue.tables._ROWS_PER_GROUP", 2)
     far = scenes(lon=-120, start=FIRST.name.start.replace(day=20))[0]
     near = [scenes(start=FIRST.name.start.replace(day=day))[0] for day in (10, 25)]
     publish(tmp_path, *(record(scene, line((700, 100), (700, 200))) for scene in (far, *near)))

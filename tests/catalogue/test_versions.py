@@ -15,9 +15,8 @@ from pyarrow import compute
 
 from cloudtracks.analysis.export import export
 from cloudtracks.catalogue import grids
-from cloudtracks.catalogue.arrow_files import has_checksum
 from cloudtracks.catalogue.reader import pending, read_exposure, read_table
-from cloudtracks.catalogue.records import Record, flattened, read_records
+from cloudtracks.catalogue.records import Record, flattened, has_checksum, read_records
 from cloudtracks.catalogue.schemas import GRANULES, RECORD, SEGMENTS
 from cloudtracks.catalogue.status import read_status
 from cloudtracks.catalogue.verify import verify

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 from shapely import LineString
 
-from cloudtracks.detect import semantic
-from cloudtracks.detect.centrelines import centreline, trace_mask
-from cloudtracks.detect.joins import join_tiles
+from cloudtracks.detect.masks import detector as semantic
+from cloudtracks.detect.masks.centrelines import centreline, join_tiles, trace_mask
 from cloudtracks.detect.tiles import Box, cut
 from cloudtracks.lines import Line
 from cloudtracks.training.data.tracks import Track, draw_mask

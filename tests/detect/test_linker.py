@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cloudtracks import lines
-from cloudtracks.detect.linker import link
 from cloudtracks.detect.parameters import Linking
-from cloudtracks.detect.perfect import draw_maps
+from cloudtracks.detect.tracer.linker import link
+from cloudtracks.detect.tracer.maps import draw_maps
 
 SHAPE = (400, 400)
 

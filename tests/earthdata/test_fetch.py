@@ -11,7 +11,7 @@ from datetime import date
 import pytest
 
 from cloudtracks.earthdata.fetch import fetch
-from cloudtracks.earthdata.records import RemoteGranule
+from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.earthdata.search import search
 from cloudtracks.errors import CloudtracksError, CredentialsError, GranuleError, GranuleMissing
@@ -196,7 +196,7 @@ def test_full_disk_stops_the_scan_and_is_not_retried(archive, add, out, quick, m
         raise OSError(errno.ENOSPC, "No space left on device")
 
     add()
-    monkeypatch.setattr("cloudtracks.earthdata.resume._save", full)
+    monkeypatch.setattr("cloudtracks.earthdata.http._save", full)
     with pytest.raises(CloudtracksError, match="No space left") as caught:
         fetch(listed(archive)[0], out, archive.token, quick)
     assert type(caught.value) is CloudtracksError

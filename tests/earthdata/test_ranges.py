@@ -15,7 +15,7 @@ from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.earthdata.search import search
 from cloudtracks.errors import CloudtracksError, GranuleError, GranuleMissing
 from cloudtracks.modis.formats.hdf4 import Hdf4File
-from cloudtracks.modis.formats.remote_elements import RemoteElements
+from cloudtracks.modis.formats.hdf4_ranges import RemoteElements
 from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.names import COLLECTIONS
 from cloudtracks.modis.recipes import BANDS, DEFAULT_RECIPE

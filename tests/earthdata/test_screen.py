@@ -3,7 +3,7 @@ import pytest
 import shapely
 
 from cloudtracks.composites.ocean import coarse_ocean, is_ocean
-from cloudtracks.earthdata.records import RemoteGranule
+from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.regions import parse_region
 from cloudtracks.scan.screen import Screen
 from tests.granules import name_at

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 import shapely
 
-from cloudtracks.earthdata.records import read_record
+from cloudtracks.earthdata.listing import read_record
 from cloudtracks.earthdata.search import search
 from cloudtracks.errors import CloudtracksError, CredentialsError, SearchError
 from cloudtracks.regions import Region, parse_region

@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from cloudtracks.earthdata import gateway
+from cloudtracks.earthdata import link
 from cloudtracks.earthdata.fetch import fetch
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.earthdata.search import search
@@ -36,9 +36,9 @@ class Lapse:
 @pytest.fixture
 def lapse(archive, monkeypatch):
     archive._front.answer = lapse = Lapse(archive._front.answer)
-    monkeypatch.setattr("cloudtracks.earthdata.transport.LOGIN_HOST", "localhost")
-    monkeypatch.setattr(gateway, "pause", lapse.pause)
-    monkeypatch.setattr(gateway, "_passed", set())
+    monkeypatch.setattr("cloudtracks.earthdata.http.LOGIN_HOST", "localhost")
+    monkeypatch.setattr(link, "pause", lapse.pause)
+    monkeypatch.setattr(link, "_passed", set())
     return lapse
 
 

@@ -5,7 +5,7 @@ import pytest
 from cloudtracks.detect.bundle import STARTER, Bundle
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.scan.request import open_bundle
-from cloudtracks.storage import locate
+from cloudtracks.storage.files import locate
 
 
 def test_the_best_bundle_is_published_to_a_bucket(prefect_server, bucket, tmp_path, monkeypatch):

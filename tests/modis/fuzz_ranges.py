@@ -15,7 +15,7 @@ import numpy as np
 
 from cloudtracks.errors import GranuleError
 from cloudtracks.modis.extracts import extract_hdf4
-from cloudtracks.modis.formats.elements import COMPRESSED, LocalElements
+from cloudtracks.modis.formats.hdf4_elements import COMPRESSED, LocalElements
 from cloudtracks.modis.formats.source import OtherLayout
 from cloudtracks.modis.formats.windows import Windows
 from cloudtracks.modis.l1b import open_l1b

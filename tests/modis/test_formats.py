@@ -16,8 +16,8 @@ from benchmarks.granules import fill_other_bands, rechunk
 from cloudtracks.composites.scene import read_composite
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.modis.extracts import matches_whole
-from cloudtracks.modis.formats.elements import LocalElements
 from cloudtracks.modis.formats.hdf4 import Hdf4File
+from cloudtracks.modis.formats.hdf4_elements import LocalElements
 from cloudtracks.modis.formats.netcdf import GROUPS
 from cloudtracks.modis.formats.windows import joined, missing
 from cloudtracks.modis.l1b import EMISSIVE, open_l1b

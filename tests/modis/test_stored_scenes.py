@@ -4,20 +4,20 @@ import xarray
 
 from cloudtracks.composites.groups import read_stored, store_scene
 from cloudtracks.composites.ocean import is_ocean
-from cloudtracks.composites.scene import Flag, read_scene
+from cloudtracks.composites.scene import Flag, build_scene
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import load_detector
 from cloudtracks.errors import GranuleError
 from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.recipes import DEFAULT_RECIPE
-from cloudtracks.scan.granule import find_tracks
+from cloudtracks.scan.granule import trace_scene
 from tests.granules import plant, plume
 
 
 def scene_of(granule, folder):
     with open_l1b(granule.write(folder)) as opened:
-        return read_scene(opened, DEFAULT_RECIPE)
+        return build_scene(opened, DEFAULT_RECIPE)
 
 
 @pytest.mark.parametrize("lon", [-125, 180])
@@ -50,5 +50,5 @@ def test_leaving_out_land_moves_no_track(tmp_path):
     scene = scene_of(plant([plume((400, 30), (520, 70), (630, 125))]).granule(), tmp_path)
     scene.flags[:, :750] &= ~np.uint8(Flag.VALID)
     detector = load_detector(Bundle.open(None), threads=1)
-    [[cropped]], [[whole]] = (find_tracks(scene, detector, crop) for crop in (True, False))
+    [[cropped]], [[whole]] = (trace_scene(scene, detector, crop) for crop in (True, False))
     np.testing.assert_allclose(cropped.points, whole.points, atol=0.05)

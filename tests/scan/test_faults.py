@@ -14,8 +14,8 @@ import pytest
 from cloudtracks.catalogue.records import read_records
 from cloudtracks.detect.bundle import STARTER
 from cloudtracks.errors import CloudtracksError, CredentialsError, GranuleError
-from cloudtracks.scan.workers import Workers
 from cloudtracks.simulate.granules import FILL
+from cloudtracks.workers import Workers
 from tests.granules import DAY, name_at, statuses, table
 
 ALL_OK = {name_at(minutes).granule_id: "ok" for minutes in (0, 5, 10)}

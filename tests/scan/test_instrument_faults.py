@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cloudtracks.catalogue.measure import measure_scene
-from cloudtracks.composites.scene import Flag, read_scene
+from cloudtracks.composites.scene import Flag, build_scene
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.images import read_image
+from cloudtracks.measure.tracks import measure_scene
 from cloudtracks.modis import radiometry
 from cloudtracks.modis.faults import miscalibrated_rows, without_misplaced
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.l1b import open_l1b
-from cloudtracks.scan.granule import find_tracks, load_model
+from cloudtracks.scan.granule import load_model, trace_scene
 from cloudtracks.simulate.clouds import Weather
 from cloudtracks.simulate.orbit import Overpass
 from tests.granules import NOON, kill_detector, misplace, name_at, plant, plume, warm
@@ -25,8 +25,8 @@ def measure(tmp_path):
 
     def measure(granule, recipe="day-microphysics", trace=True):
         with open_l1b(granule.write(tmp_path, compress=False)) as opened:
-            scene = read_scene(opened, recipe)
-        tracks = find_tracks(scene, load_model(bundle.folder, bundle.model_id), True) if trace else []
+            scene = build_scene(opened, recipe)
+        tracks = trace_scene(scene, load_model(bundle.folder, bundle.model_id), True) if trace else []
         record = measure_scene(scene, tracks, "test")
         parts = [part for track in record.tracks for part in track["profile"]]
         counted = sum(part["length_km"] * part["low_cloud_share"] for part in parts)

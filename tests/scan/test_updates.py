@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cloudtracks import analysis
-from cloudtracks.composites.scene import Flag, read_scene, updated
+from cloudtracks.composites.scene import Flag, build_scene, updated
 from cloudtracks.modis import faults, l1b, radiometry
 from tests.granules import misplace, name_at, plant, plume, table, warm
 
@@ -48,7 +48,7 @@ def test_an_updated_scene_is_the_one_that_its_file_gives(one_track, tmp_path, mo
 
     def read():
         with l1b.open_l1b(granule.write(tmp_path, compress=False)) as opened:
-            return read_scene(opened, recipe)
+            return build_scene(opened, recipe)
 
     fresh = read()
     with monkeypatch.context() as method_1:

@@ -3,9 +3,9 @@ import pytest
 
 pytest.importorskip("torch")
 
-from cloudtracks.detect import maps
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import load_detector
+from cloudtracks.detect.tracer import maps
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.training.tracer.backgrounds import Background
 from cloudtracks.training.tracer.crops import Crops

@@ -4,12 +4,12 @@ import geopandas
 import pytest
 import xarray
 
-from cloudtracks import storage
 from cloudtracks.catalogue.reader import read_exposure, read_table
 from cloudtracks.catalogue.status import read_status
 from cloudtracks.detect.bundle import STARTER
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.scan import ScanSettings, scan
+from cloudtracks.storage import files
 from tests.granules import name_at
 from tests.journey import ARGUMENTS
 from tests.processes import CLOUDTRACKS, cloudtracks, running, until
@@ -19,11 +19,11 @@ pytestmark = pytest.mark.slow
 
 def test_everything_in_a_bucket_with_two_scans_at_once(archive, bucket, run, journey, tmp_path):
     out, model = f"{bucket}/catalogue", f"{bucket}/model"
-    storage.write_files(storage.locate(model), {path.name: path.read_bytes() for path in STARTER.iterdir()})
+    files.write_files(files.locate(model), {path.name: path.read_bytes() for path in STARTER.iterdir()})
     with running(
         *CLOUDTRACKS, "scan", *ARGUMENTS, "--out", out, "--model", model, "--workers", 1, cwd=tmp_path
     ) as other:
-        until(storage.locate(f"{out}/catalogue.json").exists)
+        until(files.locate(f"{out}/catalogue.json").exists)
         run(out=out, model=model)
         assert other.wait() == 0
     journey.assert_clean(out)

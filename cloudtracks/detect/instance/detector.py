@@ -4,10 +4,9 @@ import numpy as np
 
 from cloudtracks import lines
 from cloudtracks.detect.bundle import WEIGHTS, Bundle
-from cloudtracks.detect.centrelines import SHORTEST_PX, centreline
 from cloudtracks.detect.detector import scored
 from cloudtracks.detect.instance import network
-from cloudtracks.detect.joins import join_tiles
+from cloudtracks.detect.masks.centrelines import SHORTEST_PX, centreline, join_tiles
 from cloudtracks.detect.parameters import Segmenting
 from cloudtracks.detect.tiles import cut
 from cloudtracks.lines import Line

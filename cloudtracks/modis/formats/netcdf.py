@@ -1,9 +1,11 @@
-"""Collection 7 files, which are netCDF-4 and so HDF5."""
+"""Collection 7 files, which are netCDF-4 and so HDF5: whole, or from the parts that have been fetched."""
 
+import io
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ import numpy as np
 
 from cloudtracks.errors import GranuleError
 from cloudtracks.modis.formats.source import MAX_PLANE_BYTES, Array, OtherLayout, PackedSource, Plane
+from cloudtracks.modis.formats.windows import Span, missing
 
 SWATH = "HDFEOS/SWATHS/MODIS_SWATH_Type_L1B"
 GROUPS = (f"{SWATH}/Data Fields", f"{SWATH}/Geolocation Fields")
@@ -28,6 +31,8 @@ _ATTRIBUTES = (
 )
 _MAX_CHUNKS = 1 << 16
 _DEFLATED = ([h5py.h5z.FILTER_DEFLATE], [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE])
+
+_READ_AHEAD = 1 << 16
 
 
 class NetcdfFile(PackedSource):
@@ -120,3 +125,55 @@ def open_netcdf(path: Path, library_only: bool = False) -> Iterator[NetcdfFile]:
             yield (_Library if library_only else NetcdfFile)(file)
     except (OSError, RuntimeError, KeyError) as error:
         raise ValueError(error) from error
+
+
+class HeldFile(io.FileIO):
+    """Notes the reads that it cannot serve, and those that no checksum will cover."""
+
+    def __init__(self, path: Path, held: list[Span]) -> None:
+        super().__init__(path)
+        self._held = held
+        self.missed: list[Span] = []
+        self.unchecked: list[Span] = []
+        self.in_chunks = False
+
+    def readinto(self, buffer: Any) -> int:
+        start = self.tell()
+        stop = start + len(buffer)
+        if missing(self._held, start, stop):
+            self.missed.append((start, stop if self.in_chunks else max(stop, start + _READ_AHEAD)))
+            raise OSError("not fetched yet")
+        if not self.in_chunks:
+            self.unchecked.append((start, stop))
+        return super().readinto(buffer) or 0
+
+    def each(self, steps: Iterable[Callable[[], Any]]) -> None:
+        """Try every step, so that one round learns of many misses. Raise OSError if there are any."""
+        for step in steps:
+            with suppress(Exception):
+                step()
+        if self.missed:
+            raise OSError("not fetched yet")
+
+
+class RemoteNetcdf(NetcdfFile):
+    def __init__(self, file: h5py.File, held: HeldFile) -> None:
+        super().__init__(file)
+        self._held = held
+
+    def _chunks(self, data: h5py.Dataset, places: list[tuple[int, ...]]) -> list[bytes]:
+        held, before = self._held, len(self._held.missed)
+        held.in_chunks = True
+        try:
+            return super()._chunks(data, places)
+        except Exception:
+            with suppress(OSError):
+                held.each(partial(data.id.read_direct_chunk, place) for place in places)
+            # The nodes of the index lie among the chunks that they list, so one request gets both.
+            if misses := held.missed[before:]:
+                start, stop = min(misses)[0], max(misses)[1]
+                if stop - start <= len(places) * math.prod(data.chunks) * data.dtype.itemsize:
+                    held.missed[before:] = [(start, stop)]
+            raise
+        finally:
+            held.in_chunks = False

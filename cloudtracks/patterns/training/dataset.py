@@ -10,12 +10,12 @@ import loky
 import numpy as np
 from pydantic import BaseModel
 
-from cloudtracks.atomic import replacing
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.folder import KaggleFolder
 from cloudtracks.patterns.masks import PATTERNS, Shape, decode, encode
 from cloudtracks.patterns.scenes import network_input, observed, read_scene
 from cloudtracks.progress import progress_bar
+from cloudtracks.storage.files import replacing
 from cloudtracks.training.data.examples import Split
 
 type Part = Split | Literal["unlabelled"]

@@ -11,7 +11,6 @@ from safetensors.torch import load_model, save_file
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, binary_cross_entropy_with_logits
 
-from cloudtracks.atomic import replacing
 from cloudtracks.detect.bundle import WEIGHTS
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.cutoffs import Cutoffs
@@ -25,6 +24,7 @@ from cloudtracks.patterns.training.network import PatternNetwork
 from cloudtracks.patterns.training.rangerlars import rangerlars
 from cloudtracks.patterns.training.runs import Answers, Run
 from cloudtracks.progress import progress_bar
+from cloudtracks.storage.files import replacing
 from cloudtracks.training.device import choose_device
 from cloudtracks.training.loop import CHECKPOINT, Job, annealed, fit
 from cloudtracks.training.onnx_export import write_onnx

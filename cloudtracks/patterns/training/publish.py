@@ -8,7 +8,7 @@ from cloudtracks.patterns.training.ablation import Variant
 from cloudtracks.patterns.training.dataset import Part
 from cloudtracks.patterns.training.runs import Run
 from cloudtracks.patterns.training.settings import PatternSettings
-from cloudtracks.receipts import checksum
+from cloudtracks.storage.receipts import checksum
 from cloudtracks.training.outputs import Outputs
 from cloudtracks.training.settings import starting_weights
 

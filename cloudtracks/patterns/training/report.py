@@ -9,9 +9,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from cloudtracks.atomic import replacing
 from cloudtracks.images import write_image
-from cloudtracks.markdown import plain, table
 from cloudtracks.patterns.cutoffs import MIN_AREAS, MIN_PRESENCES, POWERS, THRESHOLDS, Cutoffs, Search
 from cloudtracks.patterns.folder import KaggleFolder
 from cloudtracks.patterns.masks import PATTERNS
@@ -19,6 +17,8 @@ from cloudtracks.patterns.overlay import COLOURS, draw_masks
 from cloudtracks.patterns.score import interval
 from cloudtracks.patterns.training.ablation import Variant
 from cloudtracks.patterns.training.dataset import Dataset, Part
+from cloudtracks.storage.files import replacing
+from cloudtracks.training.markdown import plain, table
 
 REPORT = "report.md"
 FILES = ("cutoffs.png", "examples.png", REPORT)

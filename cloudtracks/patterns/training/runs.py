@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from cloudtracks.atomic import replacing
 from cloudtracks.detect.runtime import NETWORK
 from cloudtracks.patterns.cutoffs import Cutoffs
 from cloudtracks.patterns.maps import VIEWS, Maps, View
 from cloudtracks.patterns.training.dataset import Part
 from cloudtracks.patterns.training.settings import MemberSettings
+from cloudtracks.storage.files import replacing
 from cloudtracks.training.settings import Device
 
 FOLDS = 5

@@ -13,10 +13,10 @@ from cloudtracks.patterns.training.lessons import Lessons
 from cloudtracks.patterns.training.network import PatternNetwork
 from cloudtracks.patterns.training.runs import Answers, Run
 from cloudtracks.patterns.training.settings import PatternSettings
-from cloudtracks.processes import serve
 from cloudtracks.training.cost import announce
 from cloudtracks.training.device import choose_device
 from cloudtracks.training.loop import Job
+from cloudtracks.workers import serve
 
 
 def get_ready(settings: PatternSettings, runs: Sequence[Run], say: Callable[[str], object]) -> None:

@@ -8,9 +8,9 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from cloudtracks.atomic import replacing
 from cloudtracks.detect.tiles import Box
 from cloudtracks.images import read_image
+from cloudtracks.storage.files import replacing
 from cloudtracks.training.data.tracks import Track, draw_mask
 
 type Split = Literal["train", "validation", "test"]

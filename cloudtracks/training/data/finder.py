@@ -13,10 +13,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from cloudtracks.atomic import replacing
 from cloudtracks.detect.labelme import Labels, is_corrected
 from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.images import image_shape, read_image, stem_of
+from cloudtracks.storage.files import replacing
 from cloudtracks.training.data.files import File
 from cloudtracks.training.data.foreign import is_mask
 from cloudtracks.training.data.splits import SPELLINGS

@@ -12,8 +12,8 @@ from PIL import Image, ImageDraw
 from pydantic import BaseModel
 
 from cloudtracks import lines
-from cloudtracks.detect.centrelines import centreline
 from cloudtracks.detect.labelme import LABEL, Labels, Shape, plain_label
+from cloudtracks.detect.masks.centrelines import centreline
 from cloudtracks.detect.provenance import CHECKED
 from cloudtracks.detect.tiles import Box
 from cloudtracks.errors import CloudtracksError

@@ -12,8 +12,8 @@ from pathlib import Path
 from threading import Event
 from urllib.parse import quote
 
-from cloudtracks.earthdata import transport
-from cloudtracks.earthdata.resume import resume_through
+from cloudtracks.earthdata import http
+from cloudtracks.earthdata.http import resume_through
 from cloudtracks.earthdata.retry import RequestFailed, RetryPolicy, Transient, with_retries
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
@@ -56,7 +56,7 @@ def fetch_record(record: str, folder: Path, policy: RetryPolicy = _PATIENT) -> P
 
 def _list(url: str, policy: RetryPolicy) -> list[_Listed]:
     """Zenodo has listed files in two forms: key and size, or filename and filesize."""
-    answer = transport.get(url, "", _AGENT, lambda _, body: b"".join(body), policy.timeout_s)
+    answer = http.get(url, "", _AGENT, lambda _, body: b"".join(body), policy.timeout_s)
     try:
         files = [
             _Listed(
@@ -83,8 +83,8 @@ def _download(url: str, file: _Listed, folder: Path, policy: RetryPolicy) -> Non
     if shutil.disk_usage(folder).free < file.size - part.stat().st_size:
         raise CloudtracksError(f"{folder} has no room for {file.name} ({file.size / 1e9:.1f} GB).")
 
-    def get(headers: dict[str, str], consume: transport.Consumer[None]) -> None:
-        transport.get(url, "", headers | _AGENT, consume, policy.timeout_s, stop)
+    def get(headers: dict[str, str], consume: http.Consumer[None]) -> None:
+        http.get(url, "", headers | _AGENT, consume, policy.timeout_s, stop)
 
     def attempt() -> None:
         if part.stat().st_size < file.size:

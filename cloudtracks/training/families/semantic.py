@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from cloudtracks.detect.centrelines import trace_mask
+from cloudtracks.detect.masks.centrelines import trace_mask
+from cloudtracks.detect.masks.detector import probabilities
 from cloudtracks.detect.runtime import NETWORK
-from cloudtracks.detect.semantic import probabilities
 from cloudtracks.detect.tiles import pad_to
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.training.data.examples import Example

@@ -12,12 +12,12 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from cloudtracks.detect import maps
 from cloudtracks.detect.bundle import WEIGHTS, Bundle
-from cloudtracks.detect.linker import link
 from cloudtracks.detect.parameters import Linking
-from cloudtracks.detect.perfect import draw_maps
-from cloudtracks.detect.tracer import enlarge, predict_maps
+from cloudtracks.detect.tracer import maps
+from cloudtracks.detect.tracer.detector import enlarge, predict_maps
+from cloudtracks.detect.tracer.linker import link
+from cloudtracks.detect.tracer.maps import draw_maps
 from cloudtracks.training.calibration import Judged, calibrated
 from cloudtracks.training.data.examples import Example
 from cloudtracks.training.data.tracks import Track, draw_mask

@@ -5,11 +5,11 @@ from itertools import chain
 
 from cloudtracks import lines
 from cloudtracks.detect.bundle import Bundle
-from cloudtracks.detect.linker import link
 from cloudtracks.detect.parameters import Linking
-from cloudtracks.detect.tracer import Tracer
+from cloudtracks.detect.tracer.detector import Tracer
+from cloudtracks.detect.tracer.linker import link
 from cloudtracks.progress import progress_bar
-from cloudtracks.simulate import trials
+from cloudtracks.simulate.scenes import VALIDATION_SEED, granules_without_tracks, scenes_with_tracks
 from cloudtracks.training.calibration import calibrated
 from cloudtracks.training.metrics import lies_on
 
@@ -22,8 +22,8 @@ _WEAKEST, _STRONGEST = 0.25, 0.99
 def calibrate(bundle: Bundle, count: int) -> Bundle:
     """Reseal the bundle, after `count` scenes with tracks and three times as many granules without."""
     tracer, linking = Tracer(bundle), Linking(min_score=_WEAKEST)
-    seed, empty, judged, false = trials.VALIDATION_SEED, _EMPTY_PER_SCENE * count, [], []
-    scenes = chain(trials.scenes_with_tracks(seed, count), trials.granules_without_tracks(seed, empty))
+    seed, empty, judged, false = VALIDATION_SEED, _EMPTY_PER_SCENE * count, [], []
+    scenes = chain(scenes_with_tracks(seed, count), granules_without_tracks(seed, empty))
     with progress_bar("Calibrating", count + empty) as advance:
         for number, scene in enumerate(scenes):
             found = link(tracer.predict(scene.image()), linking)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from cloudtracks.detect import maps
-from cloudtracks.detect.perfect import draw_maps
+from cloudtracks.detect.tracer import maps
+from cloudtracks.detect.tracer.maps import draw_maps
 from cloudtracks.modis.geometry import COLUMNS
 from cloudtracks.simulate.noise import ramp
 from cloudtracks.simulate.window import Window

@@ -8,9 +8,9 @@ import torch
 from safetensors.torch import save
 
 from cloudtracks.detect.bundle import WEIGHTS, Bundle, Manifest
-from cloudtracks.detect.maps import SIDE_MULTIPLE
 from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.runtime import NETWORK
+from cloudtracks.detect.tracer.maps import SIDE_MULTIPLE
 from cloudtracks.training.onnx_export import write_onnx
 from cloudtracks.training.tracer.network import TracerNetwork
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import torch
 
-from cloudtracks.detect import maps
-from cloudtracks.detect.tracer import predict_maps
+from cloudtracks.detect.tracer import maps
+from cloudtracks.detect.tracer.detector import predict_maps
 from cloudtracks.training.tracer.backgrounds import Background
 from cloudtracks.training.tracer.crops import SIDE
 from cloudtracks.training.tracer.network import TracerNetwork

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from cloudtracks.detect import maps
+from cloudtracks.detect.tracer import maps
 
 
 def tracer_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:

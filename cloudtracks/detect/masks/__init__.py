@@ -1,0 +1,1 @@
+"""Detectors that give masks, and the tracing of masks into lines."""

@@ -1,0 +1,1 @@
+"""Turn a scene and its lines into rows of the catalogue. Nothing here writes a file."""

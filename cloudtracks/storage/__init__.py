@@ -1,0 +1,1 @@
+"""Files on a disk or in a bucket: atomic writes, locks, scratch folders and receipts."""
