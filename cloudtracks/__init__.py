@@ -1,1 +1,106 @@
-"""Find ship tracks in MODIS imagery and catalogue them."""
+"""Find ship tracks in MODIS imagery, catalogue them, and measure how they change.
+
+The everyday functions are here. Each is imported when it is first used.
+
+Example:
+    ```python
+    import cloudtracks
+
+    tracks = cloudtracks.read_tracks("catalogue", start=2016, end=2016)
+    monthly = cloudtracks.rates("catalogue", by="month")
+    ```
+
+To make a catalogue, give a `ScanSettings` to `cloudtracks.scan.scan`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cloudtracks import analysis, scan
+    from cloudtracks.analysis import (
+        Selection,
+        cloud_effects,
+        compare,
+        density,
+        plots,
+        rates,
+        read_clouds,
+        read_grids,
+        read_segments,
+        read_tracks,
+    )
+    from cloudtracks.analysis.clouds import sample_clouds
+    from cloudtracks.analysis.export import export
+    from cloudtracks.analysis.report import write_report
+    from cloudtracks.catalogue.reader import read_exposure
+    from cloudtracks.catalogue.status import read_status
+    from cloudtracks.composites.scene import read_composite
+    from cloudtracks.detect.bundle import Bundle
+    from cloudtracks.detect.detector import load_detector
+    from cloudtracks.detect.pictures import find_tracks
+    from cloudtracks.errors import CloudtracksError
+    from cloudtracks.images import read_image
+    from cloudtracks.regions import parse_region
+    from cloudtracks.scan import ScanSettings
+    from cloudtracks.scan.estimate import estimate
+
+_MODULES = {"analysis": "analysis", "plots": "analysis.plots", "scan": "scan"}
+_HOMES = {
+    **dict.fromkeys(("Selection", "rates", "compare", "density", "cloud_effects"), "analysis"),
+    **dict.fromkeys(("read_tracks", "read_segments", "read_grids", "read_clouds"), "analysis"),
+    "sample_clouds": "analysis.clouds",
+    "export": "analysis.export",
+    "write_report": "analysis.report",
+    "read_exposure": "catalogue.reader",
+    "read_status": "catalogue.status",
+    "read_composite": "composites.scene",
+    "Bundle": "detect.bundle",
+    "load_detector": "detect.detector",
+    "find_tracks": "detect.pictures",
+    "CloudtracksError": "errors",
+    "read_image": "images",
+    "parse_region": "regions",
+    "ScanSettings": "scan",
+    "estimate": "scan.estimate",
+}
+__all__ = [
+    "Bundle",
+    "CloudtracksError",
+    "ScanSettings",
+    "Selection",
+    "analysis",
+    "cloud_effects",
+    "compare",
+    "density",
+    "estimate",
+    "export",
+    "find_tracks",
+    "load_detector",
+    "parse_region",
+    "plots",
+    "rates",
+    "read_clouds",
+    "read_composite",
+    "read_exposure",
+    "read_grids",
+    "read_image",
+    "read_segments",
+    "read_status",
+    "read_tracks",
+    "sample_clouds",
+    "scan",
+    "write_report",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{_MODULES[name]}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
