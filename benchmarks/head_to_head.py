@@ -14,13 +14,11 @@ from pathlib import Path
 
 import torch
 
-from cloudtracks.benchmark.prepare import Prepared, prepare
-from cloudtracks.benchmark.settings import DataSettings
-from cloudtracks.training.execute import execute, make_job
-from cloudtracks.training.families.learner import make_learner
 from cloudtracks.training.loop import Stepper
-from cloudtracks.training.runs import Run
-from cloudtracks.training.settings import ModelSettings
+from cloudtracks.training.runs import execute
+from cloudtracks.training.settings import DataSettings, ModelSettings
+from cloudtracks.training.tracks.fit import fit_tracks, make_job, make_learner
+from cloudtracks.training.tracks.plan import Prepared, TrackRun, prepare
 
 _ADAM = {"optimiser": "adam", "learning_rate": 1e-3, "anneal": True}
 MODELS: dict[str, dict] = {
@@ -55,7 +53,7 @@ def main() -> None:
     arguments = parser.parse_args()
     out = arguments.out / arguments.sizes
     prepared = prepare(DataSettings(out=out, recipe="day-microphysics"), arguments.data, out.absolute())
-    print(prepared.markdown(beside_paper=False))
+    print(prepared.markdown())
 
     torch.set_num_threads(1)
     for (name, changes), size in zip(MODELS.items(), SIZES[arguments.sizes], strict=True):
@@ -63,11 +61,11 @@ def main() -> None:
             model = ModelSettings.named(name, **changes, **size)
             steps = steps_within(60 * arguments.minutes, model, prepared, out / name)
             run = prepared.run(model.model_copy(update={"steps": steps}), 0)
-            execute(run)
+            execute([run], fit_tracks)
             report(run, prepared)
 
 
-def report(run: Run, prepared: Prepared) -> None:
+def report(run: TrackRun, prepared: Prepared) -> None:
     result = run.result()
     assert result and not result.failure
     scores = ", ".join(f"{key} {result.test[key]:.2f}" for key in ("track_f1", "count_mae", "paper_iou"))

@@ -22,7 +22,7 @@ from cloudtracks.patterns.scenes import read_scene
 from cloudtracks.patterns.training.network import PatternNetwork
 from cloudtracks.patterns.training.settings import PAPER_ENCODERS, MemberSettings
 from cloudtracks.patterns.training.train import DISTILLED
-from cloudtracks.training.onnx_export import write_onnx
+from cloudtracks.training.weights import write_onnx
 
 
 def paper_ensemble(like: Bundle, folder: Path) -> Path:

@@ -21,7 +21,7 @@ from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.images import read_image
 from cloudtracks.modis import geometry
 from cloudtracks.simulate import scenes
-from cloudtracks.training.data.tracks import Track, draw_mask
+from cloudtracks.training.data.examples import Track, draw_mask
 from cloudtracks.training.metrics import compare, count_matches, lies_on, summarise
 
 SEEDS = {"validation": scenes.VALIDATION_SEED, "test": scenes.TEST_SEED}

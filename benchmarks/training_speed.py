@@ -19,14 +19,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cloudtracks.benchmark.prepare import prepare
-from cloudtracks.benchmark.settings import DataSettings
 from cloudtracks.simulate.release import simulate_release
 from cloudtracks.training.data import examples
-from cloudtracks.training.execute import make_job
-from cloudtracks.training.families.learner import Learner, make_learner
 from cloudtracks.training.loop import Job, Stepper
-from cloudtracks.training.settings import ModelSettings
+from cloudtracks.training.settings import DataSettings, ModelSettings
+from cloudtracks.training.tracks.fit import make_job, make_learner
+from cloudtracks.training.tracks.learner import Learner
+from cloudtracks.training.tracks.plan import prepare
 
 GPU = torch.cuda.is_available()
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cloudtracks.benchmark.local import run_here
+from cloudtracks.benchmark.protocol import BenchmarkSettings
 from cloudtracks.benchmark.run import run_benchmark
-from cloudtracks.benchmark.settings import BenchmarkSettings
 from cloudtracks.detect.bundle import MANIFEST, Bundle, read_manifest
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.storage import files
-from cloudtracks.training.outputs import bundle_files
-from cloudtracks.training.runs import Run
+from cloudtracks.training.runs import bundle_files
+from cloudtracks.training.tracks.plan import TrackRun
+from cloudtracks.training.tracks.train import run_here
 
 with needs_extra("flows"):
     from prefect import flow, get_run_logger, task
@@ -21,19 +21,19 @@ with needs_extra("flows"):
 
 
 @flow(name="train-run", flow_run_name="{run.title}")
-def train_run(run: Run) -> None:
+def train_run(run: TrackRun) -> None:
     """One training run. Deploy it where the GPUs are, with one run at a time for each."""
     run_here([run], get_run_logger().info)
 
 
 # A run's folder, not Prefect's cache, knows whether it is finished.
 @task(name="train-here", cache_policy=NO_CACHE)
-def train_here(runs: Sequence[Run], seeds: int) -> None:
+def train_here(runs: Sequence[TrackRun], seeds: int) -> None:
     run_here(runs, get_run_logger().info, seeds)
 
 
 @task(name="send-run", task_run_name="{run.title}", cache_policy=NO_CACHE)
-def send_run(run: Run, deployment: str) -> None:
+def send_run(run: TrackRun, deployment: str) -> None:
     sent = run_deployment(deployment, parameters={"run": run.model_dump(mode="json")}, timeout=None)
     state = sent.state  # type: ignore[union-attr]
     if not (state and state.is_completed()):
@@ -83,7 +83,7 @@ def train_benchmark(
     if target:
         _check_replaceable(target)
 
-    def run_all(runs: Sequence[Run]) -> None:
+    def run_all(runs: Sequence[TrackRun]) -> None:
         if deployment:
             sent = [send_run.submit(run, deployment) for run in runs]
             wait(sent)  # One failure does not stop the others.

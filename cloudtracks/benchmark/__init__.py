@@ -1,1 +1,1 @@
-"""From labelled images to published bundles: one model with `train`, or the paper's protocol."""
+"""The CloudTracks paper's protocol, and its tables and figures for our models."""

@@ -10,10 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cloudtracks import lines
-from cloudtracks.benchmark.protocol import Outcome, Trial, best_of
+from cloudtracks.benchmark.protocol import ModelTrials, Trial, best_of
 from cloudtracks.storage.files import replacing
-from cloudtracks.training.data.examples import Dataset, Example
-from cloudtracks.training.data.tracks import Track
+from cloudtracks.training.data.examples import Dataset, Example, Track
 from cloudtracks.training.metrics import count_matches
 
 _COLOURS = ("black", "blue", "red", "darkviolet", "darkgreen", "saddlebrown")
@@ -21,7 +20,7 @@ _COLOURS = ("black", "blue", "red", "darkviolet", "darkgreen", "saddlebrown")
 FIGURES = ("figure-2-examples.png", "figure-3-counts.png", "figure-4-cases.png", "curves.png")
 
 
-def draw_figures(dataset: Dataset, outcomes: dict[str, Outcome], folder: Path) -> None:
+def draw_figures(dataset: Dataset, outcomes: dict[str, ModelTrials], folder: Path) -> None:
     """Each model appears with the seed that did best on validation."""
     test, best = dataset.split("test"), {name: outcome.best for name, outcome in outcomes.items()}
     instance = [trial for trial in best.values() if trial.run.model.family == "instance"]
@@ -111,7 +110,7 @@ def _cases(test: list[Example], trial: Trial) -> Figure:
     return figure
 
 
-def _curves(outcomes: dict[str, Outcome]) -> Figure:
+def _curves(outcomes: dict[str, ModelTrials]) -> Figure:
     figure, grid = _grid(2, len(outcomes), 2.4)
     for column, (name, outcome) in zip(grid.T, outcomes.items(), strict=True):
         for trial in outcome.finished:

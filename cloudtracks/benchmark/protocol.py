@@ -1,24 +1,89 @@
 """The paper's protocol: sweep with one seed, choose on validation, and repeat the choice with more seeds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
 
-from cloudtracks.benchmark.prepare import Prepared
-from cloudtracks.benchmark.settings import BenchmarkSettings
+import numpy as np
+from pydantic import Field, model_validator
+
+from cloudtracks.detect.tiles import HALF
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.training.data.examples import SPLITS
-from cloudtracks.training.runs import Result, Run
+from cloudtracks.splits import SPLITS
+from cloudtracks.training.data.examples import Dataset
+from cloudtracks.training.data.zenodo import CLOUDTRACKS_RECORD, fetch_record
+from cloudtracks.training.runs import Publisher
+from cloudtracks.training.settings import SWEEP, DataSettings, ModelSettings, Splitting
+from cloudtracks.training.tracks.plan import Prepared, Result, TrackRun, prepare
 from cloudtracks.training.verdict import count_tracks, too_few
 
-type RunAll = Callable[[Sequence[Run]], None]
+QUICK_SCENES, QUICK_TILE = 100, (192, 256)
+
+_QUICK_MOST = {"train": 400, "validation": 60, "test": 40}
+_PAPER_MODELS = ("watson-parris", "best-semantic", "best-instance", "tracer")
+_QUICK_MODELS = ("unet-resnet18", "solov2-resnet18", "tracer-scratch")
+# Each family sees tracks at about the scale at which it sees them in a half granule.
+_QUICK: dict[str, dict[str, Any]] = {
+    "semantic": {"size": 128, "steps": 120, "learning_rate": 1e-3},
+    "instance": {"size": 192, "steps": 200, "learning_rate": 5e-4, "optimiser": "adam"},
+    "tracer": {"size": 96, "steps": 150},
+}
+
+type RunAll = Callable[[Sequence[TrackRun]], None]
 
 # Within a model the paper's metric chooses. Between models ours does, because a scan keeps lines, not masks.
 _CHOSEN_BY, PUBLISHED_BY = "paper_iou", "track_f1"
 
 
+class BenchmarkSettings(DataSettings):
+    """docs/benchmark.md explains each setting."""
+
+    split: Splitting = "paper"
+    profile: Literal["paper", "quick"] = "paper"
+    record: str | None = Field(default=None, pattern=r"^\d+$", coerce_numbers_to_str=True)
+    models: tuple[str, ...] = ()
+    seeds: int | None = Field(default=None, ge=1, le=100)
+    sweep: bool | None = None
+    epochs: int | None = None
+    steps: int | None = None
+    pretrained: bool | None = None
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.data and self.record:
+            raise CloudtracksError("Give either --data or --record, not both.")
+        self.candidates()
+        return self
+
+    @property
+    def quick(self) -> bool:
+        return self.profile == "quick"
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        return QUICK_TILE if self.quick else HALF
+
+    @property
+    def seed_count(self) -> int:
+        return self.seeds or (1 if self.quick else 3)
+
+    def candidates(self) -> dict[str, list[ModelSettings]]:
+        """For each model, its own settings and then the others that the sweep tries."""
+        found = {}
+        for name in self.models or (_QUICK_MODELS if self.quick else _PAPER_MODELS):
+            small = _QUICK[ModelSettings.named(name).family] if self.quick else {}
+            given = self.model_dump(include={"epochs", "steps", "pretrained"}, exclude_none=True)
+            own = ModelSettings.named(name, **small | ({"steps": None} if self.epochs else {}) | given)
+            swept = own.tune and (not self.quick if self.sweep is None else self.sweep)
+            pairs = dict.fromkeys([(own.optimiser, own.learning_rate), *(SWEEP if swept else ())])
+            found[name] = [own.model_copy(update={"optimiser": o, "learning_rate": r}) for o, r in pairs]
+        return found
+
+
 @dataclass(frozen=True)
 class Trial:
-    run: Run
+    run: TrackRun
     result: Result
 
     def merit(self, metric: str) -> float:
@@ -27,7 +92,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ModelTrials:
     """One model's sweep, and the winning settings with each seed."""
 
     sweep: list[Trial]
@@ -47,7 +112,9 @@ def best_of(trials: Sequence[Trial], metric: str = _CHOSEN_BY) -> Trial:
     return max(trials, key=lambda t: (not t.result.objection(), t.merit(metric), t.merit(_CHOSEN_BY)))
 
 
-def follow_protocol(settings: BenchmarkSettings, prepared: Prepared, run_all: RunAll) -> dict[str, Outcome]:
+def follow_protocol(
+    settings: BenchmarkSettings, prepared: Prepared, run_all: RunAll
+) -> dict[str, ModelTrials]:
     """`run_all` finishes the runs that it is given, in any order and anywhere."""
     for split in SPLITS:
         if not any(example.tracks for example in prepared.dataset.split(split)):
@@ -58,8 +125,8 @@ def follow_protocol(settings: BenchmarkSettings, prepared: Prepared, run_all: Ru
     if reason := too_few(count_tracks(prepared.dataset.split("validation"))):
         raise CloudtracksError(f"A benchmark needs more labels: {reason}.")
 
-    def trials(runs: dict[str, list[Run]]) -> dict[str, list[Trial]]:
-        run_all([run for group in runs.values() for run in group if not run.result()])
+    def trials(runs: dict[str, list[TrackRun]]) -> dict[str, list[Trial]]:
+        run_all([run for group in runs.values() for run in group if not run.finished()])
         return {name: [Trial(run, _result(run)) for run in group] for name, group in runs.items()}
 
     sweeps = trials(
@@ -69,12 +136,45 @@ def follow_protocol(settings: BenchmarkSettings, prepared: Prepared, run_all: Ru
     seeds = trials(
         {name: [prepared.run(m, s) for s in range(settings.seed_count)] for name, m in winners.items()}
     )
-    return {name: Outcome(sweeps[name], seeds[name]) for name in sweeps}
+    return {name: ModelTrials(sweeps[name], seeds[name]) for name in sweeps}
 
 
-def _result(run: Run) -> Result:
+def _result(run: TrackRun) -> Result:
     if not (result := run.result()):
         raise CloudtracksError(
             f"{run.folder} has no result. Check that the workers share this folder, and run again."
         )
     return result
+
+
+def benchmark_publisher(out: Path) -> Publisher:
+    return Publisher(out / "data", begun=("dataset-*.json", "zenodo-*"), finished="../runs/*/result.json")
+
+
+def prepare_benchmark(settings: BenchmarkSettings, targets: Iterable[Path] = ()) -> Prepared:
+    """`targets` are the files that will be written afterwards."""
+    publisher, folder = benchmark_publisher(settings.out), settings.out / "data"
+    publisher.check(targets)
+    publisher.begin()
+    if settings.data:
+        source = settings.data
+    elif settings.quick and not settings.record:
+        from cloudtracks.simulate.release import simulate_release
+
+        source = simulate_release(folder / "simulated", QUICK_SCENES, (2 * QUICK_TILE[0], QUICK_TILE[1]))
+    else:
+        record = settings.record or CLOUDTRACKS_RECORD
+        source = fetch_record(record, folder / f"zenodo-{record}")
+    sample = _sample if settings.quick else None
+    return prepare(settings, source, settings.out, settings.tile, not settings.data, sample)
+
+
+def _sample(dataset: Dataset) -> Dataset:
+    """Small pieces of real granules are mostly empty, so at most half of the sample is."""
+    kept = []
+    for name in SPLITS:
+        pieces, most = dataset.split(name), _QUICK_MOST[name]
+        pieces = [pieces[index] for index in np.random.default_rng(0).permutation(len(pieces))]
+        empty = [piece for piece in pieces if not piece.tracks][: most // 2]
+        kept += [piece for piece in pieces if piece.tracks][: most - len(empty)] + empty
+    return dataset.model_copy(update={"examples": sorted(kept, key=lambda example: example.name)})

@@ -4,18 +4,54 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from cloudtracks.benchmark import paper
-from cloudtracks.benchmark.prepare import Prepared
-from cloudtracks.benchmark.protocol import PUBLISHED_BY, Outcome, Trial
-from cloudtracks.benchmark.settings import BenchmarkSettings
+from cloudtracks.benchmark.protocol import PUBLISHED_BY, BenchmarkSettings, ModelTrials, Trial
+from cloudtracks.splits import SPLITS
 from cloudtracks.training.markdown import plain, table
+from cloudtracks.training.tracks.plan import Prepared
+
+# The figures that the CloudTracks paper (Zenodo record 10042922) prints. None of them is ours.
+PAPER_COUNTS = {
+    "with tracks": (1433, 415, 205),
+    "without tracks": (1066, 305, 136),
+    "tracks": (8786, 2568, 1141),
+}
+
+_COLUMNS = ("iou", "precision", "recall", "printed_f1", "specificity")
+_TABLE_3 = {
+    "watson-parris": ((48.65, 2.28), (63.57, 3.06), (49.55, 3.74), (27.83, 1.66), (99.88, 0.01)),
+    "best-semantic": ((61.29, 1.11), (77.63, 1.29), (71.69, 1.98), (37.26, 0.27), (99.89, 0.01)),
+    "best-instance": ((57.55, 0.24), (74.26, 1.02), (67.84, 0.71), (35.45, 0.06), (99.88, 0.01)),
+}
+_TABLE_4 = {
+    "watson-parris": ((17.30, 1.22), (41.06, 1.40), (31.30, 2.86), (17.75, 1.18), (99.80, 0.01)),
+    "best-semantic": ((26.44, 0.17), (48.61, 1.02), (51.10, 0.87), (24.91, 0.11), (99.76, 0.01)),
+    "best-instance": ((26.64, 0.84), (49.08, 2.38), (53.72, 1.21), (25.62, 0.41), (99.76, 0.03)),
+}
+_COUNT_MAE = {"watson-parris": (4.99, 0.54), "best-semantic": (1.90, 0.11), "best-instance": (1.64, 0.05)}
+
+NO_TRACKS_MAE = PAPER_COUNTS["tracks"][2] / (
+    PAPER_COUNTS["with tracks"][2] + PAPER_COUNTS["without tracks"][2]
+)
 
 _NO_TRACKS = 'always "no tracks"'
 _PAPER = "{} (the paper, on CloudTracks)"
 
 
+def paper_scores() -> dict[str, dict[str, dict[str, float]]]:
+    """Mean and deviation by model and by our metrics' names. The printed F1 is half the true one."""
+    models = {}
+    for name, count_mae in _COUNT_MAE.items():
+        pairs = {"count_mae": count_mae}
+        for form, printed in (("paper", _TABLE_3), ("strict", _TABLE_4)):
+            pairs |= {f"{form}_{column}": pair for column, pair in zip(_COLUMNS, printed[name], strict=True)}
+            mean, deviation = pairs.pop(f"{form}_printed_f1")
+            pairs[f"{form}_f1"] = 2 * mean, 2 * deviation
+        models[name] = {key: {"mean": mean, "deviation": spread} for key, (mean, spread) in pairs.items()}
+    return models
+
+
 def gather_results(
-    settings: BenchmarkSettings, prepared: Prepared, outcomes: dict[str, Outcome], best: Trial
+    settings: BenchmarkSettings, prepared: Prepared, outcomes: dict[str, ModelTrials], best: Trial
 ) -> dict[str, Any]:
     """The content of report.json. The sweep's losers show their validation scores only."""
     models = {
@@ -32,14 +68,33 @@ def gather_results(
     contest = best.result.verdict and best.result.verdict.validation
     return {
         "profile": settings.profile,
-        "data": prepared.facts(),
+        "data": _data_facts(prepared),
         "models": models,
         "starter_validation": contest.before if contest else {},
         "starter_is_better": bool(contest and contest.loss()),
         "no_tracks_count_mae": fmean(len(example.tracks) for example in prepared.dataset.split("test")),
         "best": {"model": best.run.model.name, "chosen_by": f"validation {PUBLISHED_BY}"} | _describe(best),
-        "paper": {"models": paper.paper_scores(), "no_tracks_count_mae": paper.NO_TRACKS_MAE},
+        "paper": {"models": paper_scores(), "no_tracks_count_mae": NO_TRACKS_MAE},
     }
+
+
+def _data_facts(prepared: Prepared) -> dict[str, Any]:
+    return {
+        "description": prepared.dataset.description,
+        "simulated": prepared.dataset.simulated,
+        "fingerprint": prepared.dataset.fingerprint,
+        "split": prepared.loaded.splitting,
+        "uncertain": prepared.uncertain,
+        "counts": _by_split(prepared.counts()),
+        "paper_counts": _by_split(PAPER_COUNTS),
+        "stretch": prepared.stretch(),
+        "recipe_check": prepared.check.model_dump(),
+        "remarks": prepared.loaded.remarks,
+    }
+
+
+def _by_split(counts: dict[str, Any]) -> dict[str, dict[str, int]]:
+    return {name: dict(zip(SPLITS, row, strict=True)) for name, row in counts.items()}
 
 
 def _describe(trial: Trial) -> dict[str, Any]:
@@ -146,7 +201,7 @@ def _runs_table(models: dict[str, Any], starter: dict[str, Any]) -> str:
             rows.append(
                 [name, *("diverged" if run["failure"] else _cell({"mean": value}) for value in values)]
             )
-    return table(["Run", "Threshold", "IoU", "Count MAE", "Track F1"], rows)
+    return table(["TrackRun", "Threshold", "IoU", "Count MAE", "Track F1"], rows)
 
 
 def _cell(score: dict[str, float | None] | None, scale: float = 1) -> str:

@@ -7,15 +7,19 @@ from functools import partial
 from pathlib import Path
 
 from cloudtracks.benchmark.figures import FIGURES, draw_figures
-from cloudtracks.benchmark.local import run_here
-from cloudtracks.benchmark.prepare import benchmark_outputs, prepare_benchmark
-from cloudtracks.benchmark.protocol import PUBLISHED_BY, RunAll, best_of, follow_protocol
-from cloudtracks.benchmark.publish import with_recipe
-from cloudtracks.benchmark.report import gather_results, to_markdown
-from cloudtracks.benchmark.settings import BenchmarkSettings
+from cloudtracks.benchmark.protocol import (
+    PUBLISHED_BY,
+    BenchmarkSettings,
+    RunAll,
+    benchmark_publisher,
+    best_of,
+    follow_protocol,
+    prepare_benchmark,
+)
+from cloudtracks.benchmark.report import PAPER_COUNTS, gather_results, to_markdown
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.training.outputs import bundle_files
-from cloudtracks.training.verdict import withheld
+from cloudtracks.training.runs import bundle_files
+from cloudtracks.training.tracks.train import run_here, with_recipe
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,12 @@ def run_benchmark(
 
     If no model may be published, it writes the report and raises.
     """
-    out, outputs = settings.out, benchmark_outputs(settings.out)
+    out, publisher = settings.out, benchmark_publisher(settings.out)
     reports = [*(f"figures/{name}" for name in FIGURES), "report.json", "report.md"]
     folders = [out / "best", *(out / "bundles" / name for name in settings.candidates())]
     targets = [*(out / name for name in reports), *(path for f in folders for path in bundle_files(f))]
     prepared = prepare_benchmark(settings, targets)
-    say(data := prepared.markdown())
+    say(data := prepared.markdown(PAPER_COUNTS))
     outcomes = follow_protocol(
         settings, prepared, run_all or partial(run_here, say=say, seeds=settings.seed_count)
     )
@@ -47,20 +51,19 @@ def run_benchmark(
         raise CloudtracksError(next(iter(outcomes.values())).best.result.failure)
     for name, outcome in usable.items():
         if not outcome.best.result.objection():
-            outputs.copy_bundle(with_recipe(outcome.best.run, prepared.check), out / "bundles" / name)
+            publisher.publish(with_recipe(outcome.best.run, prepared.check), out / "bundles" / name)
     best = best_of([outcome.best for outcome in usable.values()], PUBLISHED_BY)
 
-    results, drafts = gather_results(settings, prepared, outcomes, best), outputs.work / "report"
+    results, drafts = gather_results(settings, prepared, outcomes, best), publisher.work / "report"
     tables = to_markdown(results)
     draw_figures(prepared.dataset, usable, drafts / "figures")
     pictures = "\n\n".join(f"![{Path(name).stem}](figures/{name})" for name in FIGURES)
     page = f"# CloudTracks benchmark\n\n## Data\n\n{data}\n\n{tables}\n\n## Figures\n\n{pictures}"
     for name, text in (("report.json", json.dumps(results, indent=2)), ("report.md", page)):
         (drafts / name).write_text(text + "\n", "utf-8", "replace")
-    outputs.copy({out / name: drafts / name for name in reports})
+    publisher.copy({out / name: drafts / name for name in reports})
 
     bundle = with_recipe(best.run, prepared.check)
     if objection := best.result.objection():
         say(tables)
-        raise withheld(out / "best", objection, bundle)
-    return Report(data, tables, outputs.copy_bundle(bundle, out / "best").folder)
+    return Report(data, tables, publisher.publish(bundle, out / "best", objection).folder)

@@ -66,14 +66,13 @@ def train(
     Each model has its own defaults: see docs/training.md.
     """
     options = dict(locals())
-    from cloudtracks.benchmark import single
-    from cloudtracks.benchmark.settings import TrainSettings
     from cloudtracks.training.metrics import to_text
-    from cloudtracks.training.settings import ModelSettings
+    from cloudtracks.training.settings import ModelSettings, TrainSettings
+    from cloudtracks.training.tracks.train import train_tracks
 
     changes = {name: options.pop(name) for name in ModelSettings.model_fields if name in options}
     options["model"] = ModelSettings.named(model, **changes)
-    bundle = single.train(TrainSettings(**options))
+    bundle = train_tracks(TrainSettings(**options))
     print(f"\nOn the validation set:\n{to_text(bundle.manifest.scores['validation'])}")
     print(f"Wrote {bundle.model_id} to {out}")
 
@@ -98,7 +97,7 @@ def train_starter(
     """Train the tracer on simulated tracks, as the starter model was."""
     with needs_extra("train"):
         from cloudtracks.training.settings import DeviceSettings
-        from cloudtracks.training.tracer import starter
+        from cloudtracks.training.starter import train as starter
 
     chosen = DeviceSettings(device=device).device  # type: ignore[arg-type]
     bundle = starter.train_starter(out, steps, skies, seed, background or (), textures, start_from, chosen)
@@ -138,13 +137,13 @@ def benchmark(
     A rerun does only the runs that are unfinished. The best model on validation is left in DIR/best.
     """
     options = {name: value for name, value in locals().items() if name != "data_only"}
-    from cloudtracks.benchmark.prepare import prepare_benchmark
+    from cloudtracks.benchmark.protocol import BenchmarkSettings, prepare_benchmark
+    from cloudtracks.benchmark.report import PAPER_COUNTS
     from cloudtracks.benchmark.run import run_benchmark
-    from cloudtracks.benchmark.settings import BenchmarkSettings
 
     settings = BenchmarkSettings(**options)
     if data_only:
-        print(prepare_benchmark(settings).markdown())
+        print(prepare_benchmark(settings).markdown(PAPER_COUNTS))
         return
     report = run_benchmark(settings)
     print(f"\n{report.tables}\n\nWrote {out / 'report.md'}. To scan, give --model {out / 'best'}")

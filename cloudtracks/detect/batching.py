@@ -3,7 +3,6 @@
 On a GPU this keeps one model in memory, not one for each core.
 """
 
-import os
 import queue
 import secrets
 import threading
@@ -14,17 +13,14 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import distributions
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Connection, Listener
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from cloudtracks.detect.bundle import Bundle
-from cloudtracks.errors import CloudtracksError
 
 GPU_BATCH = 4
 
-_ADDRESS, _KEY = "CLOUDTRACKS_NETWORK_ADDRESS", "CLOUDTRACKS_NETWORK_KEY"
 # Short against a granule's time on its core, so waiting for company costs little.
 _GATHER_S = 0.02
 
@@ -83,8 +79,9 @@ def shared_network(bundle: Bundle, size: int | None) -> Iterator[dict[str, str]]
     if size == 1 or not any(name.endswith(".onnx") for name in bundle.manifest.files):
         yield {}
         return
-    # By name, because that module imports this one.
-    open_network = resolve_name("cloudtracks.detect.runtime:open_network")
+    # Imported here, because a scan that shares no network needs ONNX Runtime only in its workers.
+    from cloudtracks.detect.runtime import SHARED_ADDRESS, SHARED_KEY, open_network
+
     batcher, key, closed = Batcher(open_network(bundle, 0), size), secrets.token_hex(16), threading.Event()
     listener = Listener(backlog=512, authkey=key.encode())
 
@@ -97,7 +94,7 @@ def shared_network(bundle: Bundle, size: int | None) -> Iterator[dict[str, str]]
     address = listener.address
     (acceptor := threading.Thread(target=accept, daemon=True)).start()
     try:
-        yield {_ADDRESS: str(address), _KEY: key}
+        yield {SHARED_ADDRESS: str(address), SHARED_KEY: key}
     finally:
         closed.set()
         with suppress(OSError):
@@ -115,20 +112,3 @@ def _answer(connection: Connection, batcher: Batcher) -> None:
             except Exception as error:
                 answer = f"{type(error).__name__}: {error}"
             connection.send(answer)
-
-
-class SharedNetwork:
-    """In a worker process, it stands in for an ONNX Runtime session."""
-
-    def __init__(self) -> None:
-        self._connection = Client(os.environ[_ADDRESS], authkey=os.environ[_KEY].encode())
-
-    @staticmethod
-    def offered() -> bool:
-        return _ADDRESS in os.environ
-
-    def run(self, outputs: None, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
-        self._connection.send(inputs["image"])
-        if isinstance(answer := self._connection.recv(), str):
-            raise CloudtracksError(f"The network failed on this machine ({answer}).")
-        return [answer]

@@ -1,23 +1,12 @@
 """What every kind of model offers to `detect` and `scan`."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from pkgutil import resolve_name
 from typing import Protocol
 
 import numpy as np
 
 from cloudtracks.detect.bundle import Bundle
-from cloudtracks.detect.parameters import Scoring
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
-
-# Named, not imported, so that a scan loads only its own model's libraries.
-_KINDS = {
-    "tracer": "cloudtracks.detect.tracer.detector:Tracer",
-    "semantic": "cloudtracks.detect.masks.detector:SemanticDetector",
-    "instance": "cloudtracks.detect.instance.detector:InstanceDetector",
-}
 
 
 class Detector(Protocol):
@@ -26,16 +15,21 @@ class Detector(Protocol):
         ...
 
 
-def scored(found: Iterable[Line], scoring: Scoring) -> list[Line]:
-    """Turn each line's evidence into its score, and keep those that reach the least."""
-    lines = (replace(line, score=scoring.score(line.score)) for line in found)
-    return [line for line in lines if line.score >= scoring.min_score]
-
-
 def load_detector(bundle: Bundle, threads: int = 0) -> Detector:
-    """Start the bundle's model on `threads` threads, or on every core if that is 0."""
-    if bundle.manifest.kind not in _KINDS:
-        raise CloudtracksError(
-            f"{bundle.folder}: this version cannot find tracks with a '{bundle.manifest.kind}' model."
-        )
-    return resolve_name(_KINDS[bundle.manifest.kind])(bundle, threads)
+    """Start a bundle's model."""
+    # Imported here, so that a scan loads only its own model's libraries.
+    match bundle.manifest.kind:
+        case "tracer":
+            from cloudtracks.detect.tracer.detector import Tracer
+
+            return Tracer(bundle, threads)
+        case "semantic":
+            from cloudtracks.detect.masks.detector import SemanticDetector
+
+            return SemanticDetector(bundle, threads)
+        case "instance":
+            from cloudtracks.detect.instance.detector import InstanceDetector
+
+            return InstanceDetector(bundle, threads)
+        case kind:
+            raise CloudtracksError(f"{bundle.folder}: this version cannot find tracks with a '{kind}' model.")

@@ -1,17 +1,38 @@
 """Run a bundle's ONNX network."""
 
 import os
+from multiprocessing.connection import Client
 from pathlib import Path
+
+import numpy as np
 
 # ONNX Runtime reads this as it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 
-from cloudtracks.detect.batching import SharedNetwork
 from cloudtracks.detect.bundle import Bundle
+from cloudtracks.errors import CloudtracksError
 
 NETWORK = "model.onnx"
+SHARED_ADDRESS, SHARED_KEY = "CLOUDTRACKS_NETWORK_ADDRESS", "CLOUDTRACKS_NETWORK_KEY"
+
+
+class SharedNetwork:
+    """In a worker process, it stands in for the session that `batching.shared_network` holds."""
+
+    def __init__(self) -> None:
+        self._connection = Client(os.environ[SHARED_ADDRESS], authkey=os.environ[SHARED_KEY].encode())
+
+    @staticmethod
+    def offered() -> bool:
+        return SHARED_ADDRESS in os.environ
+
+    def run(self, outputs: None, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        self._connection.send(inputs["image"])
+        if isinstance(answer := self._connection.recv(), str):
+            raise CloudtracksError(f"The network failed on this machine ({answer}).")
+        return [answer]
 
 
 def open_network(bundle: Bundle, threads: int) -> onnxruntime.InferenceSession | SharedNetwork:

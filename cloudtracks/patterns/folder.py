@@ -9,11 +9,9 @@ from pathlib import Path
 from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.images import MAX_PIXELS, image_shape, pictures_in, stem_of
 from cloudtracks.patterns.masks import Shape
-from cloudtracks.patterns.receipts import check_not_predicted
-from cloudtracks.patterns.tables import Grid, MaskTable, read_masks, read_splits
-from cloudtracks.training.data.examples import Split
-from cloudtracks.training.data.splits import deal
-from cloudtracks.training.data.tables import unpacked_name
+from cloudtracks.patterns.tables import Grid, MaskTable, check_not_predicted, read_masks, read_splits
+from cloudtracks.splits import Split, deal
+from cloudtracks.storage.tables import unpacked_name
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from cloudtracks.detect.bundle import MANIFEST, Bundle, validated
 from cloudtracks.detect.parameters import STEEPEST_SLOPE
 from cloudtracks.detect.runtime import open_session
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.patterns.cutoffs import Cutoffs
-from cloudtracks.patterns.maps import Maps, View, view_maps
+from cloudtracks.patterns.maps import Cutoffs, Maps, View, view_maps
 from cloudtracks.patterns.masks import PATTERNS, Shape
 from cloudtracks.patterns.scenes import network_input, observed
 

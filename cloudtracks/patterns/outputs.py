@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cloudtracks.detect.bundle import checksum
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import OVERLAY, write_image
-from cloudtracks.patterns.receipts import listed_in, receipt_of
 from cloudtracks.patterns.tables import write_submission
-from cloudtracks.storage.files import replacing
+from cloudtracks.storage.receipts import Receipt, checksum
 
 
 class Outputs:
@@ -22,24 +20,20 @@ class Outputs:
             raise CloudtracksError(f"{submission}: end the submission's name in .csv.")
         self.submission, self.polygons = submission, submission.with_suffix(".parquet")
         self.overlays = submission.with_name(f"{submission.stem}-overlays")
-        self._receipt = receipt_of(submission)
-        self._sums = listed_in(self._receipt)
+        self._receipt = Receipt(submission, "`predict`")
+        self._earlier = self._receipt.checksums()  # read once, not for each of thousands of overlays
 
     def overlay(self, image: Path | str) -> Path:
         return self.overlays / f"{Path(image).stem}{OVERLAY}"
 
     def check(self, polygons: bool) -> None:
         for path in (self.submission, *[self.polygons] * polygons):
-            if path.exists() and path.stat().st_size and not self._own([path]):
-                raise CloudtracksError(
-                    f"{path} is not as `predict` left it, and would be lost. "
-                    "Move it, or choose another --out."
-                )
+            self._receipt.check(path)
 
     def draw(self, image: Path, pixels: np.ndarray) -> None:
-        for path in self._own([self.overlay(image)]):
-            path.unlink()  # The list vouches for it, whether or not it is marked.
-        write_image(self.overlay(image), pixels)
+        if (path := self.overlay(image)).is_file() and checksum(path) in self._earlier:
+            path.unlink()  # It is ours, whether or not it is marked.
+        write_image(path, pixels)
 
     def write(
         self, runs: Mapping[str, Sequence[np.ndarray]], rows: list[dict[str, Any]], overlays: bool
@@ -51,15 +45,12 @@ class Outputs:
             *[self.polygons] * bool(rows),
             *map(self.overlay, runs if overlays else []),
         }
-        for path in self._own(list({self.polygons, *self.overlays.glob(f"*{OVERLAY}")} - written)):
-            path.unlink()  # It would pass for this submission's.
+        for path in {self.polygons, *self.overlays.glob(f"*{OVERLAY}")} - written:
+            if path.is_file() and checksum(path) in self._earlier:
+                path.unlink()  # It would pass for this submission's.
         write_submission(self.submission, runs)
         if rows:
-            from cloudtracks.patterns.polygons import write_polygons
+            from cloudtracks.patterns.placement import write_polygons
 
             write_polygons(self.polygons, rows)
-        with replacing(self._receipt) as partial:
-            partial.write_bytes("\n".join(sorted(map(checksum, written))).encode())
-
-    def _own(self, paths: list[Path]) -> list[Path]:
-        return [path for path in paths if path.is_file() and checksum(path).encode() in self._sums]
+        self._receipt.replace(map(checksum, written))

@@ -1,25 +1,49 @@
-"""Where a picture lies on the Earth: from a GeoTIFF's tags, or from a box."""
+"""Patterns on the ground: where a picture lies, and a GeoParquet row for each image and pattern."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import pyproj
 import rasterio
 import shapely
 from rasterio import features
 
+from cloudtracks.catalogue.parquet_files import BOUNDS, geometry_columns, write_geoparquet
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.formats import FORMAT_VERSION
 from cloudtracks.images import is_tiff, turn_of
-from cloudtracks.patterns.masks import SHAPE
+from cloudtracks.patterns.masks import PATTERNS, SHAPE
+from cloudtracks.patterns.model import Patterns
 from cloudtracks.rasters import opened
 from cloudtracks.regions import Area, Box, split_polygons
 
 _LON_LAT = "EPSG:4326"
 # In pixels. A straight edge bends on its way to lon/lat.
 _LONGEST_EDGE = 8
+
+
+SCHEMA = pa.schema(
+    {
+        "image": pa.string(),
+        "pattern": pa.string(),
+        "presence": pa.float64(),
+        "area_km2": pa.float64(),
+        "observed_km2": pa.float64(),
+        "area_fraction": pa.float64(),
+        "model_id": pa.string(),
+        "geometry": pa.binary(),
+        "bbox": BOUNDS,
+    }
+)
+
+_EQUAL_AREA = "EPSG:6933"
+# Kaggle's scenes are 21° by 14°, in the subtropics.
+_USUAL_KM2 = 3.4e6
 
 
 @dataclass(frozen=True)
@@ -73,3 +97,28 @@ def placement_of(path: Path, box: Box | None) -> Placement | None:
             if mapped and not box:
                 logging.warning(f"{path} names no coordinate system, so it gets no polygons. Give --box.")
     return Placement.in_box(box) if box else None
+
+
+def pattern_rows(path: Path, found: Patterns, placement: Placement, model_id: str) -> list[dict[str, Any]]:
+    """A pattern that is absent has no geometry and an area of 0. With nothing observed, it has no area."""
+    try:
+        seen, *shapes = (placement.outline(mask) for mask in (found.observed, *found.masks))
+    except (ValueError, pyproj.exceptions.ProjError) as error:
+        raise CloudtracksError(f"{path} cannot be placed: {error}.") from error
+    project = pyproj.Transformer.from_crs("EPSG:4326", _EQUAL_AREA, always_xy=True).transform
+    flat = shapely.transform([seen, *shapes], project, interleaved=False)
+    observed, *areas = (shapely.area(flat) / 1e6).tolist()
+    if observed and not 0.4 < observed / np.mean(found.observed) / _USUAL_KM2 < 2.5:
+        logging.warning(f"{path} is far from Kaggle's 21° by 14°, and patterns are told apart by their size.")
+    rows = []
+    for pattern, presence, shape, area in zip(PATTERNS, found.presence.tolist(), shapes, areas, strict=True):
+        row = {"image": path.name, "pattern": pattern, "observed_km2": observed, "model_id": model_id}
+        if observed:
+            row |= {"presence": presence, "area_km2": area, "area_fraction": min(1, area / observed)}
+        rows.append(row | geometry_columns(shape))
+    return rows
+
+
+def write_polygons(path: Path, rows: Sequence[dict[str, Any]]) -> None:
+    about = {"format_version": str(FORMAT_VERSION), "content": "model-labelled cloud patterns"}
+    write_geoparquet(pa.Table.from_pylist(rows, SCHEMA), path, "Polygon", about)

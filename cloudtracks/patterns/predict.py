@@ -16,8 +16,7 @@ from cloudtracks.images import find_pictures, is_tiff
 from cloudtracks.patterns.masks import encode
 from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.outputs import Outputs
-from cloudtracks.patterns.overlay import draw_masks
-from cloudtracks.patterns.scenes import read_scene
+from cloudtracks.patterns.scenes import draw_masks, read_scene
 from cloudtracks.progress import progress_bar
 from cloudtracks.regions import Box, parse_box
 
@@ -89,8 +88,7 @@ def _segment(path: Path, model: PatternModel, box: Box | None, outputs: Outputs 
         logging.warning(f"{path} is grey, but the model reads true colour.")
     if box or is_tiff(path):
         # Their libraries take longer to load than a picture takes to segment.
-        from cloudtracks.patterns.placement import placement_of
-        from cloudtracks.patterns.polygons import pattern_rows
+        from cloudtracks.patterns.placement import pattern_rows, placement_of
 
         if placement := placement_of(path, box):
             rows = pattern_rows(path, found, placement, model.bundle.model_id)

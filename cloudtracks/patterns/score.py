@@ -10,10 +10,9 @@ import numpy as np
 from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.patterns.folder import KaggleFolder, doubled, matched, parse_size
 from cloudtracks.patterns.masks import PATTERNS, SHAPE, dice_of
-from cloudtracks.patterns.receipts import check_not_predicted
-from cloudtracks.patterns.tables import read_masks
-from cloudtracks.training.data.splits import SPELLINGS
-from cloudtracks.training.data.tables import unpacked_name
+from cloudtracks.patterns.tables import check_not_predicted, read_masks
+from cloudtracks.splits import SPELLINGS
+from cloudtracks.storage.tables import unpacked_name
 
 _DRAWS = 2000
 _LEAST_GROUPS = 10

@@ -13,10 +13,10 @@ import numpy as np
 
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.masks import KAGGLE_SHAPE, PATTERNS, SHAPE, Shape, decode, format_runs, parse_runs
+from cloudtracks.splits import SPELLINGS, Split
 from cloudtracks.storage.files import replacing
-from cloudtracks.training.data.examples import Split
-from cloudtracks.training.data.splits import SPELLINGS
-from cloudtracks.training.data.tables import opened_table
+from cloudtracks.storage.receipts import Receipt
+from cloudtracks.storage.tables import opened_table
 
 # The size of each image's masks.
 type Grid = Callable[[str], Shape]
@@ -176,3 +176,13 @@ def _header(path: Path, lines: Iterator[str], columns: Sequence[str]) -> tuple[i
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
+
+
+def check_not_predicted(labels: Path, *submissions: Path) -> None:
+    """Refuse labels that are just what `predict` wrote, at their own path or at one of `submissions`."""
+    for receipt in map(Receipt, (labels, *submissions)):
+        if receipt.vouches_for(labels):
+            raise CloudtracksError(
+                f"{labels} is uncorrected model output, which is not truth. "
+                f"Correct it, or if you have checked it and it is right, delete {receipt.path}."
+            )

@@ -1,1 +1,1 @@
-"""Training of detectors. Needs the train extra."""
+"""Training and scoring of models. `tracks`, `starter` and `patterns.training` share its runs and its loop."""

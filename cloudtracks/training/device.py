@@ -1,8 +1,9 @@
-"""Where training runs, and in what precision."""
+"""Where training runs, in what precision, and whether it would take days on a CPU that nobody asked for."""
 
 import ctypes
 import functools
 import platform
+from collections.abc import Callable, Iterable
 
 import torch
 
@@ -11,6 +12,13 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.training.settings import Device
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+MOST_CPU_HOURS = 12
+
+# No model's step takes longer at its own settings, so a job of a few steps needs no timing.
+_SLOWEST_STEP_S = 120
+
+type Work = tuple[Callable[[], float], int]
 
 
 @functools.cache
@@ -44,3 +52,28 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def announce(wanted: Device, work: Iterable[Work], say: Callable[[str], object]) -> None:
+    """Say where training will run. `work` pairs a function that times a step with the number of steps."""
+    device, work = choose_device(wanted), list(work)
+    say(f"Training on {describe(device)}.")
+    if wanted != "auto" or device.type != "cpu":
+        return
+    if sum(steps for _, steps in work) * _SLOWEST_STEP_S <= 3600 * MOST_CPU_HOURS:
+        return
+    hours = 0.0
+    for time_step, steps in work:
+        hours += steps * time_step() / 3600
+        if hours > MOST_CPU_HOURS:
+            raise CloudtracksError(
+                f"There is no GPU, and on this CPU the training would take at least {_in_words(hours)}. "
+                "Use a machine with a GPU, train less, or give --device cpu to go ahead."
+            )
+    say(f"Its steps should take about {_in_words(hours)}.")
+
+
+def _in_words(hours: float) -> str:
+    if hours >= 48:
+        return f"{hours / 24:,.0f} days"
+    return f"{hours:.0f} hours" if hours >= 2 else f"{max(1, 60 * hours):.0f} min"

@@ -7,9 +7,9 @@ from pathlib import Path
 from cloudtracks.detect.labelme import Labels, NotLabelme, read_labelme
 from cloudtracks.detect.tiles import HALF, Box, cut
 from cloudtracks.errors import CloudtracksError, some
+from cloudtracks.training.data.examples import HOW_TO_CHECK, Track, crop, draw_mask, sort_shapes, track_labels
 from cloudtracks.training.data.files import visible_files
 from cloudtracks.training.data.foreign import foreign_labels
-from cloudtracks.training.data.tracks import HOW_TO_CHECK, Track, crop, draw_mask, sort_shapes, track_labels
 from cloudtracks.training.metrics import Comparison, Scores, compare, summarise
 
 

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,9 @@ CHECKPOINT = "checkpoint.pt"
 _CHECKPOINT_SECONDS = 60
 _LOG_STEPS = 50
 _LOADERS = 6
+_TIMED_STEPS = 3
+# Beside a step this long, warming up is nothing.
+_LONG_STEP_S = 10
 
 
 class Diverged(CloudtracksError):
@@ -213,3 +217,13 @@ def _log(job: Job, done: _Progress, folder: Path) -> None:
     done.curve.append(point)
     with replacing(folder / "curve.jsonl") as partial:
         partial.write_text("".join(json.dumps(point) + "\n" for point in done.curve))
+
+
+def step_seconds(job: Job) -> float:
+    """The quickest of a few real steps, which change the job's model."""
+    times = [time.perf_counter()]
+    for _ in Stepper(job).run(range(1, 1 + min(job.steps, _TIMED_STEPS))):
+        times.append(time.perf_counter())
+        if times[-1] - times[-2] > _LONG_STEP_S and len(times) > 2:
+            break
+    return min(after - before for before, after in pairwise(times))

@@ -1,13 +1,16 @@
-"""The models that can be trained, and the CloudTracks paper's settings for them."""
+"""What to train and on what: the models, the CloudTracks paper's settings for them, and the data."""
 
+from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.settings import Settings
 
 type Device = Literal["auto", "cpu", "cuda"]
+type Splitting = Literal["auto", "paper", "day"]
+type Uncertain = Literal["drop", "ignore"]
 type Family = Literal["semantic", "instance", "tracer"]
 
 # The timm weights on huggingface.co that each encoder starts from. The CloudTracks paper names the
@@ -121,3 +124,27 @@ _PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     "best-semantic": ("unet-efficientnet-b7", {}),
     "best-instance": ("solov2-resnet101", {}),
 }
+
+
+class DataSettings(Settings):
+    """docs/training.md explains each setting."""
+
+    out: Path
+    data: Path | None = None
+    split: Splitting = "auto"
+    labels: tuple[str, ...] = ()
+    uncertain: Uncertain = "drop"
+    unlabelled_empty: bool | None = None
+    recipe: str | None = None
+    device: Device = "auto"
+
+    @field_validator("out", "data")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
+
+
+class TrainSettings(DataSettings):
+    data: Path
+    model: ModelSettings = ModelSettings.named("tracer")
+    seed: int = Field(default=0, ge=0, lt=1 << 32)

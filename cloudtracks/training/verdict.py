@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
-from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
 from cloudtracks.simulate.scenes import VALIDATION_SEED, granules_without_tracks, scenes_with_tracks
-from cloudtracks.training.data.examples import Example
-from cloudtracks.training.data.tracks import Track, draw_mask
+from cloudtracks.training.data.examples import Example, Track, draw_mask
 from cloudtracks.training.markdown import table
 from cloudtracks.training.metrics import Comparison, Scores, compare, summarise
 
@@ -91,12 +88,6 @@ def too_few(tracks: int) -> str:
     return (
         f"the validation set holds {tracks} tracks, and scoring and calibrating a model take {LEAST_TRACKS}. "
         "Label more images, from three days or more, or put some in val/ beside train/"
-    )
-
-
-def withheld(out: Path, objection: str, candidate: Bundle) -> CloudtracksError:
-    return CloudtracksError(
-        f"The new model was not written to {out}, because {objection}. To inspect it, see {candidate.folder}"
     )
 
 

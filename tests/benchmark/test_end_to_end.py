@@ -12,7 +12,7 @@ import geopandas
 import numpy as np
 import pytest
 
-from cloudtracks.benchmark.settings import QUICK_SCENES
+from cloudtracks.benchmark.protocol import QUICK_SCENES
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import load_detector
 from cloudtracks.detect.labelme import read_labelme
@@ -24,10 +24,9 @@ from cloudtracks.simulate.orbit import Overpass
 from cloudtracks.simulate.release import serve_record, simulate_release
 from cloudtracks.simulate.scenes import scatter_plumes, simulate_scene
 from cloudtracks.simulate.window import Window
-from cloudtracks.training.data.examples import Dataset
-from cloudtracks.training.data.tracks import Track, draw_mask
+from cloudtracks.training.data.examples import Dataset, Track, draw_mask
 from cloudtracks.training.metrics import compare, summarise
-from cloudtracks.training.runs import Result
+from cloudtracks.training.tracks.plan import Result
 
 pytest.importorskip("segmentation_models_pytorch")
 # One worker runs these, so that the benchmark runs once.

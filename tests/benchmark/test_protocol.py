@@ -4,16 +4,14 @@ import json
 
 import pytest
 
-from cloudtracks.benchmark.prepare import prepare_benchmark
-from cloudtracks.benchmark.protocol import best_of, follow_protocol
-from cloudtracks.benchmark.report import gather_results, to_markdown
-from cloudtracks.benchmark.settings import BenchmarkSettings
+from cloudtracks.benchmark.protocol import BenchmarkSettings, best_of, follow_protocol, prepare_benchmark
+from cloudtracks.benchmark.report import PAPER_COUNTS, gather_results, to_markdown
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.simulate.release import simulate_release
 from cloudtracks.training.markdown import table
 from cloudtracks.training.metrics import summarise
-from cloudtracks.training.runs import Result
 from cloudtracks.training.settings import ModelSettings
+from cloudtracks.training.tracks.plan import Result
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +49,7 @@ def test_the_sweep_chooses_on_validation_and_finished_runs_are_not_repeated(rele
     assert '"no tracks" (the paper, on CloudTracks) | 3.35 |' in page
     assert "older, uncorrected" in page
     assert "| (the paper's Table 2) | 8,786 | 2,568 | 1,141 | 12,495 |" in " ".join(
-        prepared.markdown().split()
+        prepared.markdown(PAPER_COUNTS).split()
     )
 
 

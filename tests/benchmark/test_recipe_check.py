@@ -3,7 +3,6 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from cloudtracks.benchmark.recipe_check import check_images
 from cloudtracks.composites.scene import read_composite
 from cloudtracks.detect.bundle import Bundle, Manifest
 from cloudtracks.detect.labelme import write_labelme
@@ -18,6 +17,7 @@ from cloudtracks.simulate.orbit import Overpass
 from cloudtracks.simulate.scenes import simulate_scene
 from cloudtracks.simulate.window import Window
 from cloudtracks.training.data.load import load
+from cloudtracks.training.data.recipe import check_images
 
 OVERPASS = Overpass(-135, 35, scans=4)
 USUAL, FIXED = "day-microphysics", "day-microphysics-fixed"

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from cloudtracks.detect.bundle import MANIFEST, STARTER, Bundle
-from cloudtracks.detect.detector import load_detector, scored
+from cloudtracks.detect.detector import load_detector
+from cloudtracks.detect.masks.centrelines import scored
 from cloudtracks.detect.parameters import Scoring
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line, length

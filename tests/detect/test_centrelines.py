@@ -11,7 +11,7 @@ from cloudtracks.detect.masks import detector as semantic
 from cloudtracks.detect.masks.centrelines import centreline, join_tiles, trace_mask
 from cloudtracks.detect.tiles import Box, cut
 from cloudtracks.lines import Line
-from cloudtracks.training.data.tracks import Track, draw_mask
+from cloudtracks.training.data.examples import Track, draw_mask
 from cloudtracks.training.metrics import compare, summarise
 
 

@@ -4,20 +4,16 @@ import numpy as np
 import pytest
 
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.patterns.cutoffs import Cutoffs
 from cloudtracks.patterns.folder import KaggleFolder
-from cloudtracks.patterns.maps import GRID, Maps
+from cloudtracks.patterns.maps import GRID, Cutoffs, Maps
 from cloudtracks.patterns.training import augment
-from cloudtracks.patterns.training.dataset import prepare
-from cloudtracks.patterns.training.runs import Answers, Run, Teacher
+from cloudtracks.patterns.training.plan import Answers, PatternRun, Teacher, decode_folder
 from cloudtracks.patterns.training.settings import PAPER_ENCODERS, MemberSettings, PatternSettings
 from tests import kaggle
 
 torch = pytest.importorskip("torch")
-lessons = pytest.importorskip("cloudtracks.patterns.training.lessons")
-losses = pytest.importorskip("cloudtracks.patterns.training.losses")
+fit = pytest.importorskip("cloudtracks.patterns.training.fit")
 network = pytest.importorskip("cloudtracks.patterns.training.network")
-rangerlars = pytest.importorskip("cloudtracks.patterns.training.rangerlars")
 
 
 def learning(model):
@@ -75,16 +71,16 @@ def test_the_classifier_learns_apart_and_frozen_layers_do_not_change():
 
 
 def test_the_loss_is_the_sum_of_three_and_lets_go_of_sure_mistakes():
-    half = losses.paper_loss(torch.zeros(1, 1, 100, 100), torch.ones(1, 1, 100, 100))
+    half = network.paper_loss(torch.zeros(1, 1, 100, 100), torch.ones(1, 1, 100, 100))
     assert float(half) == pytest.approx(1.25 * np.log(2) - np.log(2 / 3), abs=1e-4)
     logits = torch.tensor([[[[1.0, 6.0]]]], requires_grad=True)
-    losses.paper_loss(logits, torch.zeros(1, 1, 1, 2)).backward()
+    network.paper_loss(logits, torch.zeros(1, 1, 1, 2)).backward()
     assert logits.grad[0, 0, 0, 0] > 0 and logits.grad[0, 0, 0, 1] == 0
 
 
 def test_rangerlars_damps_large_tensors_and_steps_back_every_sixth_step():
     small, large = (torch.nn.Parameter(torch.full((100,), value)) for value in (0.1, 10.0))
-    optimiser, path = rangerlars.rangerlars([{"params": [small, large], "lr": 1e-3}], 0), []
+    optimiser, path = network.rangerlars([{"params": [small, large], "lr": 1e-3}], 0), []
     for _ in range(6):
         small.grad, large.grad = torch.ones(100), torch.ones(100)
         optimiser.step()
@@ -109,17 +105,19 @@ def test_each_augmentation_changes_the_image_and_keeps_its_labels_in_place(chang
 
 def test_pseudo_labels_come_first_and_never_from_held_out_images(tmp_path, monkeypatch):
     monkeypatch.setitem(augment.AUGMENTATIONS, "gentle", lambda rng, *pair: pair)
-    dataset = prepare(KaggleFolder(kaggle.write_folder(tmp_path / "data", 18)), (64, 96), True, tmp_path)
+    dataset = decode_folder(
+        KaggleFolder(kaggle.write_folder(tmp_path / "data", 18)), (64, 96), True, tmp_path
+    )
     for part in ("train", "unlabelled"):
         count = len(dataset.part(part))
         only_sugar = Maps(np.ones((count, *GRID, 4)), np.tile([0, 0, 0, 1.0], (count, 1)))
         Answers(tmp_path / "teacher", part).write(only_sugar, only_sugar)
     teacher = Teacher(use="pseudo-labels", runs=["teacher"], parts=["train", "unlabelled"], cutoffs=Cutoffs())
     member = MemberSettings(encoder="resnet18", size=(64, 96), steps=100, batch_size=2, augment="gentle")
-    run = Run(member=member, seed=0, fold=1, dataset="", teacher=teacher, work=tmp_path)
-    course, rng = lessons.Lessons(run, dataset), np.random.default_rng(0)
+    run = PatternRun(member=member, seed=0, fold=1, dataset="", teacher=teacher, parent=tmp_path)
+    course, rng = fit.Lessons(run, dataset), np.random.default_rng(0)
     assert sorted(course.labelled + course.held_out) == dataset.part("train") and course.held_out
-    assert course.held_out != lessons.Lessons(run.model_copy(update={"fold": 2}), dataset).held_out
+    assert course.held_out != fit.Lessons(run.model_copy(update={"fold": 2}), dataset).held_out
 
     batches = [course.batch(rng, step) for step in range(1, 11)]
     shown = {image.tobytes() for images, *_ in batches for image in images}
@@ -131,13 +129,15 @@ def test_pseudo_labels_come_first_and_never_from_held_out_images(tmp_path, monke
 
 @pytest.mark.parametrize(("start", "expected"), [("member", [False] * 4), (None, [True, True, False, False])])
 def test_a_student_learns_probabilities_and_ends_without_noise(tmp_path, start, expected):
-    dataset = prepare(KaggleFolder(kaggle.write_folder(tmp_path / "data", 8)), (64, 96), False, tmp_path)
+    dataset = decode_folder(
+        KaggleFolder(kaggle.write_folder(tmp_path / "data", 8)), (64, 96), False, tmp_path
+    )
     count = len(dataset.part("train"))
     unsure = Maps(np.full((count, *GRID, 4), 0.2), np.full((count, 4), 0.4))
     Answers(tmp_path / "teacher", "train").write(unsure, unsure)
     teacher = Teacher(use="distillation", runs=["teacher"], parts=["train"], cutoffs=Cutoffs())
     member = PatternSettings(data=".", out=".", sizes=["96x64"], steps=4).student()
-    run = Run(member=member, seed=0, fold=0, dataset="", teacher=teacher, start=start, work=tmp_path)
-    batches = [lessons.Lessons(run, dataset).batch(np.random.default_rng(0), step) for step in range(1, 5)]
+    run = PatternRun(member=member, seed=0, fold=0, dataset="", teacher=teacher, start=start, parent=tmp_path)
+    batches = [fit.Lessons(run, dataset).batch(np.random.default_rng(0), step) for step in range(1, 5)]
     assert all((target == 51).all() and np.allclose(present, 0.4) for _, target, present, *_ in batches)
     assert [noisy for *_, noisy in batches] == expected

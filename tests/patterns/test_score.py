@@ -4,17 +4,20 @@ import numpy as np
 import pytest
 
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.patterns.cutoffs import (
+from cloudtracks.patterns.maps import (
+    GRID,
     MIN_AREAS,
     MIN_PRESENCES,
     POWERS,
     THRESHOLDS,
+    VIEWS,
     Cutoff,
     Cutoffs,
+    Maps,
     Search,
     search,
+    view_maps,
 )
-from cloudtracks.patterns.maps import GRID, VIEWS, Maps, view_maps
 from cloudtracks.patterns.masks import SHAPE, dice_of
 from cloudtracks.patterns.scenes import resized
 from cloudtracks.patterns.score import interval, score_files

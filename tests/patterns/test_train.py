@@ -15,10 +15,8 @@ from cloudtracks.patterns.folder import KaggleFolder
 from cloudtracks.patterns.maps import GRID, Maps
 from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.scenes import resized
-from cloudtracks.patterns.training.ablation import Variant
-from cloudtracks.patterns.training.dataset import prepare
-from cloudtracks.patterns.training.runs import Answers, Run
-from cloudtracks.patterns.training.selection import complementary
+from cloudtracks.patterns.training.ensembles import Variant, complementary
+from cloudtracks.patterns.training.plan import Answers, PatternRun, decode_folder
 from cloudtracks.patterns.training.settings import MemberSettings, PatternSettings
 from cloudtracks.patterns.training.train import train
 from tests import kaggle
@@ -72,12 +70,16 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
 
 
 def test_a_weaker_network_with_other_errors_is_kept_before_a_copy_of_the_best(tmp_path):
-    dataset = prepare(KaggleFolder(kaggle.write_folder(tmp_path / "data", 18)), (64, 96), False, tmp_path)
+    dataset = decode_folder(
+        KaggleFolder(kaggle.write_folder(tmp_path / "data", 18)), (64, 96), False, tmp_path
+    )
     truth = np.array([dataset.truth(number) for number in dataset.part("validation")], np.float32)
     cover = np.array([resized(np.dstack(masks), GRID) for masks in truth])
     members = []
     for seed, blind in enumerate([slice(0, 20), slice(0, 20), slice(60, 96)]):
-        run = Run(member=MemberSettings(encoder="resnet18"), seed=seed, fold=0, dataset="", work=tmp_path)
+        run = PatternRun(
+            member=MemberSettings(encoder="resnet18"), seed=seed, fold=0, dataset="", parent=tmp_path
+        )
         maps = Maps(cover.copy(), truth.max(axis=(2, 3)))
         maps.cover[:, :, blind] = 0
         Answers(run.folder, "validation").write(maps, maps)

@@ -4,22 +4,21 @@ import warnings
 
 import pytest
 
+from cloudtracks.benchmark.protocol import BenchmarkSettings
 from cloudtracks.benchmark.run import run_benchmark
-from cloudtracks.benchmark.settings import BenchmarkSettings, TrainSettings
-from cloudtracks.benchmark.single import train
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.training import train as patterns
 from cloudtracks.patterns.training.settings import PatternSettings
 from cloudtracks.simulate.release import simulate_release
-from cloudtracks.training.settings import ModelSettings
+from cloudtracks.training.settings import ModelSettings, TrainSettings
+from cloudtracks.training.tracks.train import train_tracks
 from tests import kaggle
 
 torch = pytest.importorskip("torch")
 
 from cloudtracks.detect.instance import gpu  # noqa: E402
-from cloudtracks.training import cost  # noqa: E402
-from cloudtracks.training.device import choose_device  # noqa: E402
-from cloudtracks.training.tracer.starter import train_starter  # noqa: E402
+from cloudtracks.training.device import announce, choose_device  # noqa: E402
+from cloudtracks.training.starter.train import train_starter  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -67,14 +66,13 @@ def test_asking_for_a_gpu_that_is_not_there_is_an_error():
         choose_device("cuda")
 
 
-def test_the_work_adds_up_and_the_cpu_can_be_asked_for(monkeypatch):
-    monkeypatch.setattr(cost, "step_seconds", lambda job: job)
+def test_the_work_adds_up_and_the_cpu_can_be_asked_for():
     said, work = [], [(lambda: 1.0, 36_000), (lambda: 30.0, 7_440)]
-    cost.announce("auto", work[:1], said.append)
-    cost.announce("cpu", work, said.append)
+    announce("auto", work[:1], said.append)
+    announce("cpu", work, said.append)
     assert said == ["Training on the CPU.", "Its steps should take about 10 hours.", "Training on the CPU."]
     with pytest.raises(CloudtracksError, match=r"at least 3 days.*--device cpu"):
-        cost.announce("auto", work, said.append)
+        announce("auto", work, said.append)
 
 
 @pytest.mark.parametrize("command", ["train", "benchmark", "starter", "patterns"])
@@ -92,7 +90,7 @@ def test_every_command_refuses_days_on_a_cpu_before_it_trains(tmp_path, command)
             )
         elif (data := simulate_release(tmp_path / "data", 20, (384, 256))) and command == "train":
             model = ModelSettings.named("tracer-scratch", steps=steps, size=64)
-            train(TrainSettings(data=data, out=out, model=model))
+            train_tracks(TrainSettings(data=data, out=out, model=model))
         else:
             run_benchmark(
                 BenchmarkSettings(data=data, out=out, profile="quick", models=["tracer-scratch"], steps=steps)

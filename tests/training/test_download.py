@@ -6,8 +6,8 @@ import pytest
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.simulate.release import serve_record
-from cloudtracks.training.data import unpack as unpacking
-from cloudtracks.training.data.unpack import unpack
+from cloudtracks.training.data import files as unpacking
+from cloudtracks.training.data.files import unpack
 from cloudtracks.training.data.zenodo import fetch_record
 
 ONCE, FOUR = (RetryPolicy(attempts, timeout_s=5, backoff_s=0.001) for attempts in (1, 4))

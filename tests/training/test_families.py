@@ -3,16 +3,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cloudtracks.benchmark.prepare import prepare
-from cloudtracks.benchmark.settings import DataSettings
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.simulate.release import simulate_release
-from cloudtracks.training.data.tracks import Track
-from cloudtracks.training.settings import ENCODERS, ModelSettings
+from cloudtracks.training.data.examples import Track
+from cloudtracks.training.settings import ENCODERS, DataSettings, ModelSettings
+from cloudtracks.training.tracks.plan import prepare
 
 torch = pytest.importorskip("torch")
-semantic = pytest.importorskip("cloudtracks.training.families.semantic")
-execute = pytest.importorskip("cloudtracks.training.execute")
+semantic = pytest.importorskip("cloudtracks.training.tracks.semantic")
+fit = pytest.importorskip("cloudtracks.training.tracks.fit")
 loop = pytest.importorskip("cloudtracks.training.loop")
 
 TILE = (192, 256)
@@ -32,7 +31,7 @@ def learner_for(name, tile=TILE, **changes):
     if settings.family == "instance":
         pytest.importorskip("mmdet")
     torch.manual_seed(0)
-    return execute.make_learner(settings, tile)
+    return fit.make_learner(settings, tile)
 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
@@ -83,7 +82,7 @@ def test_every_family_takes_a_step_in_mixed_precision(prepared, monkeypatch, nam
     """A CPU's autocast stands in for a GPU's."""
     monkeypatch.setattr(loop, "half_precision", lambda device, wanted: wanted)
     learner = learner_for(name, size=64)
-    job = execute.make_job(learner, prepared.dataset, prepared.run(learner.settings, 0))
+    job = fit.make_job(learner, prepared.dataset, prepared.run(learner.settings, 0))
     assert all(loss.isfinite() for loss in loop.Stepper(job).run(range(1, 3)))
 
 
@@ -96,7 +95,7 @@ def test_uncertain_tracks_change_a_batch_only_when_ignored(prepared, name):
 
     def batch(dataset, uncertain):
         run = prepared.run(learner.settings, 0).model_copy(update={"uncertain": uncertain})
-        parts = execute.make_job(learner, dataset, run).batch(np.random.default_rng(0), 1)
+        parts = fit.make_job(learner, dataset, run).batch(np.random.default_rng(0), 1)
         return b"".join(item.tobytes() for part in parts for item in part)
 
     assert batch(clean, "drop") == batch(marked, "drop") != batch(marked, "ignore")
@@ -105,7 +104,7 @@ def test_uncertain_tracks_change_a_batch_only_when_ignored(prepared, name):
 def test_an_epoch_shows_each_training_image_once_and_no_other(prepared):
     learner, train = learner_for("tracer-scratch"), prepared.dataset.split("train")
     learner.batch = lambda rng, examples: [example.name for example in examples]
-    job = execute.make_job(learner, prepared.dataset, prepared.run(learner.settings, 0))
+    job = fit.make_job(learner, prepared.dataset, prepared.run(learner.settings, 0))
     shown = [name for step in range(1, len(train) // 2 + 1) for name in job.batch(None, step)]
     assert sorted(shown) == sorted(example.name for example in train)
     assert any(not example.tracks for example in train)
@@ -120,7 +119,7 @@ def test_the_threshold_has_the_least_count_error_unless_it_is_fixed_or_finds_not
         learner = SimpleNamespace(settings=ModelSettings.named(name), thresholds=at)
         learner.threshold = learner.settings.threshold
         learner.predict = lambda _, levels: [SimpleNamespace(mask=at[v][0], count=at[v][1]) for v in levels]
-        return execute.choose_threshold(learner, [example])
+        return fit.choose_threshold(learner, [example])
 
     assert (chosen("best-semantic"), chosen("watson-parris")) == (0.4, 0.8)
 
@@ -170,7 +169,7 @@ def test_the_focal_loss_for_gpus_is_the_one_that_mmdet_uses_on_cpus():
 def test_the_full_size_models_take_a_step(prepared, name):
     """On small images, to spare 14 GB. benchmarks/training_speed.py takes the steps at full resolution."""
     learner = learner_for(name, size=128)
-    job = execute.make_job(learner, prepared.dataset, prepared.run(learner.settings, 0))
+    job = fit.make_job(learner, prepared.dataset, prepared.run(learner.settings, 0))
     before = [weight.detach().clone() for weight in learner.model.parameters()]
     (loss,) = loop.Stepper(job).run(range(1, 2))
     changed = sum(

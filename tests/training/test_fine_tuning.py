@@ -2,14 +2,13 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from cloudtracks.benchmark.settings import TrainSettings
-from cloudtracks.benchmark.single import train
 from cloudtracks.detect.bundle import WEIGHTS, Bundle
 from cloudtracks.detect.parameters import Linking, Scoring
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.simulate.release import simulate_release
 from cloudtracks.training.calibration import calibrated, fit_curve
-from cloudtracks.training.settings import ModelSettings
+from cloudtracks.training.settings import ModelSettings, TrainSettings
+from cloudtracks.training.tracks.train import train_tracks
 from cloudtracks.training.verdict import Contest, Verdict
 
 
@@ -58,7 +57,7 @@ def test_a_model_with_no_curve_to_keep_needs_validation_tracks(labelled, tmp_pat
     labelled(tmp_path / "data/a.json")
     model = ModelSettings.named("tracer-scratch")
     with pytest.raises(CloudtracksError, match="validation set holds 0 tracks"):
-        train(TrainSettings(data=tmp_path / "data", out=tmp_path / "out", model=model))
+        train_tracks(TrainSettings(data=tmp_path / "data", out=tmp_path / "out", model=model))
     assert not list(tmp_path.rglob("bundle.json"))
 
 
@@ -69,7 +68,7 @@ def test_a_gentle_run_keeps_what_the_starter_knew_and_a_harmful_one_is_withheld(
 
     def fine_tune(rate):
         model = ModelSettings.named("tracer", steps=4, size=64, optimiser="adam", learning_rate=rate)
-        return train(TrainSettings(data=data, out=tmp_path / "out", model=model), said.append)
+        return train_tracks(TrainSettings(data=data, out=tmp_path / "out", model=model), said.append)
 
     bundle = fine_tune(1e-9)
     verdict = Verdict(**bundle.manifest.scores["verdict"])

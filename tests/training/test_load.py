@@ -7,9 +7,9 @@ import shapely
 
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import read_image, write_image
+from cloudtracks.training.data.examples import Track, draw_mask
 from cloudtracks.training.data.load import load
-from cloudtracks.training.data.names import day_of
-from cloudtracks.training.data.tracks import Track, draw_mask
+from cloudtracks.training.data.splits import day_of
 
 
 @pytest.fixture

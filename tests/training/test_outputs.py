@@ -2,22 +2,23 @@ import shutil
 
 import pytest
 
+from cloudtracks.benchmark.protocol import BenchmarkSettings
 from cloudtracks.benchmark.run import run_benchmark
-from cloudtracks.benchmark.settings import BenchmarkSettings, TrainSettings
-from cloudtracks.benchmark.single import train
 from cloudtracks.detect.bundle import STARTER, Bundle
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.training import train as patterns
 from cloudtracks.patterns.training.settings import PatternSettings
-from cloudtracks.training.outputs import Outputs, bundle_files
+from cloudtracks.training.runs import Publisher
+from cloudtracks.training.settings import TrainSettings
+from cloudtracks.training.tracks.train import train_tracks
 
 
 def train_starter(out):
-    pytest.importorskip("cloudtracks.training.tracer.starter").train_starter(out, 4, 1)
+    pytest.importorskip("cloudtracks.training.starter.train").train_starter(out, 4, 1)
 
 
 COMMANDS = {
-    "train": lambda out: train(TrainSettings(data=out / "labels", out=out)),
+    "train": lambda out: train_tracks(TrainSettings(data=out / "labels", out=out)),
     "benchmark": lambda out: run_benchmark(BenchmarkSettings(out=out, profile="quick")),
     "starter": train_starter,
     "patterns": lambda out: patterns.train(PatternSettings(data=out / "kaggle", out=out, distil=True)),
@@ -41,19 +42,30 @@ def test_a_users_file_stops_training_before_anything_is_written(tmp_path, comman
 
 
 def test_our_own_bundle_is_replaced_until_it_is_edited(tmp_path):
-    outputs = Outputs(tmp_path / "work", ("runs",), "runs/done")
+    publisher = Publisher(tmp_path / "work", ("runs",), "runs/done")
     for _ in range(2):
-        assert outputs.copy_bundle(Bundle.open(), tmp_path) == Bundle.open(tmp_path)
+        assert publisher.publish(Bundle.open(), tmp_path) == Bundle.open(tmp_path)
     manifest = tmp_path / "bundle.json"
     manifest.write_text(manifest.read_text().replace("0.936", "0.8"))
     with pytest.raises(CloudtracksError, match=r"bundle\.json.*would be lost"):
-        outputs.copy_bundle(Bundle.open(), tmp_path)
-    outputs.remove(bundle_files(tmp_path))
-    assert [path.name for path in tmp_path.glob("*.*")] == ["bundle.json"]
+        publisher.publish(Bundle.open(), tmp_path)
+
+
+def test_a_new_bundle_takes_away_only_the_unchanged_files_of_the_old_one(tmp_path):
+    starter = Bundle.open()
+    fewer = shutil.copytree(STARTER, tmp_path / "fewer")
+    fewer = Bundle.seal(fewer, starter.manifest, ["model.onnx"])
+    for name in ("unchanged", "edited"):
+        publisher = Publisher(tmp_path / name / "work", ("runs",), "runs/done")
+        weights = publisher.publish(starter, tmp_path / name).file("weights.safetensors")
+        if name == "edited":
+            weights.write_text("mine")
+        assert publisher.publish(fewer, tmp_path / name) == Bundle.open(tmp_path / name)
+        assert weights.exists() == (name == "edited")
 
 
 def test_a_finished_folder_without_a_record_can_be_trained_in_again(tmp_path):
     out = shutil.copytree(STARTER, tmp_path / "out")
     (out / "work/runs/done").mkdir(parents=True)
-    outputs = Outputs(out / "work", ("runs",), "runs/done")
-    assert outputs.copy_bundle(Bundle.open(), out).model_id == Bundle.open(out).model_id
+    publisher = Publisher(out / "work", ("runs",), "runs/done")
+    assert publisher.publish(Bundle.open(), out).model_id == Bundle.open(out).model_id

@@ -7,9 +7,9 @@ from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import load_detector
 from cloudtracks.detect.tracer import maps
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.training.tracer.backgrounds import Background
-from cloudtracks.training.tracer.crops import Crops
-from cloudtracks.training.tracer.starter import train_starter
+from cloudtracks.training.starter.backgrounds import Background
+from cloudtracks.training.starter.crops import Crops
+from cloudtracks.training.starter.train import train_starter
 
 
 def test_painted_tracks_lie_where_their_labels_say():

@@ -4,9 +4,8 @@ import numpy as np
 
 from cloudtracks import lines
 from cloudtracks.detect.bundle import WEIGHTS, Bundle
-from cloudtracks.detect.detector import scored
 from cloudtracks.detect.instance import network
-from cloudtracks.detect.masks.centrelines import SHORTEST_PX, centreline, join_tiles
+from cloudtracks.detect.masks.centrelines import SHORTEST_PX, centreline, join_tiles, scored
 from cloudtracks.detect.parameters import Segmenting
 from cloudtracks.detect.tiles import cut
 from cloudtracks.lines import Line

@@ -1,6 +1,7 @@
 """From masks to polylines: the paths along the middle of each blob."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import cv2
@@ -10,6 +11,7 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from cloudtracks import lines
+from cloudtracks.detect.parameters import Scoring
 from cloudtracks.detect.tiles import Box
 from cloudtracks.lines import Line
 
@@ -157,3 +159,9 @@ def _graphs(grid: np.ndarray, cells: np.ndarray, depth: np.ndarray) -> list[spar
         sparse.csr_array((weight, (start.astype(np.int32), end)), shape=(len(cells),) * 2)
         for weight in (length, length / (depth[start] * depth[end]))
     ]
+
+
+def scored(found: Iterable[Line], scoring: Scoring) -> list[Line]:
+    """Turn each line's evidence into its score, and keep those that reach the least."""
+    rescored = (replace(line, score=scoring.score(line.score)) for line in found)
+    return [line for line in rescored if line.score >= scoring.min_score]

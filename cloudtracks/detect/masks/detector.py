@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from cloudtracks.detect.bundle import MANIFEST, Bundle
-from cloudtracks.detect.detector import scored
-from cloudtracks.detect.masks.centrelines import join_tiles, trace_mask
+from cloudtracks.detect.masks.centrelines import join_tiles, scored, trace_mask
 from cloudtracks.detect.parameters import Segmenting
 from cloudtracks.detect.runtime import input_size, open_network
 from cloudtracks.detect.tiles import cut, pad_to

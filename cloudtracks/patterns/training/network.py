@@ -1,4 +1,4 @@
-"""An ImageNet encoder, a decoder that draws the four masks, and the classifier that gates them."""
+"""The pattern network, which draws masks and gates them, with the paper's loss and optimiser."""
 
 import logging
 from contextlib import nullcontext
@@ -6,19 +6,28 @@ from typing import Any, Self
 
 import timm
 import torch
+from pytorch_optimizer import Lookahead
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
+from torch.nn.functional import binary_cross_entropy_with_logits as entropy
 
 from cloudtracks.patterns.masks import PATTERNS
 from cloudtracks.patterns.training.settings import MemberSettings
-from cloudtracks.training.families.learner import fetching_weights
 from cloudtracks.training.settings import ENCODERS
+from cloudtracks.training.weights import fetching_weights
 
 # A pattern covers about a seventh of the average image.
 _PRIOR_LOGIT = -1.8
 _LIGHT_WIDTH = 64
 # The share of an image over which a mask's peak is averaged.
 _PEAK_SHARE = 0.1
+
+# A pixel that is more than 95% sure and wrong is taken for a labelling error, and stops pulling.
+TRIM = 3.0
+
+_FOCAL_POWER = 2
+
+_MOST_NORM = 10
 
 
 class PatternNetwork(nn.Module):
@@ -145,3 +154,41 @@ def _decoder(settings: MemberSettings, channels: list[int]) -> tuple[nn.Module, 
         decoder, width = UnetDecoder([3, *channels], (256, 128, 64, 32, 16)), 16
     initialize_decoder(decoder)
     return decoder, width
+
+
+def paper_loss(logits: Tensor, target: Tensor) -> Tensor:
+    """The paper's section 4.4.2: trimmed BCE, trimmed focal, and log Dice of the masks that are not empty."""
+    found = logits.sigmoid()
+    pixels = entropy(logits, target, reduction="none")
+    focal = (found - target).abs() ** _FOCAL_POWER * pixels
+    overlap, area, true = ((planes).sum((2, 3)) for planes in (found * target, found, target))
+    log_dice = ((2 * overlap + 1) / (area + true + 1)).log()
+    labelled = true > 0
+    return (
+        pixels.clamp(max=TRIM).mean()
+        + focal.clamp(max=TRIM).mean()
+        - (log_dice * labelled).sum() / labelled.sum().clamp(min=1)
+    )
+
+
+class _TrustingRAdam(torch.optim.RAdam):
+    """The ratio compares a tensor's norm, capped, with its norm after RAdam's step.
+
+    So, unlike textbook LARS, it leaves the steps of small tensors much as they are.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        weights = [w for group in self.param_groups for w in group["params"] if w.grad is not None]
+        before = [weight.clone() for weight in weights]
+        loss = super().step(closure)
+        for weight, old in zip(weights, before, strict=True):
+            old_norm, new_norm = old.norm().clamp(max=_MOST_NORM), weight.norm()
+            weight.copy_(old.lerp(weight, torch.where(old_norm * new_norm > 0, old_norm / new_norm, 1)))
+        return loss
+
+
+def rangerlars(groups: list[dict[str, Any]], weight_decay: float) -> torch.optim.Optimizer:
+    """The paper's optimiser: Lookahead around RAdam with a trust ratio for each tensor."""
+    inner = _TrustingRAdam(groups, weight_decay=weight_decay, decoupled_weight_decay=True)
+    return Lookahead(inner, k=6, alpha=0.5)

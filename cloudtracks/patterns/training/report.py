@@ -10,13 +10,13 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from cloudtracks.images import write_image
-from cloudtracks.patterns.cutoffs import MIN_AREAS, MIN_PRESENCES, POWERS, THRESHOLDS, Cutoffs, Search
 from cloudtracks.patterns.folder import KaggleFolder
+from cloudtracks.patterns.maps import MIN_AREAS, MIN_PRESENCES, POWERS, THRESHOLDS, Cutoffs, Search
 from cloudtracks.patterns.masks import PATTERNS
-from cloudtracks.patterns.overlay import COLOURS, draw_masks
+from cloudtracks.patterns.scenes import COLOURS, draw_masks
 from cloudtracks.patterns.score import interval
-from cloudtracks.patterns.training.ablation import Variant
-from cloudtracks.patterns.training.dataset import Dataset, Part
+from cloudtracks.patterns.training.ensembles import Variant
+from cloudtracks.patterns.training.plan import Part, PatternData
 from cloudtracks.storage.files import replacing
 from cloudtracks.training.markdown import plain, table
 
@@ -26,7 +26,7 @@ FILES = ("cutoffs.png", "examples.png", REPORT)
 _EXAMPLES = 6
 
 
-def describe(dataset: Dataset, source: KaggleFolder) -> str:
+def describe(dataset: PatternData, source: KaggleFolder) -> str:
     counts = ", ".join(f"{count:,} {part}" for part, count in sorted(Counter(dataset.index.parts).items()))
     how = "as splits.csv says" if source.splits_file else "at random, as there is no splits.csv"
     rows, columns = source.grid(dataset.index.names[0])

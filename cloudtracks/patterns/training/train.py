@@ -1,22 +1,24 @@
 """The whole recipe: train an ensemble, relabel and retrain, distil, and write bundles and a report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cloudtracks.detect.bundle import MANIFEST, Bundle
+from cloudtracks.detect.bundle import MANIFEST, Bundle, Manifest
 from cloudtracks.detect.runtime import NETWORK
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.patterns.folder import KaggleFolder, parse_size
-from cloudtracks.patterns.training.ablation import Variant, ablations
-from cloudtracks.patterns.training.dataset import Dataset, Part, prepare
-from cloudtracks.patterns.training.publish import publish
+from cloudtracks.patterns.model import KIND, RECIPE, Parameters
+from cloudtracks.patterns.training.ensembles import Variant, ablations, complementary
+from cloudtracks.patterns.training.plan import FOLDS, Part, PatternData, PatternRun, Teacher, decode_folder
 from cloudtracks.patterns.training.report import FILES, describe, write_report
-from cloudtracks.patterns.training.runs import FOLDS, Run, Teacher
-from cloudtracks.patterns.training.selection import complementary
 from cloudtracks.patterns.training.settings import PatternSettings
-from cloudtracks.training.outputs import Outputs
+from cloudtracks.storage.receipts import checksum
+from cloudtracks.training.runs import Publisher
+from cloudtracks.training.settings import starting_weights
 
 DISTILLED = "distilled"
 
@@ -33,71 +35,70 @@ class Trained:
 def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Trained:
     """Write the ensemble's bundle to `settings.out`. Its work folder keeps every run, so a rerun resumes."""
     members, work = settings.members(), settings.out / "work-patterns"
-    outputs = Outputs(work, begun=(".lock",), finished=f"*/{NETWORK}")
+    publisher = Publisher(work, begun=(".lock",), finished=f"*/{NETWORK}")
     names = [f"{n}-{member.name}.onnx" for n in range(1, len(members) + 1) for member in members]
     names += [MANIFEST, *FILES]
     if settings.distil:
         names += [f"{DISTILLED}/{name}" for name in (MANIFEST, f"1-{settings.student().name}.onnx")]
-    outputs.check(settings.out / name for name in names)
+    publisher.check(settings.out / name for name in names)
     source = KaggleFolder(settings.data, parse_size(settings.mask_size) if settings.mask_size else None)
     if settings.test and "test" not in (split for split, _ in source.splits.values()):
         raise CloudtracksError(f"{settings.data} has no test split to score.")
     source.images  # noqa: B018 (bad data is named before the slow import, and before any folder is made)
     with needs_extra("train"):
-        from cloudtracks.patterns.training.workers import get_ready, run_all
-    outputs.begin()
+        from cloudtracks.patterns.training import fit
+    publisher.begin()
     try:
         lock = FileLock(work / ".lock", timeout=0).acquire()
     except Timeout as error:
         raise CloudtracksError(f"{settings.out} is being trained by another process.") from error
     with lock:
         sizes = dict.fromkeys(member.size for member in members)
-        datasets = {size: prepare(source, size, settings.relabel == "train+test", work) for size in sizes}
+        datasets = {
+            size: decode_folder(source, size, settings.relabel == "train+test", work) for size in sizes
+        }
         dataset = datasets[members[0].size]  # They differ only in their images.
         say(describe(dataset, source))
         folders = {size: each.folder.name for size, each in datasets.items()}
         runs = [
-            Run(
+            PatternRun(
                 member=member,
                 seed=settings.seed + n,
                 fold=n % FOLDS,
                 dataset=folders[member.size],
-                work=work,
+                parent=work,
                 device=settings.device,
             )
             for n, member in enumerate(members)
         ]
-        get_ready(settings, runs, say)
-
-        def answer(runs: Sequence[Run], *parts: Part) -> None:
-            run_all(runs, parts, settings.workers)
-
+        fit.get_ready(settings, runs, say)
+        answer = partial(fit.answer, workers=settings.workers)
         tried = _members(settings, dataset, runs, answer)
         alone = [variant for tries in tried for variant in tries]
         whole, *unselected = _ensembles(tried, settings.keep)
         students = [_student(settings, whole, runs, answer)] if settings.distil else []
         parts: list[Part] = ["validation", "test"] if settings.test else ["validation"]
         answer([run for variant in (*alone, *students) for run in variant.runs], *parts)
-        ensemble = publish(whole, parts, settings, outputs, settings.out)
+        ensemble = _bundle(whole, parts, settings, publisher, settings.out)
         distilled = (
-            publish(students[0], parts, settings, outputs, settings.out / DISTILLED, ensemble)
+            _bundle(students[0], parts, settings, publisher, settings.out / DISTILLED, ensemble)
             if students
             else None
         )
         others = [*students, *unselected, *ablations(whole, alone)]
         tables = write_report(work / "report", describe(dataset, source), whole, others, parts)
-        outputs.copy({settings.out / name: work / "report" / name for name in FILES})
+        publisher.copy({settings.out / name: work / "report" / name for name in FILES})
     if not students and (settings.out / DISTILLED).exists():
         say(f"{settings.out / DISTILLED} is from an earlier run. Add --distil to bring it up to date.")
     return Trained(ensemble, distilled, tables)
 
 
 def _members(
-    settings: PatternSettings, dataset: Dataset, runs: list[Run], answer: Callable[..., None]
+    settings: PatternSettings, dataset: PatternData, runs: list[PatternRun], answer: Callable[..., None]
 ) -> list[tuple[Variant, ...]]:
     """The tries at each member: one, or with pseudo-labels two."""
 
-    def trained(runs: list[Run]) -> list[Variant]:
+    def trained(runs: list[PatternRun]) -> list[Variant]:
         answer(runs, "validation")
         return [Variant(f"Only {run.title}", dataset, [run]) for run in runs]
 
@@ -131,7 +132,7 @@ def _teacher(use: str, ensemble: Variant, answer: Callable[..., None]) -> Teache
 
 
 def _student(
-    settings: PatternSettings, whole: Variant, runs: list[Run], answer: Callable[..., None]
+    settings: PatternSettings, whole: Variant, runs: list[PatternRun], answer: Callable[..., None]
 ) -> Variant:
     """It starts from a network of its own architecture and size, if there is one: best from a member.
 
@@ -143,3 +144,38 @@ def _student(
     changes = {"member": member, "dataset": whole.dataset.folder.name, "teacher": teacher, "start": start}
     run = whole.runs[0].model_copy(update=changes)
     return Variant("Distilled, one pass", whole.dataset, [run], fixed=whole.cutoffs)
+
+
+def _bundle(
+    variant: Variant,
+    parts: list[Part],
+    settings: PatternSettings,
+    publisher: Publisher,
+    folder: Path,
+    teacher: Bundle | None = None,
+) -> Bundle:
+    """`teacher` is the ensemble, if this is its distilled model."""
+    files = {f"{number}-{run.member.name}.onnx": run for number, run in enumerate(variant.runs, 1)}
+    labelled, unlabelled = (len(variant.dataset.part(part)) for part in ("train", "unlabelled"))
+    parameters = Parameters(views=variant.runs[0].views, cutoffs=variant.cutoffs, presence=variant.presence)
+    origins = dict.fromkeys(_origin(run, teacher) for run in variant.runs)
+    manifest = Manifest(
+        name=f"patterns-{settings.preset}" + "-distilled" * bool(teacher),
+        kind=KIND,
+        recipe=RECIPE,
+        trained_on=f"{labelled:,} images in {settings.data.resolve().name}"
+        + f", and {unlabelled:,} model-labelled ones" * bool(unlabelled),
+        parameters=parameters.model_dump(mode="json"),
+        training={name: run.decisive() for name, run in files.items()} | {"started_from": "; ".join(origins)},
+        scores={part: variant.summary(part) for part in parts},
+        files={name: checksum(run.network) for name, run in files.items()},
+    )
+    (publisher.work / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    sources = {name: run.network for name, run in files.items()}
+    return publisher.publish(Bundle(publisher.work, manifest), folder, sources=sources)
+
+
+def _origin(run: PatternRun, teacher: Bundle | None) -> str:
+    if run.start and teacher:
+        return f"the network {run.start}, trained for {teacher.model_id}"
+    return starting_weights(run.member.encoder, run.member.pretrained)

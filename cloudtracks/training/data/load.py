@@ -15,13 +15,12 @@ from cloudtracks.detect.tiles import HALF, cut
 from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.images import read_image
 from cloudtracks.progress import progress_bar
-from cloudtracks.training.data.examples import Dataset, Example
+from cloudtracks.training.data.examples import HOW_TO_CHECK, Dataset, Example, crop, sort_shapes, track_labels
 from cloudtracks.training.data.files import gather
 from cloudtracks.training.data.foreign import foreign_labels
-from cloudtracks.training.data.names import whole_of
 from cloudtracks.training.data.pairs import Pair, pair_up
-from cloudtracks.training.data.splits import Splitting, assign_splits
-from cloudtracks.training.data.tracks import HOW_TO_CHECK, crop, sort_shapes, track_labels
+from cloudtracks.training.data.splits import assign_splits, whole_of
+from cloudtracks.training.settings import Splitting
 
 # How far an equalised channel's distribution may lie from flat: in a granule, and in a part of one.
 # Real granules measure up to 0.04, and their halves up to 0.19.

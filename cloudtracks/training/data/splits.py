@@ -1,29 +1,39 @@
-"""Divide examples 70/20/10 into training, validation and test sets."""
+"""Put each example in a split: as the data says, or by the day and the granule in its name."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import compress
 from pathlib import Path
-from typing import Literal
-
-import numpy as np
 
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import stem_of
-from cloudtracks.training.data.examples import SPLITS, Example, Split
+from cloudtracks.modis.names import GranuleName
+from cloudtracks.splits import SPELLINGS, SPLITS, Split, deal
+from cloudtracks.storage.tables import opened_table, unpacked_name
+from cloudtracks.training.data.examples import Example
 from cloudtracks.training.data.files import File
-from cloudtracks.training.data.names import day_of, whole_of
-from cloudtracks.training.data.tables import opened_table, unpacked_name
+from cloudtracks.training.settings import Splitting
 
-type Splitting = Literal["auto", "paper", "day"]
+_RELEASE = re.compile(r"(m[oy]d)(\d{7}\.\d{4})", re.IGNORECASE)
+_HALF = re.compile(r"_crop_\d+$")
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_]?([01]\d)[-_]?([0-3]\d)(?!\d)")
 
-_SHARES = np.array([0.7, 0.2, 0.1])
-SPELLINGS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+
+def granule_of(stem: str) -> GranuleName | None:
+    """Read the release's names, such as mod2002121.1920D, and NASA's."""
+    match = _RELEASE.match(stem)
+    return GranuleName.parse(f"{match[1]}021KM.A{match[2]}" if match else stem)
+
+
+def whole_of(stem: str) -> str:
+    """The stem of the image that a ready half was cut from, or else the stem itself."""
+    return _HALF.sub("", stem)
+
+
+def day_of(stem: str) -> str | None:
+    if granule := granule_of(stem):
+        return f"{granule.start:%Y%m%d}"
+    return "".join(match.groups()) if (match := _DATE.search(stem)) else None
 
 
 def assign_splits(
@@ -61,19 +71,6 @@ def assign_splits(
         splits = [dealt.get(group, "train") for group in groups]
     placed = [e.model_copy(update={"split": split}) for e, split in zip(examples, splits, strict=True)]
     return [e for e in placed if e.split == "train" or e.name not in unchecked], how
-
-
-def deal(groups: Sequence[str]) -> list[Split]:
-    """Give each group, in a fixed random order, to the split that has the least of its share so far."""
-    sizes = Counter(groups)
-    if len(sizes) < len(SPLITS):
-        return ["train"] * len(groups)
-    filled, chosen = np.zeros(len(SPLITS)), {}
-    for group in np.random.default_rng(0).permutation(sorted(sizes)).tolist():
-        index = int(np.argmin(filled / _SHARES))
-        filled[index] += sizes[group]
-        chosen[group] = SPLITS[index]
-    return [chosen[group] for group in groups]
 
 
 def _given(examples: Sequence[Example], files: Sequence[File], remarks: list[str]) -> list[Split | None]:

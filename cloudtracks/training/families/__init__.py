@@ -1,1 +1,0 @@
-"""What each family of model adds to the shared training run: its network, batches, loss and export."""

@@ -1,0 +1,1 @@
+"""The tracer's network, and its training on simulated tracks."""
