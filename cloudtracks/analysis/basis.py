@@ -10,10 +10,11 @@ import pyarrow as pa
 import shapely
 from pyarrow import compute
 
-from cloudtracks.analysis.rows import in_time, read_file
-from cloudtracks.analysis.selection import Catalogue, Month, Selection
+from cloudtracks.analysis.rows import in_time
+from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.records import UNNAMED
+from cloudtracks.catalogue.layout import UNNAMED, Month, public_file, update_command
+from cloudtracks.catalogue.reader import read_each, read_file, read_public, reading
 from cloudtracks.catalogue.schemas import GRANULES, UNFINISHED
 from cloudtracks.formats import METHOD
 from cloudtracks.regions import Region
@@ -84,7 +85,7 @@ def with_basis(given: Selection) -> Selection:
         warnings.append(
             f"Left out: {_count(elsewhere)} wholly outside the scanned regions. See `--region all`."
         )
-    update = f"`cloudtracks scan --from {selection.folder} --out {selection.folder}`"
+    update = update_command(selection.folder) if other.any() or method < METHOD else ""
     if other.any():
         warnings.append(
             f"Left out: {_count(int(other.sum()))} of an older method, as methods cannot be compared. "
@@ -107,7 +108,7 @@ def list_granules(selection: Selection) -> pa.Table:
     """
     months = selection.months("granules")
     unread = [month for month in months if month.path not in selection.ledgers]
-    found = selection.read_each(unread, lambda month: _with_methods(read_file(month, _LISTED)))
+    found = read_each(unread, lambda month: _with_methods(read_file(month, _LISTED)))
     selection.ledgers.update(zip((month.path for month in unread), found, strict=True))
     newest = max(
         (compute.max(selection.ledgers[month.path]["method"]).as_py() or 0 for month in months), default=0
@@ -126,8 +127,9 @@ def list_granules(selection: Selection) -> pa.Table:
         )
         tables.append(granules.append_column("inside", pa.array(inside)).filter(in_time(selection)))
     undated = GRANULES.empty_table().select(_LISTED)
-    if (path := selection.folder / "granules" / f"{UNNAMED}.parquet").exists():
-        undated = read_file(Month(path, "terra", date.min), _LISTED)
+    if (path := public_file(selection.folder, "granules", UNNAMED)).exists():
+        with reading(path):
+            undated = read_public(path, _LISTED)[0]
     undated = _with_methods(undated).append_column("inside", pa.array(np.ones(len(undated), bool)))
     return pa.concat_tables([*tables, undated])
 

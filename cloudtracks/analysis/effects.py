@@ -11,8 +11,10 @@ from pyarrow import compute
 
 from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.intervals import effective_count, resampled_variance, student
-from cloudtracks.analysis.rows import read_file, segments_of, track_months
-from cloudtracks.analysis.selection import Catalogue, Month, Selection
+from cloudtracks.analysis.rows import segments_of, track_months
+from cloudtracks.analysis.selection import Catalogue, Selection
+from cloudtracks.catalogue.layout import Month
+from cloudtracks.catalogue.reader import read_each, read_file
 from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUDS, SEGMENTS
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.measure.sections import UNMEASURED_WIDTH_KM
@@ -48,9 +50,7 @@ def cloud_effects(catalogue: Catalogue, along_track: bool = False, **options: An
     selection = Selection.of(catalogue, **options)
     keys = ["filter", "property", *(["from_head_km"] if along_track else [])]
     totals = pandas.concat(
-        selection.read_each(
-            _months(selection), lambda month: _by_day(_joined(selection, month, _NEEDED), keys)
-        )
+        read_each(_months(selection), lambda month: _by_day(_joined(selection, month, _NEEDED), keys))
     )
     if (outdated := totals["outdated"]).any():
         # Their core was as wide as the whole track's median, which makes a slope from the head by itself.

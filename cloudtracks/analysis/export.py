@@ -15,8 +15,8 @@ from cloudtracks.analysis.geopackage import layer_output
 from cloudtracks.analysis.pixels import open_store, read_scene
 from cloudtracks.analysis.rows import TRACK_COLUMNS, each_month, segments_of, track_months
 from cloudtracks.analysis.selection import Catalogue, Selection, choice
-from cloudtracks.catalogue.layout import check_outside
-from cloudtracks.catalogue.records import read_columns, record_file
+from cloudtracks.catalogue.layout import check_outside, record_file
+from cloudtracks.catalogue.records import read_columns
 from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
 from cloudtracks.catalogue.shapes import parts_of
 from cloudtracks.detect.labelme import is_corrected, write_labelme

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from cloudtracks.analysis.rows import read_file
-from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS, Month, Selection
+from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS, Selection
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.grids import STORE, SUMS_FOLDER, UNITS
+from cloudtracks.catalogue.grids import UNITS
+from cloudtracks.catalogue.layout import Month, pending_mark
+from cloudtracks.catalogue.reader import read_each, read_file
 from cloudtracks.catalogue.sums import GRID, WEEKS
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.regions import Region
@@ -43,19 +44,17 @@ def read_looks(periods: Sequence[Selection], region: Region, amounts: Sequence[s
 
 def summed_months(selection: Selection) -> list[Month]:
     """The files of sums/. One that has been lost must not pass for a month that was not observed."""
-    months = selection.months(SUMS_FOLDER)
+    months = selection.months("sums")
     known = {month.path.stem for month in months}
 
     def check(month: Month) -> None:
-        path, marker = month.of_table(SUMS_FOLDER).path, selection.folder / "pending" / month.path.stem
+        path, marker = month.of_table("sums").path, pending_mark(selection.folder, month.path.stem)
         observed = np.nansum(read_file(month, ["ocean_km2"])[0].to_numpy())
         # In this order, as a scan writes the file before it removes its marker.
         if observed and not marker.exists() and not path.exists():
             raise CloudtracksError(f"{path} is missing. Run `cloudtracks verify --repair`.")
 
-    selection.read_each(
-        [month for month in selection.months("granules") if month.path.stem not in known], check
-    )
+    read_each([month for month in selection.months("granules") if month.path.stem not in known], check)
     return months
 
 
@@ -79,7 +78,7 @@ def read_days(selection: Selection, month: Month, amounts: Sequence[str]) -> Col
     """The selected days of a month, in 1° cells. Only the daily grids can part a month."""
     import zarr
 
-    path = selection.folder / STORE / month.path.stem
+    path = month.grids
     damaged = CloudtracksError(
         f"{path} is incomplete. Run `cloudtracks verify --repair`, if no scan is at work."
     )
@@ -118,7 +117,7 @@ def _read_region(
             return sums.read_sums(month.path, names, shares, amounts, selection.method)
         return sums.in_places(read_days(selection, month, amounts), shares, amounts)
 
-    return selection.read_each(months, read)
+    return read_each(months, read)
 
 
 def _summed_parts(selection: Selection, area: shapely.Geometry) -> list[str]:

@@ -7,9 +7,11 @@ import numpy as np
 from cloudtracks.analysis.basis import for_rates
 from cloudtracks.analysis.groups import LEAST_AREA_KM2, MILLION
 from cloudtracks.analysis.looks import is_of_method, is_whole, read_days, summed_months
-from cloudtracks.analysis.selection import EVERYWHERE, Catalogue, Month, Selection
+from cloudtracks.analysis.selection import EVERYWHERE, Catalogue, Selection
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.grids import STORE, UNITS
+from cloudtracks.catalogue.grids import UNITS
+from cloudtracks.catalogue.layout import Month
+from cloudtracks.catalogue.reader import read_each
 from cloudtracks.catalogue.schemas import AMOUNTS
 from cloudtracks.errors import CloudtracksError
 
@@ -45,7 +47,7 @@ def density(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
 
     months = summed_months(selection)
     for start in range(0, len(months), 48):
-        totals += np.sum(selection.read_each(months[start : start + 48], read), axis=0, dtype=float)
+        totals += np.sum(read_each(months[start : start + 48], read), axis=0, dtype=float)
     shares = sums.cell_shares(selection.area) if selection.regions else 1
     grids = totals.reshape(-1, *sums.GRID[1:]) * shares
     grids[:, grids[0] == 0] = np.nan
@@ -82,14 +84,14 @@ def read_grids(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
     inside = xarray.DataArray(touched[rows][:, columns], dims=("lat", "lon"))
 
     def read(month: Month) -> "xarray.Dataset":
-        group = xarray.open_zarr(str(selection.folder / STORE / month.path.stem), chunks=None)
+        group = xarray.open_zarr(str(month.grids), chunks=None)
         days = slice(*(day and str(day) for day in (selection.start, selection.end)))
         group = group.sel(day=days).isel(lat=rows, lon=columns, view_class=slice(selection.view_classes))
         held = UNITS if "method" in group.attrs else _SUMS
         grids = group.load().assign({name: group[sums.stored_name(name, held)] for name in UNITS})
         return grids.where(inside & is_of_method(selection, group.attrs))
 
-    parts = selection.read_each(months, read)
+    parts = read_each(months, read)
     by_platform = [
         xarray.concat(own, "day").expand_dims(platform=[platform])
         for platform in selection.platforms

@@ -9,21 +9,15 @@ import numpy as np
 import pandas
 import pyarrow as pa
 import shapely
-from pyarrow import compute, parquet
+from pyarrow import compute
 
-from cloudtracks.analysis.selection import Catalogue, Month, Selection, reading
-from cloudtracks.catalogue.schemas import CLOUDS, GRANULES, SEGMENTS, TRACKS
+from cloudtracks.analysis.selection import Catalogue, Selection
+from cloudtracks.catalogue.layout import Month
+from cloudtracks.catalogue.reader import read_each, read_file
+from cloudtracks.catalogue.schemas import GRANULES, SEGMENTS, TRACKS
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.storage import files
 
 TRACK_COLUMNS = [name for name in TRACKS.names if name != "bbox"]
-
-_SINCE_VERSION_2 = (
-    GRANULES.field("method"),
-    GRANULES.field("n_faulty_scans"),
-    SEGMENTS.field("low_cloud_share"),
-    CLOUDS.field("l1b_method"),
-)
 
 
 def read_tracks(catalogue: Catalogue, **options: Any) -> geopandas.GeoDataFrame:
@@ -53,7 +47,7 @@ def track_months(selection: Selection) -> list[Month]:
 
 def gather(selection: Selection, columns: Sequence[str], months: list[Month] | None = None) -> pa.Table:
     wanted = track_months(selection) if months is None else months
-    tables = selection.read_each(wanted, lambda month: tracks_of(selection, month, columns))
+    tables = read_each(wanted, lambda month: tracks_of(selection, month, columns))
     return pa.concat_tables([TRACKS.empty_table().select(columns), *tables])
 
 
@@ -95,19 +89,8 @@ def read_ledger(selection: Selection, columns: Sequence[str]) -> pandas.DataFram
             )
         return granules.select(columns)
 
-    tables = selection.read_each(selection.months("granules"), read)
+    tables = read_each(selection.months("granules"), read)
     return pa.concat_tables([GRANULES.empty_table().select(columns), *tables]).to_pandas()
-
-
-def read_file(month: Month, columns: Sequence[str]) -> pa.Table:
-    """Columns that a file at format version 1 lacks are null."""
-    path = month.path
-    with reading(path), path.open("rb") if files.is_remote(path) else pa.OSFile(str(path)) as source:
-        table = parquet.ParquetFile(source).read(columns, use_threads=False).replace_schema_metadata()
-    for field in _SINCE_VERSION_2:
-        if field.name in columns and field.name not in table.column_names:
-            table = table.append_column(field, pa.nulls(len(table), field.type))
-    return table.select(columns)
 
 
 def as_geoframe(tracks: pa.Table) -> geopandas.GeoDataFrame:

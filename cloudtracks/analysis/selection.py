@@ -2,26 +2,23 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 import shapely
 
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.layout import warn_of_strays
-from cloudtracks.catalogue.reader import pending
+from cloudtracks.catalogue.layout import TABLES, Month, warn_of_strays
+from cloudtracks.catalogue.reader import list_months, pending
 from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.modis.names import PRODUCTS, Platform
+from cloudtracks.modis.names import PRODUCTS
 from cloudtracks.regions import Region, each_region, parse_region
 from cloudtracks.storage import files
 
@@ -36,34 +33,6 @@ type Catalogue = str | Path | Selection
 
 _YEARS = range(1990, 2051)
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Month:
-    """One platform's file of a table."""
-
-    path: Path
-    platform: Platform
-    first: date
-
-    @property
-    def last(self) -> date:
-        return (self.first + timedelta(31)).replace(day=1) - timedelta(1)
-
-    def of_table(self, table: str) -> "Month":
-        return replace(self, path=self.path.parent.parent / table / self.path.name)
-
-    @property
-    def before(self) -> "Month":
-        return self._holding(self.first - timedelta(1))
-
-    @property
-    def after(self) -> "Month":
-        return self._holding(self.last + timedelta(1))
-
-    def _holding(self, day: date) -> "Month":
-        path = self.path.with_name(f"{self.platform}-{day:%Y-%m}.parquet")
-        return Month(path, self.platform, day.replace(day=1))
 
 
 class Selection:
@@ -92,7 +61,7 @@ class Selection:
         with files.explained(self.folder):
             self.description = Description.read(self.folder)
             behind = pending(self.folder)
-            warn_of_strays(self.folder, "tracks", "granules", "segments", "sums", "clouds")
+            warn_of_strays(self.folder, *TABLES)
         self.named_areas = sums.named_areas(self.description)
         self.scanned = {name: shapely.from_wkt(wkt) for name, wkt in self.description.regions.items()}
         self.thresholds = sums.score_thresholds(self.description)
@@ -168,26 +137,14 @@ class Selection:
 
     def months(self, table: str, margin_days: int = 0) -> list[Month]:
         """A table's files that reach into the selection, in time order."""
-        found, margin = [], timedelta(margin_days)
-        with files.explained(self.folder):
-            names = files.listing(self.folder / table)
-        for name in names:
-            if match := re.fullmatch(r"(terra|aqua)-(\d{4})-(\d\d)\.parquet", name):
-                platform, first = cast(Platform, match[1]), date(int(match[2]), int(match[3]), 1)
-                month = Month(self.folder / table / name, platform, first)
-                after_start = not self.start or month.last + margin >= self.start
-                before_end = not self.end or month.first - margin <= self.end
-                if month.platform in self.platforms and after_start and before_end:
-                    found.append(month)
-        return sorted(found, key=lambda month: (month.first, month.platform))
-
-    def read_each[T](self, months: Iterable[Month], read: Callable[[Month], T]) -> list[T]:
-        def attempt(month: Month) -> T:
-            with reading(month.path):
-                return read(month)
-
-        with ThreadPoolExecutor(16 if files.is_remote(self.folder) else min(pa.cpu_count(), 4)) as pool:
-            return list(pool.map(attempt, months))
+        margin = timedelta(margin_days)
+        return [
+            month
+            for month in list_months(self.folder, table)
+            if month.platform in self.platforms
+            and month.last + margin >= (self.start or date.min)
+            and month.first - margin <= (self.end or date.max)
+        ]
 
     def _regions(self, given: Any) -> list[Region]:
         regions = []
@@ -208,18 +165,6 @@ class Selection:
             if by_name.setdefault(region.name, region) != region:
                 raise CloudtracksError(f"Two regions would be labelled {region.name!r}: rename one's file.")
         return list(by_name.values())
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        with files.explained(path):
-            yield
-    except pa.ArrowException as error:
-        advice = "Delete it, and run `cloudtracks clouds`" if path.parent.name == "clouds" else None
-        raise CloudtracksError(
-            f"{path} is damaged. {advice or 'Run `cloudtracks verify --repair`'}."
-        ) from error
 
 
 def check_day(day: date) -> None:

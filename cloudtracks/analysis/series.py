@@ -22,7 +22,6 @@ from cloudtracks.analysis.groups import (
 from cloudtracks.analysis.intervals import count_bounds, most_if_none, persistence
 from cloudtracks.analysis.looks import PLACE, PLATFORM, SEASON, VIEW, WEEK, YEAR, Looks, read_looks, span
 from cloudtracks.analysis.selection import Catalogue, choices
-from cloudtracks.catalogue.grids import SUMS_FOLDER
 from cloudtracks.errors import CloudtracksError
 
 _TOTALS = ("tracks", "track_km", "ocean_km2", "low_cloud_km2")
@@ -54,7 +53,7 @@ def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any
         )
         rows += [about | row for row in found]
     frame = as_frame(rows, by, _COLUMNS, selection).astype(dict.fromkeys(_COLUMNS, float))
-    if "month" in by and (days := span(selection, selection.months(SUMS_FOLDER))):
+    if "month" in by and (days := span(selection, selection.months("sums"))):
         frame = frame[frame["month"].between(*map(pandas.Timestamp, (days[0].replace(day=1), days[1])))]
     frame.insert(frame.columns.get_loc("units"), "min_score", selection.thresholds[selection.level])
     return frame.reset_index(drop=True)

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from cloudtracks.catalogue.layout import FILE
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION, check_version
 from cloudtracks.storage.files import write_bytes
 
 if TYPE_CHECKING:
     from cloudtracks.regions import Region
-
-FILE = "catalogue.json"
 
 
 class Model(BaseModel):

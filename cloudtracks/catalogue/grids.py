@@ -14,13 +14,13 @@ from pyarrow import compute
 
 from cloudtracks.catalogue import layout, sums
 from cloudtracks.catalogue.description import Description
+from cloudtracks.catalogue.layout import GRIDS, Month
 from cloudtracks.catalogue.records import flattened, read_columns, read_records, record_files
 from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, EXPOSURE, SCORE_LEVELS, VIEW_CLASS_EDGES
 from cloudtracks.catalogue.seams import flat_segments
 from cloudtracks.catalogue.sums import GRID, TILE_DEGREES
 from cloudtracks.storage.files import remove, write_bytes
 
-STORE, SUMS_FOLDER = "exposure.zarr", "sums"
 # The store's variables, in the order of AMOUNTS.
 UNITS = dict.fromkeys(AMOUNTS.names[:2], "km2") | {name: "km" if "km" in name else "1" for name in COUNTED}
 
@@ -30,24 +30,23 @@ _JUDGED = ("ocean_km2", "method")
 _shares = cache(sums.cell_shares)
 
 
-def write_grids(folder: Path, partition: str, tracks: pa.Table) -> None:
+def write_grids(folder: Path, month: Month, tracks: pa.Table) -> None:
     """`tracks` are whole, with their profiles, and may include those of neighbouring days."""
+    partition, first = month.path.stem, month.first
     method = int(sums.methods_of(read_records(folder, partition, _JUDGED)).max(initial=1))
     columns = ["granule_id", "time", "exposure", *_JUDGED]
     days = (read_columns(path, columns) for path in record_files(folder, partition))
     days = (day.filter(sums.methods_of(day) == method) for day in days)
     description = Description.read(folder)
     keys, amounts = grid_month(days, tracks, sums.score_thresholds(description))
-    summed, group = folder / SUMS_FOLDER / f"{partition}.parquet", folder / STORE / partition
+    summed, group = month.of_table("sums").path, month.grids
     if not len(keys):
         remove(summed)
         layout.remove_group(group)
         return
-    platform, year, month = partition.split("-")
-    first = date(int(year), int(month), 1)
-    if not (folder / STORE / "zarr.json").exists():
-        write_bytes(folder / STORE / "zarr.json", _ROOT)
-    for name, content in _zarr_files(platform, first, keys, amounts, description, method):
+    if not (folder / GRIDS / "zarr.json").exists():
+        write_bytes(folder / GRIDS / "zarr.json", _ROOT)
+    for name, content in _zarr_files(month.platform, first, keys, amounts, description, method):
         write_bytes(group / name, content)
     weeks = sums.week_of(keys // _CELLS, first)
     shares = {name: _shares(area) for name, area in sums.named_areas(description).items()}

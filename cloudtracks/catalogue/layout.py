@@ -1,25 +1,35 @@
-"""The names in a catalogue's folders that are ours. Nothing else there is read, replaced or deleted."""
+"""The name of every folder and file in a catalogue. Nothing else there is read, replaced or deleted.
+
+Records and tables are kept in partitions, one for each platform and month, with names like terra-2016-06.
+"""
 
 import logging
 import re
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from shlex import quote
+from typing import cast
 
-from cloudtracks.catalogue.description import FILE
-from cloudtracks.composites.store import STORE, strays_in
+from cloudtracks.composites.store import STORE, is_store, strays_in
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.modis.names import PRODUCTS, Platform
 from cloudtracks.storage import files
 
-LOCK, VISITS, LOST = ".lock", "visits", "lost"
+FILE, LOCK = "catalogue.json", ".lock"
+TABLES = ("tracks", "granules", "segments", "sums", "clouds")
+RECORDS, GRIDS, PENDING, VISITS, LOST = "records", "exposure.zarr", "pending", "visits", "lost"
 # The partition of files that name no granule, and one with no rows: readers fail on a folder with no files.
 UNNAMED, EMPTY = "unnamed", "empty"
 
-_PARTITION = rf"((terra|aqua)-\d{{4}}-(0[1-9]|1[0-2])|{UNNAMED}|{EMPTY})"
+_MONTH = rf"({'|'.join(PRODUCTS)})-(\d{{4}})-(0[1-9]|1[0-2])"
+_PARTITION = f"({_MONTH}|{UNNAMED}|{EMPTY})"
 _DAY = r"([0-2]\d|3[01])\.arrow"
 _NAMES = {
-    **dict.fromkeys(("tracks", "granules", "segments", "sums", "clouds"), rf"{_PARTITION}\.parquet"),
-    "records": _PARTITION,
-    "exposure.zarr": rf"{_PARTITION}|zarr\.json",
-    "pending": _PARTITION,
+    **dict.fromkeys(TABLES, rf"{_PARTITION}\.parquet"),
+    RECORDS: _PARTITION,
+    GRIDS: rf"{_PARTITION}|zarr\.json",
+    PENDING: _PARTITION,
     VISITS: r"[0-9a-f]{16}\.json",
 }
 FOLDERS = tuple(_NAMES)
@@ -28,9 +38,80 @@ _IN_GROUP = r"(\w+/)?zarr\.json|\w+/c(/\d+)+"
 _log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Month:
+    """One platform's month of a table: its file, and the month's first day."""
+
+    path: Path
+    platform: Platform
+    first: date
+
+    @classmethod
+    def at(cls, path: Path) -> "Month | None":
+        """None for the partitions that have no month."""
+        if not (match := re.fullmatch(_MONTH, path.stem)):
+            return None
+        return cls(path, cast(Platform, match[1]), date(int(match[2]), int(match[3]), 1))
+
+    @property
+    def last(self) -> date:
+        return (self.first + timedelta(31)).replace(day=1) - timedelta(1)
+
+    @property
+    def before(self) -> "Month":
+        return self._holding(self.first - timedelta(1))
+
+    @property
+    def after(self) -> "Month":
+        return self._holding(self.last + timedelta(1))
+
+    @property
+    def grids(self) -> Path:
+        return self.path.parent.parent / GRIDS / self.path.stem
+
+    def of_table(self, table: str) -> "Month":
+        return replace(self, path=public_file(self.path.parent.parent, table, self.path.stem))
+
+    def _holding(self, day: date) -> "Month":
+        return Month(self.path.with_stem(partition_of(self.platform, day)), self.platform, day.replace(day=1))
+
+
+def partition_of(platform: str | None, time: date | None) -> str:
+    return f"{platform}-{time.year}-{time.month:02d}" if platform and time else UNNAMED
+
+
+def month_start(partition: str) -> datetime | None:
+    match = re.fullmatch(_MONTH, partition)
+    return datetime(int(match[2]), int(match[3]), 1, tzinfo=UTC) if match else None
+
+
+def shifted(partition: str, time: datetime) -> str:
+    """The same platform's partition at another time."""
+    return partition_of(partition.partition("-")[0], time)
+
+
+def neighbours(partition: str) -> list[str]:
+    """The partitions of the month before and the month after."""
+    start = month_start(partition)
+    return [shifted(partition, start + timedelta(days)) for days in (-1, 31)] if start else []
+
+
+def public_file(folder: Path, table: str, partition: str) -> Path:
+    return folder / table / f"{partition}.parquet"
+
+
+def record_file(folder: Path, platform: str | None, time: datetime | None) -> Path:
+    """A file holds one platform's day: a file per granule would make half a million."""
+    return folder.joinpath(RECORDS, partition_of(platform, time), f"{time.day if time else 0:02d}.arrow")
+
+
+def pending_mark(folder: Path, partition: str) -> Path:
+    return folder / PENDING / partition
+
+
 def is_own(place: str, name: str) -> bool:
     """`place` is one of FOLDERS, or records/PARTITION."""
-    return bool(re.fullmatch(_DAY if place.startswith("records/") else _NAMES[place], name))
+    return bool(re.fullmatch(_DAY if place.startswith(f"{RECORDS}/") else _NAMES[place], name))
 
 
 def own(folder: Path, place: str) -> dict[str, files.Listed]:
@@ -40,7 +121,7 @@ def own(folder: Path, place: str) -> dict[str, files.Listed]:
 def strays(folder: Path, *places: str) -> list[str]:
     """What else is in these folders, or in all of them: a sync tool's conflicted copy, say."""
     if not places:
-        found = strays(folder, *FOLDERS, *(f"records/{partition}" for partition in own(folder, "records")))
+        found = strays(folder, *FOLDERS, *(f"{RECORDS}/{partition}" for partition in own(folder, RECORDS)))
         return found + [f"{STORE}/{name}" for name in strays_in(folder / STORE)]
     return [
         f"{place}/{name}"
@@ -79,3 +160,9 @@ def forget_visits(folder: Path) -> None:
     """Have the next catch-up search every month again."""
     for name in own(folder, VISITS):
         files.remove(folder / VISITS / name)
+
+
+def update_command(catalogue: str | Path) -> str:
+    """The scan that brings a catalogue to the newest method, from its own store or from one elsewhere."""
+    name, elsewhere = quote(str(catalogue)), not is_store(files.locate(catalogue) / STORE)
+    return f"`cloudtracks scan --from {name} --out {name}{' --composites STORE' * elsewhere}`"

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from cloudtracks.catalogue import grids, tables
-from cloudtracks.catalogue.parquet_files import PUBLIC, read_public
-from cloudtracks.catalogue.reader import pending
+from cloudtracks.catalogue import tables
+from cloudtracks.catalogue.layout import GRIDS, RECORDS, neighbours, public_file, record_file
+from cloudtracks.catalogue.reader import pending, read_public
 from cloudtracks.catalogue.records import (
     flattened,
     has_checksum,
     read_columns,
     read_records,
-    record_file,
     record_files,
 )
+from cloudtracks.catalogue.schemas import PUBLIC
 from cloudtracks.catalogue.sums import GRID
 from cloudtracks.catalogue.tables import segments_table
 from cloudtracks.errors import CloudtracksError
@@ -34,7 +34,7 @@ def check_against_tables(folder: Path, partition: str, regions: dict[str, str]) 
 
     Raises where nothing but damage explains a difference, as either side could be the damaged one.
     """
-    near = (partition, *tables.neighbours(partition))
+    near = (partition, *neighbours(partition))
     # Tracks are joined to those of the nearest day on each side.
     days = (slice(None), slice(-1, None), slice(1))
     if all(
@@ -48,7 +48,7 @@ def check_against_tables(folder: Path, partition: str, regions: dict[str, str]) 
     if set(near) & set(pending(folder)) or any(_has_lost_a_day(folder, name) for name in near):
         return False
     raise CloudtracksError(
-        f"{folder / 'records' / partition} disagrees with {', '.join(files)}. Old records have no checksum, "
+        f"{folder / RECORDS / partition} disagrees with {', '.join(files)}. Old records have no checksum, "
         "so either may be damaged, and both are kept. Restore them from a backup, or move that folder of "
         "records away and scan its month again. If you trust the records, move those tables away instead."
     )
@@ -66,13 +66,13 @@ def _contradicted(folder: Path, partition: str, regions: dict[str, str]) -> Iter
     given = {"granules": derived.ledger, "tracks": derived.tracks, "segments": segments_table(derived.tracks)}
     for name, wanted in given.items():
         with suppress(FileNotFoundError, pa.ArrowException):
-            public = read_public(tables.public_file(folder, name, partition))[0]
+            public = read_public(public_file(folder, name, partition))[0]
             key = "segment_id" if name == "segments" else PUBLIC[name].names[0]
             rows = compute.index_in(public[key], wanted[key].combine_chunks())
             if tables.changed_columns(public, wanted.select(public.column_names).take(rows)):
                 yield f"{name}/{partition}.parquet"
     if not _areas_agree(folder, partition):
-        yield f"{grids.STORE}/{partition}"
+        yield f"{GRIDS}/{partition}"
 
 
 def _areas_agree(folder: Path, partition: str) -> bool:
@@ -80,7 +80,7 @@ def _areas_agree(folder: Path, partition: str) -> bool:
 
     for name in ("ocean_km2", "low_cloud_km2"):
         try:
-            public = np.asarray(zarr.open_array(str(folder / grids.STORE / partition / name), mode="r")[:])
+            public = np.asarray(zarr.open_array(str(folder / GRIDS / partition / name), mode="r")[:])
         except (OSError, KeyError, TypeError, ValueError, RuntimeError):
             continue
         given = np.zeros(public.shape)

@@ -1,30 +1,107 @@
-"""Read a catalogue, in a folder or a bucket."""
+"""The one way to read a catalogue's tables, in a folder or a bucket, whichever format version wrote them."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from pyarrow import compute
+from pyarrow import compute, parquet
 
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.layout import FOLDERS, own, warn_of_strays
-from cloudtracks.catalogue.parquet_files import read_public
-from cloudtracks.catalogue.records import flattened, read_columns, record_file
-from cloudtracks.catalogue.schemas import UNFINISHED
+from cloudtracks.catalogue.layout import FOLDERS, PENDING, Month, own, record_file, warn_of_strays
+from cloudtracks.catalogue.parquet_files import CHECKSUM_LABEL, is_intact
+from cloudtracks.catalogue.records import flattened, read_columns
+from cloudtracks.catalogue.schemas import CLOUDS, PUBLIC, UNFINISHED, to_read, upgraded
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import GranuleName
-from cloudtracks.storage.files import locate
+from cloudtracks.storage.files import explained, is_remote, locate
 
 if TYPE_CHECKING:
     import pandas
 
 KEPT = "Kept, because a newer production failed: "
 
+_SCHEMAS = PUBLIC | {"clouds": CLOUDS}
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator[parquet.ParquetFile]:
+    """An object in a bucket is read whole, as a scan may replace it between two range requests."""
+    with pa.BufferReader(path.read_bytes()) if is_remote(path) else pa.OSFile(str(path)) as source:
+        yield parquet.ParquetFile(source)
+
+
+def read_public(path: Path, columns: Sequence[str] | None = None) -> tuple[pa.Table, dict[str, str]]:
+    """A file's columns as today's format has them, and the `about` that it was written with."""
+    schema = _SCHEMAS.get(path.parent.name)
+    with open_parquet(path) as file:
+        names = list(columns or (schema or file.schema_arrow).names)
+        table = file.read(to_read(names), use_threads=False)
+    about = json.loads((table.schema.metadata or {}).get(b"cloudtracks", "{}"))
+    return upgraded(table, schema or table.schema, names), about
+
+
+def is_edited(path: Path) -> bool:
+    """Whether another program, or damage, has changed a file of granules, tracks or segments."""
+    try:
+        content = path.read_bytes()
+        if CHECKSUM_LABEL in content:
+            return not is_intact(content)
+        file = parquet.ParquetFile(pa.BufferReader(content))
+    except FileNotFoundError:
+        return False
+    except pa.ArrowException:
+        return True
+    # Version 1 wrote no checksum. But other programs leave other metadata, and ours has no other columns.
+    table = path.parent.name
+    keys = {b"ARROW:schema"} if table == "segments" else {b"ARROW:schema", b"geo", b"cloudtracks"}
+    return set(file.metadata.metadata or ()) != keys or not {*file.schema_arrow.names} <= {
+        *PUBLIC[table].names
+    }
+
+
+def list_months(folder: Path, table: str) -> list[Month]:
+    """A table's files, in time order."""
+    with explained(folder):
+        months = filter(None, (Month.at(folder / table / name) for name in own(folder, table)))
+    return sorted(months, key=lambda month: (month.first, month.platform))
+
+
+def read_file(month: Month, columns: Sequence[str]) -> pa.Table:
+    with reading(month.path):
+        return read_public(month.path, columns)[0].replace_schema_metadata()
+
+
+def read_each[T](months: Sequence[Month], read: Callable[[Month], T]) -> list[T]:
+    """Call `read` for each month, several at a time."""
+
+    def attempt(month: Month) -> T:
+        with reading(month.path):
+            return read(month)
+
+    with ThreadPoolExecutor(16 if months and is_remote(months[0].path) else min(pa.cpu_count(), 4)) as pool:
+        return list(pool.map(attempt, months))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read this file into one line that says what to do."""
+    try:
+        with explained(path):
+            yield
+    except pa.ArrowException as error:
+        advice = "Delete it, and run `cloudtracks clouds`" if path.parent.name == "clouds" else None
+        raise CloudtracksError(
+            f"{path} is damaged. {advice or 'Run `cloudtracks verify --repair`'}."
+        ) from error
+
 
 def pending(folder: Path) -> list[str]:
     """The partitions whose records may be ahead of what is derived from them."""
-    return list(own(folder, "pending"))
+    return list(own(folder, PENDING))
 
 
 def read_files(folder: Path, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
@@ -56,7 +133,25 @@ def to_retry(ledger: pa.Table) -> pa.Table:
 
 
 def read_exposure(folder: Path | str, granule_id: str) -> "pandas.DataFrame":
-    """The ocean and low cloud that one granule saw, by 0.25° cell and view-angle class."""
+    """The ocean and low cloud that one granule saw, by 0.25° cell and view-angle class.
+
+    Args:
+        folder: A catalogue's folder or s3:// address.
+        granule_id: A scanned granule, like `MYD021KM.A2016178.2130`.
+
+    Returns:
+        A row for each cell and class: the cell's centre `lon` and `lat` in degrees, `view_class` from 0
+        to 3, and `ocean_km2` and `low_cloud_km2`.
+
+    Raises:
+        CloudtracksError: The catalogue has not scanned that granule.
+
+    Example:
+        ```python
+        cells = read_exposure("catalogue", "MOD021KM.A2016178.1955")
+        cells.groupby("view_class").low_cloud_km2.sum()
+        ```
+    """
     folder = locate(folder)
     Description.read(folder)
     if name := GranuleName.parse(granule_id):

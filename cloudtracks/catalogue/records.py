@@ -2,28 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
-import deflate
 import pyarrow as pa
 import shapely
 from pyarrow import ipc
 
-from cloudtracks.catalogue.layout import UNNAMED, own
-from cloudtracks.catalogue.parquet_files import geometry_columns, to_read, upgraded
-from cloudtracks.catalogue.schemas import EXPOSURE, GRANULES, RECORD
+from cloudtracks.catalogue.layout import RECORDS, neighbours, own, partition_of
+from cloudtracks.catalogue.layout import UNNAMED as UNNAMED
+from cloudtracks.catalogue.parquet_files import (
+    BLANK_CHECKSUM,
+    CHECKSUM_LABEL,
+    geometry_columns,
+    is_intact,
+    with_checksum,
+)
+from cloudtracks.catalogue.schemas import EXPOSURE, GRANULES, RECORD, to_read, upgraded
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.storage.files import Listed, write_bytes
-
-# In the batch's metadata, followed by the CRC-32 of every other byte of the file. So it can be checked before
-# Arrow parses anything, and the file is still plain Arrow.
-_LABEL = b"cloudtracks-crc32:"
-_DIGITS = 8
 
 Row = dict[str, Any]
 
@@ -35,11 +35,8 @@ def write_records(path: Path, table: pa.Table) -> None:
     batch = pa.record_batch([column.combine_chunks() for column in table.columns], schema=RECORD)
     sink, options = pa.BufferOutputStream(), ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with ipc.new_file(sink, RECORD, options=options) as file:
-        file.write_batch(batch, custom_metadata={"checksum": _LABEL + b"0" * _DIGITS})
-    content = bytearray(sink.getvalue())
-    start = content.index(_LABEL) + len(_LABEL)
-    content[start : start + _DIGITS] = _checksum(content, start)
-    write_bytes(path, bytes(content))
+        file.write_batch(batch, custom_metadata={"checksum": BLANK_CHECKSUM})
+    write_bytes(path, with_checksum(sink.getvalue()))
 
 
 def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
@@ -49,10 +46,9 @@ def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
     except FileNotFoundError:
         return RECORD.empty_table().select(names)
     try:
-        if _LABEL not in content:
+        if CHECKSUM_LABEL not in content:
             return _read_version_1(content, names)
-        start = content.index(_LABEL) + len(_LABEL)
-        if content[start : start + _DIGITS] != _checksum(content, start):
+        if not is_intact(content):
             raise ValueError("Its checksum is wrong.")
         return _unpack(content, RECORD, names).select(names)
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
@@ -61,12 +57,7 @@ def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
 
 
 def has_checksum(path: Path) -> bool:
-    return _LABEL in path.read_bytes()
-
-
-def _checksum(content: bytes | bytearray, start: int) -> bytes:
-    view = memoryview(content)
-    return b"%08x" % deflate.crc32(view[start + _DIGITS :], deflate.crc32(view[:start]))
+    return CHECKSUM_LABEL in path.read_bytes()
 
 
 def _unpack(content: bytes, schema: pa.Schema, names: Sequence[str]) -> pa.Table:
@@ -83,21 +74,6 @@ def _read_version_1(content: bytes, names: Sequence[str]) -> pa.Table:
     table = _unpack(content, schema, to_read(names))
     table.validate(full=True)
     return upgraded(table, RECORD, names).cast(pa.schema(RECORD.field(name) for name in names))
-
-
-def partition_of(platform: str | None, time: datetime | None) -> str:
-    """Records and public files are grouped by platform and month."""
-    return f"{platform}-{time.year}-{time.month:02d}" if platform and time else UNNAMED
-
-
-def month_start(partition: str) -> datetime | None:
-    month = partition.partition("-")[2]
-    return datetime.strptime(month, "%Y-%m").replace(tzinfo=UTC) if month else None
-
-
-def shifted(partition: str, time: datetime) -> str:
-    """The same platform's partition at another time."""
-    return partition_of(partition.partition("-")[0], time)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,26 +122,21 @@ def flattened(records: pa.Table, column: str) -> pa.Table:
     return pa.Table.from_struct_array(records[column].combine_chunks().flatten())
 
 
-def record_file(folder: Path, platform: str | None, time: datetime | None) -> Path:
-    """A file holds one platform's day: a file per granule would make half a million."""
-    return folder.joinpath("records", partition_of(platform, time), f"{time.day if time else 0:02d}.arrow")
-
-
 def partitions(folder: Path) -> list[str]:
-    return list(own(folder, "records"))
+    return list(own(folder, RECORDS))
 
 
 def record_listing(folder: Path, partition: str) -> dict[str, Listed]:
-    return own(folder, f"records/{partition}")
+    return own(folder, f"{RECORDS}/{partition}")
 
 
 def record_files(folder: Path, partition: str) -> list[Path]:
-    return [folder / "records" / partition / name for name in record_listing(folder, partition)]
+    return [folder / RECORDS / partition / name for name in record_listing(folder, partition)]
 
 
 def read_records(folder: Path, partition: str, columns: Sequence[str], days: slice = slice(None)) -> pa.Table:
     """A row for each granule of a platform and month, in time order. `days` picks among its files."""
-    parent, names = folder / "records" / partition, tuple(columns)
+    parent, names = folder / RECORDS / partition, tuple(columns)
     tables = [RECORD.empty_table().select(names)]
     for name, entry in list(record_listing(folder, partition).items())[days]:
         path = parent / name
@@ -178,11 +149,9 @@ def read_around(folder: Path, partition: str) -> tuple[pa.Table, pa.Table]:
     """The track pieces and granules of a month, and of the nearest day with records on each side."""
     names = [*GRANULES.names, "tracks"]
     parts = [read_records(folder, partition, names)]
-    if start := month_start(partition):
-        parts.insert(
-            0, read_records(folder, shifted(partition, start - timedelta(1)), names, slice(-1, None))
-        )
-        parts.append(read_records(folder, shifted(partition, start + timedelta(31)), names, slice(1)))
+    if around := neighbours(partition):
+        parts.insert(0, read_records(folder, around[0], names, slice(-1, None)))
+        parts.append(read_records(folder, around[1], names, slice(1)))
     records = pa.concat_tables(parts)
     return flattened(records, "tracks"), records.select(GRANULES.names)
 

@@ -1,6 +1,9 @@
 """Every column of the catalogue, declared once. docs/columns.md is generated from this."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
+from pyarrow import compute
 
 from cloudtracks.images import COLOURS
 
@@ -16,7 +19,7 @@ STOPS = {
     "land": "the coast",
     "bad_data": "a gap in the data",
     "low_sun": "where the sun is under 10° high",
-    "high_cloud": "cloud colder than 268 K",
+    "high_cloud": "cloud colder than 253 K",
     "clear_sky": "the edge of the low cloud",
 }
 # What is sampled from MOD06: its unit, and its meaning.
@@ -194,3 +197,27 @@ CLOUDS = _schema(
 RECORD = pa.schema(
     [*GRANULES, ("tracks", pa.list_(pa.struct(PROFILED))), ("exposure", pa.list_(pa.struct(EXPOSURE)))]
 )
+
+# The tables that are derived from the records row by row.
+PUBLIC = {"granules": GRANULES, "tracks": TRACKS, "segments": SEGMENTS}
+
+# The columns that format version 1 lacks.
+_ADDED = ("method", "n_faulty_scans", "low_cloud_share", "l1b_method")
+
+
+def to_read(names: Sequence[str]) -> list[str]:
+    """The columns that `upgraded` needs to give these."""
+    return list(dict.fromkeys([*names, *["status"] * ("method" in names)]))
+
+
+def upgraded(table: pa.Table, schema: pa.Schema, names: Sequence[str]) -> pa.Table:
+    """These columns. Version 1 scanned by method 1, and what it did not record is null."""
+    for name in _ADDED:
+        if name in names and name in schema.names and name not in table.column_names:
+            values = pa.nulls(len(table), schema.field(name).type)
+            if name == "method":
+                values = compute.if_else(compute.equal(table["status"], "ok"), 1, values)
+            table = table.append_column(schema.field(name), values)
+    if lacking := [name for name in names if name in schema.names and name not in table.column_names]:
+        raise pa.ArrowInvalid(f"It has no column {lacking[0]}.")
+    return table.select([name for name in names if name in table.column_names])

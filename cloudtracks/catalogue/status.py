@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -10,11 +11,14 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.layout import strays
+from cloudtracks.catalogue.layout import strays, update_command
 from cloudtracks.catalogue.reader import pending, read_files, to_retry
 from cloudtracks.catalogue.schemas import STATUSES
 from cloudtracks.formats import METHOD
 from cloudtracks.storage.files import explained, locate
+
+# How many of a kind are printed.
+LISTED = 20
 
 _TOTALS = ["n_tracks", "track_km", "ocean_km2"]
 # What differs between two failures of one kind.
@@ -26,8 +30,8 @@ _PARTICULARS = (
 
 
 @dataclass(frozen=True)
-class Month:
-    """`days` counts those with a scanned granule. `n_tracks` is None if there is none."""
+class Coverage:
+    """One month. `days` counts those with a scanned granule. `n_tracks` is None if there is none."""
 
     days: int
     granules: Counter[str]
@@ -41,11 +45,21 @@ class Cause:
     granule_ids: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Status:
-    """Totals are None while no granule has been scanned. `months` has no gaps, so a hole shows.
+    """What a catalogue holds. It prints as `cloudtracks status` does.
 
-    `outdated` counts the granules of an older method. `strays` are files that are not ours, and not counted.
+    Attributes:
+        description: The model, recipe, regions and settings, from catalogue.json.
+        granules: How many have each status.
+        first: The earliest granule's start in UTC, as `last` is the latest's.
+        n_tracks: The total, like `track_km` and `ocean_km2`. Each is None until a granule is scanned.
+        months: The coverage by month, with keys like `2016-06`. There are no gaps, so a hole shows.
+        causes: The unfinished granules, grouped by what went wrong.
+        pending: The partitions that a scan is at work on, or was stopped in.
+        outdated: How many granules were scanned by an older method.
+        strays: The files that are not the catalogue's, and are not counted.
+        update: The command that would scan the outdated granules again, if there are any.
     """
 
     description: Description
@@ -55,20 +69,80 @@ class Status:
     n_tracks: int | None
     track_km: float | None
     ocean_km2: float | None
-    months: dict[str, Month]
+    months: dict[str, Coverage]
     causes: list[Cause]
     pending: list[str]
     outdated: int
     strays: list[str]
+    update: str | None
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._facts(), *self._month_lines(), *self._cause_lines()])
+
+    def _facts(self) -> Iterator[str]:
+        about = self.description
+        facts = {
+            "Data": "SIMULATED, wholly or in part" if about.holds_simulated_data else None,
+            "Model": about.model.id,
+            "Trained on": about.model.trained_on,
+            "Recipe": about.recipe,
+            "Regions": "; ".join(about.regions),
+            "Time": self.first and f"{self.first:%Y-%m-%d %H:%M} to {self.last:%Y-%m-%d %H:%M} UTC",
+            "Granules": ", ".join(f"{count:,} {name}" for name, count in self.granules.items()),
+            "Tracks": "no granule has been scanned"
+            if self.n_tracks is None
+            else f"{self.n_tracks:,}, with {self.track_km:,.0f} km over {self.ocean_km2:,.0f} km2 of ocean",
+            "Pending": self.pending and f"{', '.join(self.pending)} (a scan is at work, or was interrupted)",
+            "Outdated": self.outdated
+            and f"{self.outdated:,} granules were scanned by an older method. "
+            f"{self.update} updates them from the store.",
+        }
+        yield from (f"{name + ':':12}{fact}" for name, fact in facts.items() if fact)
+        yield from (f"{'Stray:':12}{name} is not ours, and is not counted." for name in self.strays[:LISTED])
+        if len(self.strays) > LISTED:
+            yield f"{'':12}and {len(self.strays) - LISTED:,} more."
+
+    def _month_lines(self) -> Iterator[str]:
+        if self.months:
+            yield "\nMonth  " + "".join(f"{title:>9}" for title in ("days ok", *self.granules, "tracks"))
+        for name, month in self.months.items():
+            cells = (month.days, *(month.granules[status] for status in self.granules), month.n_tracks)
+            yield name + "".join(f"{'-' if cell is None else f'{cell:,}':>9}" for cell in cells)
+
+    def _cause_lines(self) -> Iterator[str]:
+        if self.causes:
+            yield "\nUnfinished, by cause (run the scan again to retry):"
+        for cause in self.causes[:LISTED]:
+            first, *others = cause.granule_ids
+            yield f"{len(cause.granule_ids):>7,} {cause.status}: {cause.reason}"
+            yield f"        {first}" + (f" to {others[-1]}" if others else "")
+        if len(self.causes) > LISTED:
+            yield f"and {len(self.causes) - LISTED:,} more causes: see `reason` in the granules table."
 
 
 def read_status(folder: Path | str) -> Status:
-    folder = locate(folder)
+    """What a catalogue holds: its totals, its coverage by month, and its failures by cause.
+
+    Args:
+        folder: A catalogue's folder or s3:// address.
+
+    Returns:
+        The status, with lengths in km and areas in km². Printing it gives a table by month.
+
+    Example:
+        ```python
+        status = read_status("catalogue")
+        status.granules["failed"], status.months["2016-06"].n_tracks
+        ```
+    """
+    given, folder = folder, locate(folder)
     with explained(folder):
         description, behind = Description.read(folder), pending(folder)
         columns = ["granule_id", "time", "status", "reason", "method", *_TOTALS]
         ledger = pa.concat_tables(read_files(folder, "granules", columns))
         foreign = strays(folder)
+        outdated = len(ledger.filter(compute.field("method") < METHOD))
+        update = update_command(given) if outdated else None
     counts = {row["values"]: row["counts"] for row in compute.value_counts(ledger["status"]).to_pylist()}
     span = compute.min_max(ledger["time"]).as_py()
     return Status(
@@ -80,12 +154,13 @@ def read_status(folder: Path | str) -> Status:
         months=_months(ledger.filter(compute.field("time").is_valid())),
         causes=_causes(to_retry(ledger).sort_by("time")),
         pending=behind,
-        outdated=len(ledger.filter(compute.field("method") < METHOD)),
+        outdated=outdated,
         strays=foreign,
+        update=update,
     )
 
 
-def _months(ledger: pa.Table) -> dict[str, Month]:
+def _months(ledger: pa.Table) -> dict[str, Coverage]:
     time = ledger["time"].cast(pa.timestamp("us"))
     number = compute.add(compute.multiply(compute.year(time), 12), compute.subtract(compute.month(time), 1))
     ledger = ledger.append_column("month", number).append_column("day", compute.day(time))
@@ -102,7 +177,7 @@ def _months(ledger: pa.Table) -> dict[str, Month]:
     months = {}
     for month in range(min(counts, default=0), max(counts, default=-1) + 1):
         days, tracks = seen.get(month, (0, None))
-        months[f"{month // 12}-{month % 12 + 1:02d}"] = Month(days, counts[month], tracks)
+        months[f"{month // 12}-{month % 12 + 1:02d}"] = Coverage(days, counts[month], tracks)
     return months
 
 

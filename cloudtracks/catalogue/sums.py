@@ -16,6 +16,7 @@ import shapely
 from pyarrow import parquet
 
 from cloudtracks.catalogue.description import Description
+from cloudtracks.catalogue.reader import open_parquet
 from cloudtracks.catalogue.schemas import AMOUNTS, SCORE_LEVELS, SUMS, VIEW_CLASS_EDGES
 from cloudtracks.regions import DEFAULT_REGIONS, Area
 from cloudtracks.storage import files
@@ -44,9 +45,9 @@ def named_areas(description: Description) -> dict[str, Area]:
 
 
 def methods_of(granules: pa.Table) -> np.ndarray:
-    """Each granule's method, or 0 if it saw no ocean. A ledger at format version 1 does not name it."""
+    """Each granule's method, or 0 if it saw no ocean."""
     seen = granules["ocean_km2"].fill_null(0).to_numpy() > 0
-    return seen * (granules["method"].fill_null(1).to_numpy() if "method" in granules.column_names else 1)
+    return seen * granules["method"].fill_null(1).to_numpy()
 
 
 def summed_granules(granules: pa.Table) -> pa.Table:
@@ -120,8 +121,7 @@ def read_sums(
     Given a `method`, a file of another has no rows.
     """
     names = {name} if isinstance(name, str) else set(name)
-    with path.open("rb") if files.is_remote(path) else pa.OSFile(str(path)) as source:
-        file = parquet.ParquetFile(source)
+    with open_parquet(path) as file:
         groups, areas = (json.loads(file.metadata.metadata[key]) for key in (b"groups", b"areas"))
         if method not in (None, int(file.metadata.metadata.get(b"method", 1))):
             shares, wanted = None, []

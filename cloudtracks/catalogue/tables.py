@@ -10,21 +10,20 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import shapely
-from pyarrow import compute, parquet
+from pyarrow import compute
 
 from cloudtracks.catalogue import seams
-from cloudtracks.catalogue.layout import EMPTY, LOST, own
-from cloudtracks.catalogue.parquet_files import PUBLIC, read_public, write_geoparquet
+from cloudtracks.catalogue.layout import EMPTY, LOST, month_start, own, pending_mark, public_file, shifted
+from cloudtracks.catalogue.parquet_files import write_geoparquet, write_parquet
+from cloudtracks.catalogue.reader import read_public
 from cloudtracks.catalogue.records import (
     Row,
-    month_start,
     partitions,
     read_around,
     read_records,
     record_listing,
-    shifted,
 )
-from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
+from cloudtracks.catalogue.schemas import PUBLIC, SEGMENTS, TRACKS
 from cloudtracks.catalogue.seams import flat_segments
 from cloudtracks.regions import DEFAULT_REGIONS
 from cloudtracks.storage.files import write_bytes
@@ -43,10 +42,6 @@ _LAYOUT = {
 }
 
 
-def public_file(folder: Path, table: str, partition: str) -> Path:
-    return folder / table / f"{partition}.parquet"
-
-
 def all_partitions(folder: Path) -> list[str]:
     """Those with records or public files."""
     files = (name for table in ("tracks", "granules") for name in own(folder, table))
@@ -63,7 +58,7 @@ def fingerprint(folder: Path, partition: str) -> str:
 def read_entries(folder: Path, partition: str) -> tuple[dict[str, Row], bool]:
     """The ENTRY of a partition's granules by id, and whether the public tables show them."""
     found, ledger = None, public_file(folder, "granules", partition)
-    if not (folder / "pending" / partition).exists():
+    if not pending_mark(folder, partition).exists():
         with suppress(FileNotFoundError, pa.ArrowException):
             table, about = read_public(ledger, ENTRY)
             current = about.get("records") == fingerprint(folder, partition)
@@ -110,11 +105,6 @@ def affected(partition: str, time: datetime) -> set[str]:
     return {shifted(partition, time + sign * _CHAIN) for sign in (-1, 0, 1)}
 
 
-def neighbours(partition: str) -> list[str]:
-    start = month_start(partition)
-    return [shifted(partition, start + timedelta(days)) for days in (-1, 31)] if start else []
-
-
 @dataclass(frozen=True)
 class Derived:
     """`joined` has the neighbouring days' tracks too. `reaches_back`: the month before may have ours."""
@@ -134,8 +124,9 @@ def derive(folder: Path, partition: str, regions: dict[str, str]) -> Derived:
     starts = granules["time"].cast(pa.timestamp("us")).to_numpy()
     owner = compute.index_in(joined["granule_id"], granules["granule_id"]).to_numpy()
     early = seams.open_at_start(joined) * np.timedelta64(1, "s")
-    month = np.datetime64(partition.partition("-")[2] or "NaT", "M")
-    within = starts.astype("datetime64[M]") == month if month_start(partition) else np.ones(len(starts), bool)
+    first = month_start(partition)
+    month = np.datetime64(first.date() if first else "NaT", "M")
+    within = starts.astype("datetime64[M]") == month if first else np.ones(len(starts), bool)
     filed = (starts[owner] - early).astype("datetime64[M]") == month
 
     tracks = joined.filter(filed)
@@ -166,22 +157,17 @@ def write_tracks(folder: Path, partition: str, tracks: pa.Table, about: dict[str
     # Lines split at 180° have bounds that span the world. Their corners keep them together.
     corners = np.array([boxes[name].to_numpy() for name in ("bbox.xmin", "bbox.ymin")])
     tracks = tracks.take(_by_place(corners, np.arange(len(tracks)), size))
-    name = f"{partition}.parquet"
-    write_parquet(segments_table(tracks), folder / "segments" / name)
+    write_parquet(segments_table(tracks), public_file(folder, "segments", partition))
     public = tracks.select(TRACKS.names).cast(_BARE)
-    write_geoparquet(public, folder / "tracks" / name, "LineString", about, row_group_size=size, **_LAYOUT)
+    write_geoparquet(
+        public, public_file(folder, "tracks", partition), "LineString", about, row_group_size=size, **_LAYOUT
+    )
 
 
 def segments_table(tracks: pa.Table) -> pa.Table:
     owner, segments = flat_segments(tracks)
     columns = [segments[n] if n in segments.column_names else tracks[n].take(owner) for n in SEGMENTS.names]
     return pa.table(columns, SEGMENTS)
-
-
-def write_parquet(table: pa.Table, path: Path) -> None:
-    sink = pa.BufferOutputStream()
-    parquet.write_table(table, sink, compression="zstd")
-    write_bytes(path, sink.getvalue().to_pybytes())
 
 
 def _by_place(corners: np.ndarray, rows: np.ndarray, size: int) -> np.ndarray:

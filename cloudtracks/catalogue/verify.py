@@ -11,12 +11,12 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import compute
 
-from cloudtracks.catalogue import grids, layout, migration, sums, tables
+from cloudtracks.catalogue import layout, migration, sums, tables
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.parquet_files import PUBLIC, read_public
-from cloudtracks.catalogue.reader import pending
+from cloudtracks.catalogue.reader import is_edited, pending, read_public
 from cloudtracks.catalogue.records import read_records
-from cloudtracks.catalogue.schemas import GRANULES, TRACKS
+from cloudtracks.catalogue.schemas import GRANULES, PUBLIC, TRACKS
+from cloudtracks.catalogue.status import LISTED
 from cloudtracks.catalogue.tables import Derived, changed_columns, segments_table
 from cloudtracks.catalogue.writer import CatalogueWriter, supersedes
 from cloudtracks.composites.store import STORE, CompositeStore, is_store, strays_in
@@ -46,8 +46,8 @@ def derived_faults(folder: Path, partition: str, derived: Derived) -> Iterator[s
     if len(derived.tracks):
         checks[f"segments/{partition}.parquet"] = segments_agree
     if seen:
-        checks[f"{grids.SUMS_FOLDER}/{partition}.parquet"] = sums_agree
-        group = f"{grids.STORE}/{partition}"
+        checks[f"sums/{partition}.parquet"] = sums_agree
+        group = f"{layout.GRIDS}/{partition}"
         checks[f"{group}/zarr.json"] = lambda path: bool(_shards(path))
         with suppress(*_UNREADABLE):
             for name in _shards(folder / group / "zarr.json"):
@@ -68,9 +68,17 @@ def _shards(metadata: Path) -> list[str]:
     return [f"{name}/c{'/0' * len(about['shape'])}" for name, about in arrays.items()]
 
 
-@dataclass
+@dataclass(repr=False)
 class Findings:
-    """`notes` are not faults. `stale` are the partitions that republishing would put right."""
+    """What `verify` found. It prints as `cloudtracks verify` does.
+
+    Attributes:
+        granules: How many were checked, as for `tracks` and `composites`.
+        problems: A sentence for each fault, with what to do about it.
+        notes: What is worth knowing, but is no fault.
+        stale: The partitions that a repair would put right.
+        records_in_doubt: The tables may be the only good copy, so a repair would change nothing.
+    """
 
     granules: int = 0
     tracks: int = 0
@@ -80,11 +88,36 @@ class Findings:
     stale: set[str] = field(default_factory=set)
     records_in_doubt: bool = False
 
+    def __repr__(self) -> str:
+        lines = []
+        for kind, texts in (("Problem", self.problems), ("Note", self.notes)):
+            lines += [f"{kind}: {text}" for text in texts[:LISTED]]
+            if len(texts) > LISTED:
+                lines.append(f"and {len(texts) - LISTED:,} more.")
+        checked = f"{self.granules:,} granules, {self.tracks:,} tracks and {self.composites:,} composites"
+        verdict = f"{len(self.problems):,} problem(s)" if self.problems else "they agree"
+        return "\n".join([*lines, f"Checked {checked}: {verdict}."])
+
 
 def verify(
     folder: Path | str, composites: Path | str | None = None, deep: bool = False, repair: bool = False
 ) -> Findings:
-    """`deep` reads every stored pixel. `repair` first rebuilds wrong tables from the records."""
+    """Check a catalogue's tables, grids, records and composites against each other.
+
+    Args:
+        folder: A catalogue's folder or s3:// address.
+        composites: Its composite store, if that is not inside it.
+        deep: Read every stored pixel too.
+        repair: First rebuild wrong tables from the records. The old tables are kept in `lost/`.
+
+    Returns:
+        What was checked and found. The catalogue is sound if `problems` is empty.
+
+    Example:
+        ```python
+        assert not verify("catalogue").problems
+        ```
+    """
     folder = files.locate(folder)
     with files.explained(folder):
         description = Description.read(folder)
@@ -105,7 +138,8 @@ def _repair(folder: Path, description: Description) -> list[str]:
     if before.records_in_doubt:
         return ["Nothing was rebuilt, because the tables may be the only good copy of some results."]
     for partition in before.stale:  # A wrong table may be someone's edit, or all that is left of a record.
-        tables.set_aside(folder, partition)
+        if not any(is_edited(layout.public_file(folder, table, partition)) for table in PUBLIC):
+            tables.set_aside(folder, partition)  # The writer sets the edited ones aside.
     repaired = []
     with suppress(CloudtracksError):  # A damaged record, which the next check reports.
         writer = CatalogueWriter(folder, description, [])
@@ -164,14 +198,14 @@ class _Check:
 
     def _check_folders(self) -> None:
         for name in layout.strays(self._folder):
-            if name.partition("/")[0] in (*PUBLIC, "sums", "clouds"):
+            if name.partition("/")[0] in layout.TABLES:
                 self._found.problems.append(
                     f"{name} is not ours, and other programs would take it in: move it away."
                 )
             else:
                 self._found.notes.append(f"{name} is not ours, and is not counted.")
         for table in ("tracks", "granules"):
-            if not tables.public_file(self._folder, table, layout.EMPTY).exists():
+            if not layout.public_file(self._folder, table, layout.EMPTY).exists():
                 self._found.problems.append(f"{table}/{layout.EMPTY}.parquet is missing: {_REPAIR}")
 
     def _was_in_motion(self, partition: str) -> bool:

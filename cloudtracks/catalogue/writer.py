@@ -11,24 +11,33 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import compute
 
-from cloudtracks.catalogue import description, layout, migration, tables
+from cloudtracks.catalogue import layout, migration, tables
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.grids import STORE, write_grids
-from cloudtracks.catalogue.layout import EMPTY, LOCK
+from cloudtracks.catalogue.grids import write_grids
+from cloudtracks.catalogue.layout import (
+    EMPTY,
+    FILE,
+    GRIDS,
+    LOCK,
+    RECORDS,
+    Month,
+    neighbours,
+    pending_mark,
+    public_file,
+    record_file,
+)
 from cloudtracks.catalogue.layout import VISITS as VISITS
 from cloudtracks.catalogue.parquet_files import write_geoparquet
-from cloudtracks.catalogue.reader import KEPT, pending
+from cloudtracks.catalogue.reader import KEPT, is_edited, pending
 from cloudtracks.catalogue.records import (
     Record,
     Row,
     as_table,
-    month_start,
     partitions,
     read_columns,
-    record_file,
     write_records,
 )
-from cloudtracks.catalogue.schemas import RECORD, UNFINISHED
+from cloudtracks.catalogue.schemas import PUBLIC, RECORD, UNFINISHED
 from cloudtracks.catalogue.tables import write_tracks
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION, METHOD
@@ -57,13 +66,13 @@ class CatalogueWriter:
         taken = [name for name in layout.FOLDERS if (folder / name).exists()]
         if not is_remote(folder) and (folder / LOCK).exists() and (folder / LOCK).stat().st_size:
             taken.append(LOCK)  # Locking would empty it.
-        if taken and not (folder / description.FILE).exists():
+        if taken and not (folder / FILE).exists():
             raise CloudtracksError(
                 f"{folder} is no catalogue, and has a {taken[0]} of its own. Choose another --out."
             )
         check_locking(folder / LOCK)
         with self._lock():
-            held = Description.read(folder) if (folder / description.FILE).exists() else wanted
+            held = Description.read(folder) if (folder / FILE).exists() else wanted
             self.description = held.extended(folder, wanted, regions)
             if not partitions(folder):
                 self._refuse_if_published()
@@ -75,7 +84,7 @@ class CatalogueWriter:
             self._remove_partial_files()
             if EMPTY in pending(folder):
                 self._add_checksums()
-            if not all(tables.public_file(folder, name, EMPTY).exists() for name in ("tracks", "granules")):
+            if not all(public_file(folder, name, EMPTY).exists() for name in ("tracks", "granules")):
                 self._write_tables(EMPTY)
         self.publish()
 
@@ -133,17 +142,17 @@ class CatalogueWriter:
         with progress_bar("Publishing", len(names)) as advance:
             for partition in reversed(names):
                 with self._lock():
-                    if (marker := self.folder / "pending" / partition).exists():
+                    if (marker := pending_mark(self.folder, partition)).exists():
                         joined = self._write_tables(partition).joined
-                        if month_start(partition):
-                            write_grids(self.folder, partition, joined)
+                        if month := Month.at(public_file(self.folder, "sums", partition)):
+                            write_grids(self.folder, month, joined)
                         self._check()
                         remove(marker)
                 advance(1)
 
     def republish(self, names: Iterable[str]) -> None:
         with self._lock():
-            self._mark({near for name in names for near in (name, *tables.neighbours(name))})
+            self._mark({near for name in names for near in (name, *neighbours(name))})
         self.publish()
 
     @contextmanager
@@ -187,22 +196,23 @@ class CatalogueWriter:
     def _mark(self, names: Iterable[str]) -> None:
         for partition in names:
             self._changed.add(partition)
-            if not (marker := self.folder / "pending" / partition).exists():
+            if not (marker := pending_mark(self.folder, partition)).exists():
                 write_bytes(marker, b"")
 
     def _write_tables(self, partition: str) -> tables.Derived:
         self.description = Description.read(self.folder)
         derived = tables.derive(self.folder, partition, self.description.regions)
-        files = [tables.public_file(self.folder, name, partition) for name in ("granules", "tracks")]
+        files = [public_file(self.folder, name, partition) for name in ("granules", "tracks")]
         if (
             len(derived.tracks)
             or len(derived.ledger)
             or partition == EMPTY
             or any(path.exists() for path in files)
         ):
-            self._write_tracks(partition, derived)
-            if derived.reaches_back and (before := tables.neighbours(partition)[0]) in pending(self.folder):
-                self._write_tracks(before, tables.derive(self.folder, before, self.description.regions))
+            self._write_tracks(partition, derived, PUBLIC)
+            if derived.reaches_back and (before := neighbours(partition)[0]) in pending(self.folder):
+                earlier = tables.derive(self.folder, before, self.description.regions)
+                self._write_tracks(before, earlier, ("tracks", "segments"))
             # The ledger goes last: a granule that it calls ok has its tracks published.
             about = self._about | {"records": tables.fingerprint(self.folder, partition)}
             self._check()
@@ -210,7 +220,8 @@ class CatalogueWriter:
         self._changed.discard(partition)
         return derived
 
-    def _write_tracks(self, partition: str, derived: tables.Derived) -> None:
+    def _write_tracks(self, partition: str, derived: tables.Derived, replaced: Iterable[str]) -> None:
+        """First keep a copy, if the tables to be `replaced` hold anything that the records do not."""
         self._check()
         if lost := tables.without_records(self.folder, partition, derived.ledger):
             # The tables are the only copy of results whose records were deleted.
@@ -223,6 +234,15 @@ class CatalogueWriter:
                 lost[0],
                 place,
             )
+        elif edited := next(
+            filter(is_edited, (public_file(self.folder, n, partition) for n in replaced)), None
+        ):
+            _log.warning(
+                "%s has been edited or damaged, and is rebuilt from the records. The tables as they were are "
+                "in %s. Keep your own changes outside the catalogue.",
+                edited,
+                tables.set_aside(self.folder, partition),
+            )
         write_tracks(self.folder, partition, derived.tracks, self._about)
 
     @property
@@ -234,12 +254,12 @@ class CatalogueWriter:
         if is_remote(self.folder):
             return
         behind = pending(self.folder)
-        found = [path for path, name in leftovers(self.folder) if name == description.FILE]
+        found = [path for path, name in leftovers(self.folder) if name == FILE]
         # `clouds` writes under another lock.
-        for place in {*layout.FOLDERS, *(f"records/{name}" for name in behind)} - {"clouds"}:
+        for place in {*layout.FOLDERS, *(f"{RECORDS}/{name}" for name in behind)} - {"clouds"}:
             found += [path for path, name in leftovers(self.folder / place) if layout.is_own(place, name)]
         for partition in behind:
-            found += [path for path, _ in leftovers(self.folder / STORE / partition, "**/")]
+            found += [path for path, _ in leftovers(self.folder / GRIDS / partition, "**/")]
         for path in found:
             path.unlink()
 

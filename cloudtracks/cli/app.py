@@ -1,5 +1,6 @@
 """The `cloudtracks` command."""
 
+import io
 import logging
 import sys
 from typing import Annotated
@@ -51,6 +52,8 @@ def _options(
 
 def main() -> None:
     logging.basicConfig(format="Warning: %(message)s", level=logging.WARNING)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console may have no ² or °.
     try:
         app()
     except (CloudtracksError, OSError) as error:

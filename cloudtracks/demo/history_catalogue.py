@@ -10,8 +10,9 @@ import pyarrow as pa
 import shapely
 
 from cloudtracks.catalogue.description import Description, Model
+from cloudtracks.catalogue.layout import partition_of, record_file
 from cloudtracks.catalogue.parquet_files import geometry_columns
-from cloudtracks.catalogue.records import partition_of, record_file, write_records
+from cloudtracks.catalogue.records import write_records
 from cloudtracks.catalogue.schemas import EXPOSURE, PROFILE, PROFILED, RECORD
 from cloudtracks.catalogue.sums import PLACE_DEGREES
 from cloudtracks.catalogue.writer import CatalogueWriter

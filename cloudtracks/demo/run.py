@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from cloudtracks.catalogue import description, grids, layout
+from cloudtracks.catalogue import description, layout
 from cloudtracks.catalogue.records import partitions, read_records
 from cloudtracks.composites.store import STORE
 from cloudtracks.demo.pictures import draw_map, draw_overlays
@@ -50,7 +50,7 @@ def make_room(out: Path, pictures: Iterable[str]) -> Path:
         for path in (out / name for name in pictures):
             if path.exists() and not is_marked(path):
                 raise would_be_lost(path)
-        if (catalogue / description.FILE).exists():
+        if (catalogue / layout.FILE).exists():
             if not notice.exists() or not _is_simulated(catalogue):
                 raise CloudtracksError(
                     f"{catalogue} is not a demo's, and the demo would replace it. Choose another --out."
@@ -70,13 +70,13 @@ def _remove(catalogue: Path) -> None:
     """Files beside the catalogue's own folders, such as a report, stay."""
     places = [catalogue / name for name in (*layout.FOLDERS, STORE)]
     others = [catalogue / name for name in layout.strays(catalogue)]
-    for store in (catalogue / STORE, catalogue / grids.STORE):
+    for store in (catalogue / STORE, catalogue / layout.GRIDS):
         others += [group / name for group in store.glob("*/") for name in layout.strays_in_group(group)]
     others += [path for place in places for path in place.rglob("[._]*")]  # Listings leave these out.
     # What a killed write or a file browser leaves is nobody's work.
     if others := [path for path in others if path.suffix != ".partial" and path.name != ".DS_Store"]:
         raise would_be_lost(others[0])
-    for place in (*places, catalogue / description.FILE):
+    for place in (*places, catalogue / layout.FILE):
         files.remove(place)
 
 

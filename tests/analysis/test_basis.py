@@ -59,7 +59,9 @@ def test_only_the_newest_method_counts_and_methods_are_never_compared(tmp_path, 
 
     assert analysis.compare(tmp_path).change_pct.isna().all()
     said = run("stats", tmp_path, "--compare", "2020")[1]
-    assert "different methods" in said and f"scan --from {tmp_path} --out {tmp_path}" in said
+    assert "different methods" in said
+    for advice in (said, run("status", tmp_path)[1]):
+        assert f"scan --from {tmp_path} --out {tmp_path} --composites STORE`" in advice
     alike = analysis.compare(tmp_path, "2019", end=2019).iloc[0]
     assert (alike.method, alike.change_pct) == (1, pytest.approx(0, abs=0.1))
 
@@ -82,6 +84,7 @@ def test_a_released_catalogue_gives_its_numbers_and_asks_to_be_brought_up_to_dat
     for out in ([], ["--out", tmp_path / "a.csv"]):
         said = run("stats", released, *out)[1]
         assert "brings the catalogue up to date" in said and "starter model is unvalidated" in said
+        assert "--composites" not in said + run("status", released)[1]
 
 
 @pytest.mark.parametrize(

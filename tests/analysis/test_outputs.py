@@ -1,8 +1,5 @@
 import json
-import re
-from pathlib import Path
 
-import duckdb
 import geopandas
 import numpy as np
 import pandas
@@ -17,7 +14,6 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import read_image
 from tests.granules import table
 
-DOCS = Path(__file__).parents[2] / "docs"
 JOINED = "MOD021KM.A2016182.2355.002"
 
 
@@ -83,32 +79,3 @@ def test_every_plot_is_drawn(small, run, tmp_path, regions):
     assert run("plot", small, "--out", tmp_path, *regions)[0] == 0
     assert {path.stem for path in tmp_path.glob("*.png")} == set(plots.PLOTS) - {"clouds"}
     assert all(read_image(path).std() > 5 for path in tmp_path.glob("*.png"))
-
-
-def test_the_examples_for_other_tools_run_and_agree_with_ours(small, monkeypatch):
-    monkeypatch.chdir(small.parent)
-    text, names = (DOCS / "catalogue.md").read_text(encoding="utf-8"), {}
-    outside = text[text.index("## Without cloudtracks") :].split("\n## ")[0]
-    for code in re.findall(r"```python\n(.*?)```", outside, re.DOTALL):
-        assert "cloudtracks" not in code
-        exec(code, names)
-    monthly, profile = (duckdb.sql(sql).df() for sql in re.findall(r"```sql\n(.*?)```", outside, re.DOTALL))
-    ours = analysis.rates(small, "month").dropna(subset="rate")
-    assert monthly.rate.tolist() == pytest.approx(ours.rate.tolist())
-    assert profile.segments.sum() == analysis.read_segments(small).head_known.sum()
-    assert len(names["tracks"]) == len(analysis.read_tracks(small, regions="-180,20,-120,45")) > 0
-    assert float(names["rate"].max()) == pytest.approx(
-        float(analysis.density(small, start="2016-06", end="2016-06").rate.max())
-    )
-
-
-@pytest.mark.slow
-def test_the_examples_of_the_api_run(small, monkeypatch, tmp_path):
-    (tmp_path / "catalogue").symlink_to(small)
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for code in re.findall(
-        r"```python\n(.*?)```", (DOCS / "analysis.md").read_text(encoding="utf-8"), re.DOTALL
-    ):
-        exec(code, names)
-    assert isinstance(names["monthly"], geopandas.GeoDataFrame) and (tmp_path / "report.html").exists()

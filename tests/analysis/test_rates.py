@@ -1,4 +1,6 @@
+import io
 import shutil
+import sys
 from datetime import timedelta
 
 import geopandas
@@ -107,6 +109,13 @@ def test_stats_prints_or_writes_its_result(small, run, tmp_path):
     text, shapes = pandas.read_csv(tmp_path / "a.csv"), geopandas.read_parquet(tmp_path / "a.parquet")
     assert text.region.tolist() == ["'=1+1", "-180,20,-170,40"]
     assert (shapes.rate.tolist(), shapes.geometry[0].area) == (pytest.approx(text.rate.tolist()), 200)
+
+
+def test_stats_prints_on_a_console_that_has_only_ascii(small, run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+        assert run("stats", small, "--by", "view")[0] == 0
+    assert b"per million km" in console.buffer.getvalue()
 
 
 def test_regions_may_be_joined_with_a_plus_but_not_share_a_label(small, run, tmp_path):

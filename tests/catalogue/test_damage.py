@@ -1,11 +1,15 @@
 """Damage is noticed, is never read as other values, and never spreads to a good copy."""
 
 import shutil
+from functools import partial
 
+import geopandas
+import pandas
 import pyarrow as pa
 import pytest
-from pyarrow import compute, ipc
+from pyarrow import compute, ipc, parquet
 
+from cloudtracks.analysis import compare, density, rates, read_tracks
 from cloudtracks.analysis.export import export
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.reader import pending, read_table
@@ -17,6 +21,7 @@ from cloudtracks.composites.groups import is_sound
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.errors import CloudtracksError
 from tests.catalogues import contents, open_writer
+from tests.drawn import BEFORE_MIDNIGHT, line, publish, record, scenes
 
 FIRST, DAY = "MOD021KM.A2016178.2100", "records/terra-2016-06/26.arrow"
 
@@ -130,11 +135,54 @@ def test_conflicted_copies_are_named_and_not_counted(released, tmp_path, caplog)
     )
     assert (found.granules, found.tracks, found.composites, len(found.problems)) == (3, 2, 2, 4)
     assert len(read_table(released, "granules")) == 3 and strays[0] in caplog.text
+    assert all(name in " ".join(found.problems + found.notes) for name in strays)
     assert export(released, tmp_path / "tracks.csv").count == 2
-    assert all(name in caplog.text and name in " ".join(found.problems + found.notes) for name in strays)
+    for analyse in (rates, compare, density, read_tracks, partial(export, out=tmp_path / "tracks.csv")):
+        caplog.clear()
+        analyse(released)
+        # Only the tables' folders are listed, as the records' and the store's are many and large.
+        assert [caplog.text.count(name) for name in strays] == [1] * len(tables) + [0] * 4
     open_writer(released)
     assert read_status(released).n_tracks == 2 and not pending(released)
     assert all((released / name).exists() for name in strays)
+
+
+def add_column(path):
+    frame = (pandas if path.parent.name == "segments" else geopandas).read_parquet(path)
+    frame.assign(checked=True).to_parquet(path)
+
+
+def drop_rows(path):
+    """pyarrow keeps the file's metadata, and with it our name."""
+    parquet.write_table(parquet.read_table(path).slice(1), path)
+
+
+@pytest.mark.parametrize(
+    ("table", "edit"), [("tracks", add_column), ("granules", add_column), ("segments", drop_rows)]
+)
+def test_a_scan_sets_an_edited_table_aside(tmp_path, caplog, table, edit):
+    def scan(day):
+        publish(
+            tmp_path, record(scenes(start=BEFORE_MIDNIGHT.replace(day=day))[0], line((500, 60), (900, 80)))
+        )
+
+    scan(10)
+    scan(11)
+    assert not (tmp_path / "lost").exists()
+    edit(path := tmp_path / table / "terra-2016-06.parquet")
+    edited = path.read_bytes()
+    scan(12)
+    (kept,) = tmp_path.glob(f"lost/*/{table}.parquet")
+    assert kept.read_bytes() == edited and f"{path} has been edited" in caplog.text
+    assert str(kept.parent) in caplog.text and len(read_table(tmp_path, "tracks")) == 3
+
+
+@pytest.mark.parametrize("table", ["tracks", "granules"])
+def test_only_an_edited_table_of_version_1_is_set_aside(released, table):
+    add_column(released / table / "terra-2016-06.parquet")
+    open_writer(released)
+    (kept,) = released.glob(f"lost/*/{table}.parquet")
+    assert kept.parent.name.startswith("terra-2016-06") and pandas.read_parquet(kept).checked.all()
 
 
 @pytest.mark.parametrize("depth", [300, 100_000])

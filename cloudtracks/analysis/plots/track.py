@@ -11,8 +11,9 @@ from pyarrow import compute
 from cloudtracks import lines
 from cloudtracks.analysis.pixels import open_store, read_scene
 from cloudtracks.analysis.plots.canvas import COLOURS, GREY, degrees, legend, new_figure
-from cloudtracks.analysis.rows import read_file
-from cloudtracks.analysis.selection import Catalogue, Month, Selection
+from cloudtracks.analysis.selection import Catalogue, Selection
+from cloudtracks.catalogue.layout import Month
+from cloudtracks.catalogue.reader import read_file
 from cloudtracks.catalogue.records import Row
 from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
 from cloudtracks.catalogue.shapes import parts_of
