@@ -37,7 +37,19 @@ _CHOSEN_BY, PUBLISHED_BY = "paper_iou", "track_f1"
 
 
 class BenchmarkSettings(DataSettings):
-    """docs/benchmark.md explains each setting."""
+    """The options of `cloudtracks benchmark`: those of `DataSettings`, and these.
+
+    Attributes:
+        split: As in `DataSettings`, but "paper" by default.
+        profile: "paper" trains the paper's models on CloudTracks. "quick" trains small ones on simulations.
+        record: A Zenodo record to fetch, in place of `data`.
+        models: The models' names. By default they are the profile's.
+        seeds: How many times each model is trained: by default 3, or 1 if quick.
+        sweep: Whether to try the paper's optimisers and learning rates: by default, unless quick.
+        epochs: Passes over the training set, in place of each model's own number.
+        steps: Train this many steps instead.
+        pretrained: Whether to start from ImageNet's weights or the starter's.
+    """
 
     split: Splitting = "paper"
     profile: Literal["paper", "quick"] = "paper"

@@ -24,19 +24,48 @@ from cloudtracks.training.tracks.train import run_here, with_recipe
 
 @dataclass(frozen=True)
 class Report:
-    """The two parts of report.md, and the bundle that did best on validation."""
+    """What the benchmark found.
+
+    Attributes:
+        data: The description of the data, in Markdown.
+        tables: The scores beside the paper's, in Markdown.
+        best: The folder of the bundle that did best on validation.
+    """
 
     data: str
     tables: str
     best: Path
 
+    def _repr_markdown_(self) -> str:
+        return f"## Data\n\n{self.data}\n\n{self.tables}"
+
 
 def run_benchmark(
     settings: BenchmarkSettings, run_all: RunAll | None = None, say: Callable[[str], object] = print
 ) -> Report:
-    """Write report.md, report.json, figures/, bundles/MODEL and best/ in `settings.out`.
+    """Rebuild the CloudTracks benchmark, as `cloudtracks benchmark` does. Training needs the `train` extra.
 
-    If no model may be published, it writes the report and raises.
+    It writes report.md, report.json, figures/, bundles/MODEL and best/ in `settings.out`. A rerun does only
+    the runs that are unfinished.
+
+    Args:
+        settings: The profile, the data and the folder to write.
+        run_all: A function that finishes the runs that it is given, anywhere. By default they run here.
+        say: What to call with each message.
+
+    Returns:
+        The report, which a notebook shows as tables.
+
+    Raises:
+        CloudtracksError: No model may be published. The report is written first, unless every run diverged.
+
+    Example:
+        ```python
+        from cloudtracks.benchmark.protocol import BenchmarkSettings
+        from cloudtracks.benchmark.run import run_benchmark
+
+        report = run_benchmark(BenchmarkSettings(out="benchmark", profile="quick"))
+        ```
     """
     out, publisher = settings.out, benchmark_publisher(settings.out)
     reports = [*(f"figures/{name}" for name in FIGURES), "report.json", "report.md"]

@@ -114,8 +114,5 @@ def score(
         print(f"Warning: not scored, as {predicted} lacks them: {some(found.left_out)}.", file=sys.stderr)
     if as_json:
         print(json.dumps(asdict(found) | {"left_out": len(found.left_out)}))
-        return
-    ends = " (95% interval {:.4f} to {:.4f})".format(*found.interval) if found.interval else ""
-    print(f"Images: {found.images:,}\nDice: {found.dice:.4f}{ends}")
-    for name, value in (found.by_pattern | {"Predicting nothing": found.predicting_nothing}).items():
-        print(f"{name}: {value:.4f}")
+    else:
+        print(found)

@@ -40,6 +40,21 @@ class Manifest(BaseModel):
 
 @dataclass(frozen=True)
 class Bundle:
+    """A trained model: a folder with its weights, thresholds, recipe, training data and scores.
+
+    Attributes:
+        folder: Where bundle.json and the weight files are.
+        manifest: The content of bundle.json.
+
+    Example:
+        ```python
+        from cloudtracks import Bundle
+
+        starter = Bundle.open()
+        print(starter.model_id, starter.manifest.recipe)
+        ```
+    """
+
     folder: Path
     manifest: Manifest
 
@@ -58,7 +73,14 @@ class Bundle:
 
     @classmethod
     def open(cls, folder: Path | str | None = None) -> Self:
-        """Open a bundle and verify its values and checksums. Without a folder, open the starter model."""
+        """Open a bundle, and verify its values and checksums.
+
+        Args:
+            folder: The folder that holds bundle.json. Without one, the starter model is opened.
+
+        Raises:
+            CloudtracksError: The folder is not a bundle, or a file in it is missing or damaged.
+        """
         folder = Path(folder or STARTER).expanduser().resolve()
         if folder.name == MANIFEST:
             folder = folder.parent
@@ -79,6 +101,9 @@ class Bundle:
         with replacing(folder / MANIFEST) as partial:
             partial.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         return cls(folder, manifest)
+
+    def __repr__(self) -> str:
+        return f"<Bundle {self.model_id}: {self.manifest.kind}, for {self.manifest.recipe}, in {self.folder}>"
 
 
 def read_manifest(path: Path) -> Manifest:

@@ -16,7 +16,25 @@ class Detector(Protocol):
 
 
 def load_detector(bundle: Bundle, threads: int = 0) -> Detector:
-    """Start a bundle's model."""
+    """Start a bundle's model. Keep the detector for many pictures, because starting takes time.
+
+    Args:
+        bundle: A model that finds tracks.
+        threads: How many threads the network may use. With 0 it uses every core.
+
+    Returns:
+        A detector to give to `find_tracks`.
+
+    Raises:
+        CloudtracksError: The bundle does not find tracks, or its kind needs an extra that is not installed.
+
+    Example:
+        ```python
+        from cloudtracks import Bundle, load_detector
+
+        detector = load_detector(Bundle.open())
+        ```
+    """
     # Imported here, so that a scan loads only its own model's libraries.
     match bundle.manifest.kind:
         case "tracer":

@@ -45,7 +45,26 @@ def _label(picture: np.ndarray, text: str, at: tuple[int, int], colour: tuple[in
 
 
 def find_tracks(image: np.ndarray, detector: Detector) -> list[Line]:
-    """The tracks in an RGB composite whose gaps are black."""
+    """Find the ship tracks in one composite picture.
+
+    Args:
+        image: A (rows, columns, 3) uint8 RGB composite, made with the model's recipe. Gaps in the data are
+            black. No land is masked, because a picture does not say where it lies.
+        detector: A model from `load_detector`.
+
+    Returns:
+        One line for each track. Its `points` are (x, y) in pixels, with the likelier head first. Its `score`,
+        from 0 to 1, is the probability that it is a track, if the model has been calibrated.
+
+    Example:
+        ```python
+        from cloudtracks import Bundle, find_tracks, load_detector, read_image
+
+        detector = load_detector(Bundle.open())
+        for line in find_tracks(read_image("scene.png"), detector):
+            print(line.points[0], line.score)
+        ```
+    """
     bad = cv2.inRange(image, (0, 0, 0), (0, 0, 0)) > 0
     gaps = large_gaps(bad)
     found = detector.detect(fill_holes(image, bad, gaps))
@@ -56,9 +75,26 @@ def find_tracks(image: np.ndarray, detector: Detector) -> list[Line]:
 def detect_files(
     paths: Sequence[Path], out: Path, bundle: Bundle
 ) -> Iterator[tuple[Path, list[Line] | CloudtracksError]]:
-    """Write STEM.json and STEM.overlay.png for each picture, or each one in a folder.
+    """Find the tracks in picture files, as `cloudtracks detect` does. The work is done as you iterate.
 
-    Yields each picture with its tracks, or with the error that stopped it.
+    Args:
+        paths: Composite pictures, or folders of them.
+        out: The folder for each picture's STEM.json (labelme) and STEM.overlay.png. A file that you have
+            corrected is never replaced.
+        bundle: A model that finds tracks.
+
+    Yields:
+        Each picture's path, with its tracks in pixels or with the error that stopped it.
+
+    Example:
+        ```python
+        from pathlib import Path
+
+        from cloudtracks import Bundle
+        from cloudtracks.detect.pictures import detect_files
+
+        found = dict(detect_files([Path("pictures")], Path("labels"), Bundle.open()))
+        ```
     """
     detector = load_detector(bundle)
     for path in find_pictures(paths):

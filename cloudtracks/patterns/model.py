@@ -46,20 +46,48 @@ class Parameters(BaseModel, frozen=True, extra="forbid"):
 
 @dataclass(frozen=True, eq=False)
 class Patterns:
-    """`masks` is (4, 350, 525) and `presence` four probabilities, in the order of PATTERNS.
+    """The patterns in one picture, in the order Fish, Flower, Gravel, Sugar.
 
-    Outside `observed`, a mask says nothing.
+    Attributes:
+        masks: (4, 350, 525) booleans that cover the whole picture, whatever its size. They may overlap.
+        presence: For each pattern, the probability that a scientist would mark it.
+        observed: (350, 525) booleans, false in the black gaps. There a mask says nothing.
     """
 
     masks: np.ndarray
     presence: np.ndarray
     observed: np.ndarray
 
+    def __repr__(self) -> str:
+        if not (seen := np.count_nonzero(self.observed)):
+            return "Nothing was observed."
+        return "\n".join(
+            f"{name}: presence {chance:.2f}, {np.count_nonzero(mask) / seen:.1%} of the observed pixels"
+            for name, chance, mask in zip(PATTERNS, self.presence, self.masks, strict=True)
+        )
+
 
 class PatternModel:
-    """Runs on `threads` threads, or on every core if that is 0. Several threads may share one.
+    """A model that segments sugar, gravel, fish and flower clouds. Several threads may share one.
 
-    `size` is the largest input of its networks, so a picture need be no larger.
+    Args:
+        folder: A bundle from `cloudtracks patterns train`.
+        threads: How many threads each network may use. With 0 it uses every core.
+
+    Attributes:
+        bundle: The opened bundle.
+        size: The rows and columns of its networks' largest input, so a picture need be no larger.
+
+    Example:
+        ```python
+        from pathlib import Path
+
+        from cloudtracks.patterns.model import PatternModel
+        from cloudtracks.patterns.scenes import read_scene
+
+        model = PatternModel("pattern-model")
+        found = model.predict(read_scene(Path("scene.jpg"), model.size))
+        ```
     """
 
     def __init__(self, folder: Path | str, threads: int = 0) -> None:
@@ -80,7 +108,15 @@ class PatternModel:
         self.size: Shape = max(rows), max(columns)
 
     def predict(self, pixels: np.ndarray) -> Patterns:
-        """Segment a uint8 RGB picture of any size, whose gaps are black."""
+        """Segment one picture.
+
+        Args:
+            pixels: (rows, columns, 3) uint8 true colour of any size, whose gaps are black. It is resized
+                whole, so it should show about 21° by 14°, as the training scenes do.
+
+        Returns:
+            The four masks, and the probability of each pattern.
+        """
         if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
             raise CloudtracksError(f"Give (rows, columns, 3) uint8 RGB, not {pixels.shape} {pixels.dtype}.")
         images = {size: network_input(pixels, size) for size in set(self.sizes)}
@@ -92,6 +128,9 @@ class PatternModel:
         curves = self.parameters.presence
         presence = curves.calibrated(maps.presence) if curves else maps.presence
         return Patterns(self.parameters.cutoffs.masks(maps, seen), presence, seen)
+
+    def __repr__(self) -> str:
+        return f"<PatternModel {self.bundle.model_id}, in {self.bundle.folder}>"
 
 
 class OnnxNetwork:

@@ -21,16 +21,28 @@ from cloudtracks.progress import progress_bar
 from cloudtracks.regions import Box, parse_box
 
 # An image's runs, and its GeoParquet rows.
-type _Result = tuple[list[np.ndarray], list[dict[str, Any]]]
+type _Segmented = tuple[list[np.ndarray], list[dict[str, Any]]]
 
 
 @dataclass(frozen=True)
 class Predicted:
-    """An image with an error has no rows: it was not seen to be empty."""
+    """What `predict_files` did.
+
+    Attributes:
+        images: How many pictures were segmented.
+        errors: One for each picture that was not. Such a picture has no rows: it was not seen to be empty.
+        written: The files and folders that were written.
+    """
 
     images: int
     errors: list[CloudtracksError]
     written: list[Path]
+
+    def __repr__(self) -> str:
+        done = f"Segmented {self.images:,} of {self.images + len(self.errors):,} images."
+        return "\n".join(
+            [done, *(f"Wrote {path}" for path in self.written), *(f"Error: {e}" for e in self.errors)]
+        )
 
 
 def predict_files(
@@ -40,9 +52,25 @@ def predict_files(
     box: str | Box | None = None,
     overlays: bool = True,
 ) -> Predicted:
-    """Write `out`, which is FILE.csv, with FILE-overlays/ and perhaps FILE.parquet beside it.
+    """Segment picture files, as `cloudtracks patterns predict` does. It needs no extra.
 
-    `box` is west, south, east and north, for the pictures that do not say where they lie.
+    Args:
+        images: True-colour pictures or GeoTIFFs, or folders of them.
+        model: A bundle from `cloudtracks patterns train`.
+        out: The Kaggle submission, FILE.csv. Beside it go FILE-overlays/ and, if any picture has a place on
+            the Earth, FILE.parquet with polygons and areas in km².
+        box: West, south, east and north in degrees, for the pictures that do not say where they lie.
+        overlays: Whether to draw each picture with its masks.
+
+    Returns:
+        What was written, and the errors. A picture that cannot be read does not stop the others.
+
+    Example:
+        ```python
+        from cloudtracks.patterns.predict import predict_files
+
+        predict_files("scene.jpg", "pattern-model", "found.csv", box=(-61, 10, -40, 24))
+        ```
     """
     images = [images] if isinstance(images, Path | str) else images
     outputs, paths = Outputs(Path(out)), find_pictures([Path(image) for image in images])
@@ -55,7 +83,7 @@ def predict_files(
     threads = max(1, min(cores, len(paths)))
     segmenter = PatternModel(model, cores // threads)
 
-    def segment(path: Path) -> _Result | CloudtracksError:
+    def segment(path: Path) -> _Segmented | CloudtracksError:
         try:
             return _segment(path, segmenter, bounds, outputs if overlays else None)
         except CloudtracksError as error:
@@ -77,7 +105,7 @@ def predict_files(
     return Predicted(len(runs), errors, written)
 
 
-def _segment(path: Path, model: PatternModel, box: Box | None, outputs: Outputs | None) -> _Result:
+def _segment(path: Path, model: PatternModel, box: Box | None, outputs: Outputs | None) -> _Segmented:
     if any(unicodedata.category(letter) in ("Cs", "Cc") for letter in path.name):
         raise CloudtracksError(f"{str(path)!a} has a name that a table cannot hold. Rename it.")
     pixels, rows = read_scene(path, model.size), []

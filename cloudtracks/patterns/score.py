@@ -20,7 +20,16 @@ _LEAST_GROUPS = 10
 
 @dataclass(frozen=True)
 class Score:
-    """`left_out` names the labelled images that had no prediction."""
+    """A submission's Dice scores, from 0 to 1.
+
+    Attributes:
+        images: How many images were scored.
+        dice: The mean over pairs of image and pattern. Two empty masks score 1.
+        interval: Its 95% interval, or None with fewer than ten groups of images.
+        by_pattern: The mean for each pattern.
+        predicting_nothing: What empty masks would score.
+        left_out: The labelled images that had no prediction.
+    """
 
     images: int
     dice: float
@@ -29,13 +38,35 @@ class Score:
     predicting_nothing: float
     left_out: list[str]
 
+    def __repr__(self) -> str:
+        ends = " (95% interval {:.4f} to {:.4f})".format(*self.interval) if self.interval else ""
+        parts = self.by_pattern | {"Predicting nothing": self.predicting_nothing}
+        rows = (f"{name}: {value:.4f}" for name, value in parts.items())
+        return "\n".join([f"Images: {self.images:,}", f"Dice: {self.dice:.4f}{ends}", *rows])
+
 
 def score_files(
     truth: Path | str, predicted: Path | str, split: str | None = None, mask_size: str | None = None
 ) -> Score:
-    """Score a submission against a train.csv, or its folder.
+    """Give a submission Kaggle's score, as `cloudtracks patterns score` does.
 
-    With `split`, all of that split's images are scored and no others. Without, those in the submission.
+    Args:
+        truth: A table of labels such as train.csv, or the folder that holds it.
+        predicted: A submission, whose masks are 525 x 350 pixels.
+        split: "train", "val" or "test", to score all of that split's images and no others. By default the
+            submission's images are scored.
+        mask_size: The width and height in pixels that the labels' runs are counted on, such as "2100x1400".
+            By default it is worked out.
+
+    Returns:
+        The mean Dice, with its interval.
+
+    Example:
+        ```python
+        from cloudtracks.patterns.score import score_files
+
+        print(score_files("kaggle", "found.csv", split="val"))
+        ```
     """
     truth, size = Path(truth), parse_size(mask_size) if mask_size else None
     found = read_masks(Path(predicted))

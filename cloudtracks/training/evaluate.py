@@ -10,20 +10,49 @@ from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.training.data.examples import HOW_TO_CHECK, Track, crop, draw_mask, sort_shapes, track_labels
 from cloudtracks.training.data.files import visible_files
 from cloudtracks.training.data.foreign import foreign_labels
-from cloudtracks.training.metrics import Comparison, Scores, compare, summarise
+from cloudtracks.training.metrics import Comparison, Scores, compare, summarise, to_text
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A whole granule counts as two `images`, its halves."""
+    """How well predicted tracks match true ones.
+
+    Attributes:
+        scores: Percentages, such as `paper_iou` and `track_f1`, and `count_mae` in tracks per image. A score
+            with nothing to measure is None.
+        images: How many images were scored. A whole granule counts as two, its halves.
+        remarks: What was left out or was odd.
+    """
 
     scores: Scores
     images: int
     remarks: list[str]
 
+    def __repr__(self) -> str:
+        warnings = (f"Warning: {remark}" for remark in self.remarks)
+        return "\n".join([f"Images: {self.images}", to_text(self.scores), *warnings])
 
-def evaluate(truth: Path, predicted: Path, labels: Sequence[str] = ()) -> Evaluation:
-    """Files pair up by name. Every true file needs a prediction, because a missing one is not "no tracks"."""
+
+def evaluate(truth: Path | str, predicted: Path | str, labels: Sequence[str] = ()) -> Evaluation:
+    """Score predicted tracks against true ones, as `cloudtracks evaluate` does. It needs no extra.
+
+    Args:
+        truth: A folder of labelme files. Uncorrected model output among them is not scored.
+        predicted: A folder of labelme files with the same names. Every true file needs one, because a
+            missing file does not mean "no tracks".
+        labels: The labels that mean a track, besides "shiptrack".
+
+    Returns:
+        The CloudTracks paper's scores and ours.
+
+    Example:
+        ```python
+        from cloudtracks.training.evaluate import evaluate
+
+        print(evaluate("corrected", "found").scores["track_f1"])
+        ```
+    """
+    truth, predicted = Path(truth), Path(predicted)
     remarks: list[str] = []
     true_files, predicted_files = (_read(folder, remarks) for folder in (truth, predicted))
     if unchecked := [stem for stem, (_, file) in true_files.items() if file.unchecked]:

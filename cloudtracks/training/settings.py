@@ -77,7 +77,13 @@ class ModelSettings(Settings):
 
     @classmethod
     def named(cls, name: str, **changes: Any) -> Self:
-        """A preset, or ARCHITECTURE-ENCODER. Changes that are None are ignored."""
+        """The settings of a model, by the name that `--model` takes.
+
+        Args:
+            name: "tracer", a preset such as "best-semantic", or ARCHITECTURE-ENCODER such as "fpn-resnet34".
+            **changes: Fields to change, such as `epochs`, `steps`, `learning_rate` or `size` (in pixels).
+                Those that are None are ignored.
+        """
         model, preset = _PRESETS.get(name, (name, {}))
         architecture, _, encoder = model.partition("-")
         defaults: dict[str, Any]
@@ -127,7 +133,20 @@ _PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 class DataSettings(Settings):
-    """docs/training.md explains each setting."""
+    """The labelled images to learn from, and where the results go. Training and the benchmark share these.
+
+    Attributes:
+        out: The folder to write. A rerun resumes from what it holds.
+        data: A folder or a zip of labelme files and their images.
+        split: How images are divided 70/20/10. "auto" keeps the data's own splits, and otherwise groups by
+            day. "paper" keeps them too, and otherwise deals half images at random. "day" ignores them.
+        labels: The labels that mean a track, besides "shiptrack".
+        uncertain: Whether tracks labelled uncertain count as background ("drop") or not at all ("ignore").
+        unlabelled_empty: Whether an image with no label file has no tracks. By default it is left out,
+            unless the data came from Zenodo.
+        recipe: The composite recipe that made the images. By default it is worked out.
+        device: "cpu", "cuda", or "auto", which takes any GPU and refuses over 12 hours on a CPU.
+    """
 
     out: Path
     data: Path | None = None
@@ -145,6 +164,14 @@ class DataSettings(Settings):
 
 
 class TrainSettings(DataSettings):
+    """The options of `cloudtracks train`: those of `DataSettings`, and these.
+
+    Attributes:
+        data: A folder or a zip of labelme files and their images.
+        model: The model and its training, from `ModelSettings.named`. The default fine-tunes the starter.
+        seed: The same seed, data and machine give the same weights.
+    """
+
     data: Path
     model: ModelSettings = ModelSettings.named("tracer")
     seed: int = Field(default=0, ge=0, lt=1 << 32)

@@ -61,6 +61,14 @@ def km2(*bounds):
     )
 
 
+def test_results_print_as_a_few_lines_and_no_gap_prints_as_zero(bundle):
+    segmenter, pixels = model.PatternModel(bundle), kaggle.picture(NORTH_WEST)
+    assert segmenter.bundle.model_id in repr(segmenter) and len(repr(segmenter.bundle)) < 300
+    fish, flower, *_ = repr(segmenter.predict(pixels)).splitlines()
+    assert fish.startswith("Fish: presence 1.00, 2") and flower.startswith("Flower: presence 0.00, 0.0%")
+    assert repr(segmenter.predict(0 * pixels)) == "Nothing was observed."
+
+
 def test_pictures_of_any_size_give_a_submission_and_overlays(bundle, tmp_path):
     write_image(tmp_path / "in/large.jpg", kaggle.picture(NORTH_WEST, (1400, 2100)))
     write_image(
@@ -68,6 +76,7 @@ def test_pictures_of_any_size_give_a_submission_and_overlays(bundle, tmp_path):
     )
     done = predict_files([tmp_path / "in"], bundle, tmp_path / "out/found.csv")
     assert [path.name for path in done.written] == ["found.csv", "found-overlays"]
+    assert repr(done).startswith("Segmented 2 of 2 images.\nWrote ")
     lines = (tmp_path / "out/found.csv").read_text().splitlines()
     assert lines[0] == "Image_Label,EncodedPixels" and lines[2:5] == [
         f"large.jpg_{pattern}," for pattern in ("Flower", "Gravel", "Sugar")

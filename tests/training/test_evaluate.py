@@ -34,6 +34,7 @@ def test_a_whole_granule_is_scored_as_its_halves(tmp_path, labelled):
     labelled(tmp_path / "p/a.json", [], (2040, 1354), image=False)
     evaluation = evaluate(tmp_path / "t", tmp_path / "p")
     assert (evaluation.images, evaluation.scores["count_mae"]) == (2, 1.5)
+    assert repr(evaluation).startswith("Images: 2\npaper_iou ")
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,39 @@ _STUDENT_EPOCHS, _FRESH_STUDENT_EPOCHS = 3, {"cpu": 9, "paper": 30}
 
 
 class PatternSettings(Settings):
-    """The options of `cloudtracks patterns train`. What is left out comes from the preset."""
+    """The options of `cloudtracks patterns train`. What is left out comes from the preset.
+
+    Attributes:
+        data: A folder with train.csv, train_images/ and perhaps splits.csv.
+        out: The folder for the bundle and its report. A rerun resumes from what it holds.
+        preset: "cpu" trains small networks on two cores. "paper" is the paper's recipe, for a GPU.
+        encoders: One network is trained for each, such as "resnet18" or "mobilenetv3".
+        decoder: "fpn", "unet" or "light".
+        sizes: Input widths and heights in pixels, in multiples of 32, such as "384x256". The networks take
+            them in turn.
+        epochs: Passes over the training set.
+        steps: Train this many steps instead.
+        batch_size: Images in a step.
+        learning_rate: The peak learning rate.
+        pretrained: Whether the encoders start from ImageNet's weights.
+        pseudo_labels: "train" or "train+test" trains each network again, first on the ensemble's labels for
+            those images. "none" does not.
+        keep: Keep only this many networks: those that do best together.
+        distil: Also write one small, fast model to distilled/ in `out`.
+        test: Score the test split too. Do it once, at the end.
+        mask_size: The width and height in pixels that the labels' runs are counted on, such as "2100x1400".
+            By default it is worked out.
+        seed: The first network's seed. The others count up from it.
+        workers: How many networks are trained at once: by default one for each core, or one on a GPU.
+        device: "cpu", "cuda", or "auto", which takes any GPU and refuses over 12 hours on a CPU.
+
+    Example:
+        ```python
+        from cloudtracks.patterns.training.settings import PatternSettings
+
+        trial = PatternSettings(data="kaggle", out="pattern-model", encoders=["mobilenetv3"], steps=200)
+        ```
+    """
 
     data: Path
     out: Path

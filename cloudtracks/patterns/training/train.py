@@ -25,15 +25,43 @@ DISTILLED = "distilled"
 
 @dataclass(frozen=True)
 class Trained:
-    """`tables` is the Markdown of the scores in report.md."""
+    """What `train` made.
+
+    Attributes:
+        ensemble: The bundle in `settings.out`.
+        distilled: The small model's bundle, if one was asked for.
+        tables: The scores in report.md, in Markdown.
+    """
 
     ensemble: Bundle
     distilled: Bundle | None
     tables: str
 
+    def _repr_markdown_(self) -> str:
+        return self.tables
+
 
 def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Trained:
-    """Write the ensemble's bundle to `settings.out`. Its work folder keeps every run, so a rerun resumes."""
+    """Train a pattern model, as `cloudtracks patterns train` does. It needs the `train` extra.
+
+    The folder work-patterns/ in `settings.out` keeps every run, so a rerun resumes.
+
+    Args:
+        settings: The data, the networks and the folder to write.
+        say: What to call with each message.
+
+    Returns:
+        The bundles and their Dice scores, which a notebook shows as tables.
+
+    Example:
+        ```python
+        from cloudtracks.patterns.training.settings import PatternSettings
+        from cloudtracks.patterns.training.train import train
+
+        trained = train(PatternSettings(data="kaggle", out="pattern-model", distil=True))
+        print(trained.tables)
+        ```
+    """
     members, work = settings.members(), settings.out / "work-patterns"
     publisher = Publisher(work, begun=(".lock",), finished=f"*/{NETWORK}")
     names = [f"{n}-{member.name}.onnx" for n in range(1, len(members) + 1) for member in members]

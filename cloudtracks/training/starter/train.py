@@ -84,9 +84,33 @@ def train_starter(
     device: Device = "auto",
     say: Callable[[str], object] = print,
 ) -> Bundle:
-    """Write a bundle to `out`. Checkpoints go to `out`/run, and a rerun resumes from them.
+    """Train the tracer on simulated tracks, as `cloudtracks train-starter` does. It needs the `train` extra.
 
-    Training runs in rounds. Each has new skies, and dwells on what misled the network in them.
+    Training runs in four rounds. Each has new skies, and dwells on what misled the network in them.
+
+    Args:
+        out: The bundle to write. Checkpoints go to its folder run/, and a rerun resumes from them.
+        steps: Steps of 8 crops, in all the rounds together.
+        skies: New skies in each round. Each takes 6 MB of memory.
+        seed: The same seed and machine give the same weights.
+        backgrounds: Real composites to paint tracks on, each a NAME_image.png beside the NAME_mask.png of
+            its own tracks.
+        textures: A folder of pictures of stratocumulus, each 1° square.
+        start_from: A tracer's bundle to train further. By default the weights start at random.
+        device: "auto", "cpu" or "cuda".
+        say: What to call with each message.
+
+    Returns:
+        The calibrated bundle in `out`.
+
+    Example:
+        ```python
+        from pathlib import Path
+
+        from cloudtracks.training.starter.train import train_starter
+
+        bundle = train_starter(Path("my-starter"), steps=12000, skies=400)
+        ```
     """
     publisher = Publisher(out / "run", begun=("round-1",), finished=f"round-{_ROUNDS}/{CHECKPOINT}")
     publisher.check(bundle_files(out))

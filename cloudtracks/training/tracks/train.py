@@ -12,9 +12,29 @@ from cloudtracks.training.verdict import count_tracks, too_few
 
 
 def train_tracks(settings: TrainSettings, say: Callable[[str], object] = print) -> Bundle:
-    """Write a bundle to `settings.out`, or raise if the model is not shown to be sound.
+    """Train a model on labelled images, as `cloudtracks train` does. It needs the `train` extra.
 
-    Its work folder keeps every run, so a rerun resumes or adds one.
+    The folder work/ in `settings.out` keeps every run, so a rerun resumes one or adds one.
+
+    Args:
+        settings: The data, the model and the folder to write.
+        say: What to call with each message, such as the description of the data.
+
+    Returns:
+        The bundle in `settings.out`. Its `manifest.scores` holds the validation and test scores.
+
+    Raises:
+        CloudtracksError: There are too few labels, or the model is withheld, because it finds nothing or is
+            worse than the one that it started from.
+
+    Example:
+        ```python
+        from cloudtracks.training.settings import ModelSettings, TrainSettings
+        from cloudtracks.training.tracks.train import train_tracks
+
+        model = ModelSettings.named("tracer", epochs=10)
+        bundle = train_tracks(TrainSettings(data="labels", out="my-model", model=model))
+        ```
     """
     publisher = Publisher(
         settings.out / "work", begun=("data/dataset-*.json",), finished="runs/*/result.json"
