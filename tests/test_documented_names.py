@@ -6,6 +6,8 @@ from pkgutil import resolve_name
 
 import pytest
 
+import cloudtracks
+
 ROOT = Path(__file__).parents[1]
 RELEASED = (ROOT / "tests" / "released" / "names.txt").read_text().split()
 _OURS = r"(?:cloudtracks|flows)(?:\.\w+)*"
@@ -32,3 +34,9 @@ def test_the_name_imports(name):
         if (getattr(error, "name", None) or "").startswith(("cloudtracks", "flows")):
             raise
         pytest.skip(f"needs an extra: {error}")
+
+
+def test_the_api_page_holds_the_everyday_names_and_the_released_ones():
+    shown = re.findall(r"^::: (\S+)", (ROOT / "docs" / "api.md").read_text(encoding="utf-8"), re.MULTILINE)
+    wanted = {*cloudtracks.__all__, *(name.split(".")[-1] for name in RELEASED)} - {"analysis", "cli"}
+    assert wanted <= {name.split(".")[-1] for name in shown}
