@@ -7,7 +7,7 @@ RUN = "$(UV)" run --inexact
 # Without cached bytecode, every worker process would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint benchmark stack uv
+.PHONY: demo test test-all lint docs benchmark stack uv
 
 demo: uv
 	$(RUN) cloudtracks demo --out demo
@@ -23,6 +23,9 @@ lint: uv
 	$(RUN) --all-extras --group lint ruff format --check .
 	$(RUN) --all-extras --group lint mypy
 	$(RUN) --all-extras --group lint lint-imports
+
+docs: uv
+	$(RUN) --group docs mkdocs build --strict
 
 benchmark: uv
 	$(RUN) --extra satpy --extra train python -m benchmarks.scan_speed $(ARGS)
