@@ -9,11 +9,12 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import shapely
 
+from cloudtracks.composites.ocean import coarse_ocean
 from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.modis.geolocation import lon_lat
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import DEFAULT_REGIONS, great_circle_polygon, parse_region
-from cloudtracks.scan.screen import Screen
+from cloudtracks.scan.skip import reason_to_skip
 
 _PERIOD_S = 16 * 86400 / 233  # The ground track repeats after 16 days.
 _INCLINATION = np.radians(98.2)
@@ -36,7 +37,8 @@ def edges(seconds: float, node_hour: float) -> np.ndarray:
 
 def main() -> None:
     area = shapely.union_all([parse_region(name).geometry for name in DEFAULT_REGIONS])
-    screen, totals = Screen(area), Counter[str]()
+    ocean, totals = coarse_ocean().intersection(area), Counter[str]()
+    shapely.prepare(ocean)
     for product, (node_hour, days) in _PLATFORMS.items():
         for seconds in range(0, 16 * 86400, 300):  # At an equinox, which stands for the year.
             corners = np.hstack([edges(seconds, node_hour), edges(seconds + 300, node_hour)[:, ::-1]])
@@ -44,7 +46,7 @@ def main() -> None:
                 sun = np.radians(180 - seconds / 240)
                 night = bool((np.array([np.cos(sun), np.sin(sun), 0]) @ corners < 0).all())
                 name = GranuleName(product, datetime(2016, 3, 12, tzinfo=UTC) + timedelta(seconds=seconds))
-                verdict = screen.verdict(RemoteGranule(name, "", night=night, footprint=footprint))
+                verdict = reason_to_skip(RemoteGranule(name, "", night=night, footprint=footprint), ocean)
                 totals["listed"] += days / 16
                 totals["to scan"] += days / 16 * (verdict is None)
     print(", ".join(f"{count:,.0f} {kind}" for kind, count in totals.items()))

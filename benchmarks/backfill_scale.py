@@ -19,14 +19,14 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
-from cloudtracks.catalogue.records import Outcome, Record
+from cloudtracks.catalogue.records import Record
 from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.modis.names import PRODUCTS, GranuleName
 from cloudtracks.regions import great_circle_polygon
 from cloudtracks.scan import ScanSettings, plan, scan
-from cloudtracks.scan.crew import LocalCrew
 from cloudtracks.scan.estimate import estimate
-from cloudtracks.scan.station import Result, Station
+from cloudtracks.scan.granule import GranuleResult
+from cloudtracks.scan.local import LocalScanner
 from cloudtracks.simulate.archive_listing import Listing
 from cloudtracks.simulate.archive_server import LoopbackServer, Reply, Request
 from cloudtracks.simulate.orbit import Overpass
@@ -66,10 +66,8 @@ def serve(total: int, address: "multiprocessing.SimpleQueue[str]") -> None:
     threading.Event().wait()
 
 
-def no_work(station: Station, job: plan.Job) -> Result:
-    return Result(
-        Outcome(Record.of(job.name, "ok", job.remote.footprint, n_tracks=0, track_km=0, ocean_km2=0))
-    )
+def no_work(scanner: LocalScanner, job: plan.Job) -> GranuleResult:
+    return GranuleResult(Record.of(job.name, "ok", job.remote.footprint, n_tracks=0, track_km=0, ocean_km2=0))
 
 
 def run(out: Path) -> object:
@@ -107,8 +105,8 @@ def measure(step: str, folder: Path, total: int) -> None:
 
     started = time.process_time()
     with (
-        patch.object(Station, "work", no_work),
-        patch.object(LocalCrew, "prepare"),
+        patch.object(LocalScanner, "scan", no_work),
+        patch.object(LocalScanner, "prepare"),
         patch.object(plan, "search", timed_search),
     ):
         if step == "plan":

@@ -104,11 +104,11 @@ def main() -> None:
 
     # In one of our workers, the reference has the same allocator and thread settings as we do.
     with Workers(1) as worker:
-        composite_s = worker.call("benchmarks.scan_speed:composite", paths[:7])
+        composite_s = worker.call(composite, paths[:7])
         if arguments.default_allocator:
             satpy_s, unet_s = reference(paths[:4], arguments.responses)
         else:
-            satpy_s, unet_s = worker.call("benchmarks.scan_speed:reference", paths[:4], arguments.responses)
+            satpy_s, unet_s = worker.call(reference, paths[:4], arguments.responses)
     (one_s, _), (all_s, memory) = ours(paths[:1]), ours(paths)
     further_s = (all_s - one_s) / (len(paths) - 1)
 

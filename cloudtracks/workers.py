@@ -6,11 +6,10 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from multiprocessing import resource_tracker
-from pkgutil import resolve_name
 from typing import Any, Self
 
 from loky import BrokenProcessPool, ProcessPoolExecutor
@@ -32,12 +31,12 @@ _ENVIRONMENT = {
 }
 
 
-def serve(coordinator: int) -> None:
-    """Leave Ctrl-C to the coordinator, and do not outlive it."""
+def serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent process, and do not outlive it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:
-        while os.getppid() == coordinator:
+        while os.getppid() == parent:
             time.sleep(0.5)
         os._exit(1)
 
@@ -49,10 +48,7 @@ class WorkerLost(GranuleError):
 
 
 class Workers:
-    """Each process has a pool to itself, so that a crash is laid at the right granule and spoils no other.
-
-    Functions go by name, so that the coordinator need not import what they need.
-    """
+    """Each process has a pool to itself, so that a crash is laid at the right granule and spoils no other."""
 
     def __init__(self, count: int, environment: Mapping[str, str] | None = None) -> None:
         self.count = count
@@ -69,13 +65,13 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def start(self, count: int, function: str, *arguments: object) -> None:
+    def start[*A](self, count: int, function: Callable[[*A], object], *arguments: *A) -> None:
         """Have `count` workers get ready while the first downloads run."""
         for index in range(min(count, self.count)):
             self._submit(index, function, arguments)
 
-    def call(self, function: str, *arguments: object) -> Any:
-        """Run `module:function` on the next free worker. Any thread may call this."""
+    def call[*A, T](self, function: Callable[[*A], T], *arguments: *A) -> T:
+        """Run a module's function on the next free worker. Any thread may call this."""
         index = self._idle.get()
         try:
             return self._submit(index, function, arguments).result(GRANULE_TIMEOUT_S)
@@ -87,13 +83,13 @@ class Workers:
         finally:
             self._idle.put(index)
 
-    def _submit(self, index: int, function: str, arguments: tuple[object, ...]) -> Future[Any]:
+    def _submit(self, index: int, function: Callable[..., Any], arguments: tuple[object, ...]) -> Future[Any]:
         with _interrupts_held():
             try:
-                return self._pools[index].submit(_call, function, *arguments)
+                return self._pools[index].submit(function, *arguments)
             except BrokenProcessPool:  # It died while idle, which is no granule's fault.
                 self._replace(index)
-                return self._pools[index].submit(_call, function, *arguments)
+                return self._pools[index].submit(function, *arguments)
 
     def _new_pool(self) -> ProcessPoolExecutor:
         return ProcessPoolExecutor(1, initializer=serve, initargs=(os.getpid(),), env=self._environment)
@@ -121,7 +117,3 @@ def _interrupts_held() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def _call(function: str, *arguments: object) -> Any:
-    return resolve_name(function)(*arguments)

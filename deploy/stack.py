@@ -22,7 +22,7 @@ from typer import Option
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.regions import parse_region
 from cloudtracks.scan import ScanSettings
-from cloudtracks.scan.request import open_bundle
+from cloudtracks.scan.plan import open_bundle
 from cloudtracks.storage.files import explained
 
 CHECKOUT = Path(__file__).resolve().parents[1]

@@ -11,7 +11,7 @@ from typing import Any
 from cloudtracks.earthdata.credentials import checked, find_token
 from cloudtracks.errors import CloudtracksError, CredentialsError, needs_extra
 from cloudtracks.scan import ScanSettings
-from cloudtracks.scan.coordinator import run_scan
+from cloudtracks.scan.run import run_scan
 from cloudtracks.scan.summary import ScanSummary
 
 with needs_extra("flows"):
@@ -87,7 +87,7 @@ def _dask_client(scheduler: str | None) -> Iterator[Any]:
     if scheduler:
         from prefect_dask import DaskTaskRunner
 
-        from cloudtracks.scan.cluster import reaching
+        from cloudtracks.scan.dask import reaching
 
         with DaskTaskRunner(address=scheduler) as runner:
             with reaching(scheduler):

@@ -26,6 +26,7 @@ from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.earthdata.fetch import fetch
 from cloudtracks.earthdata.search import search
 from cloudtracks.errors import CloudtracksError, GranuleError, GranuleMissing
+from cloudtracks.measure.cloud_bands import sample_granule
 from cloudtracks.modis import mod06
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.progress import progress_bar
@@ -106,7 +107,7 @@ def _sample_month(
     def sample(granule: Row) -> pa.Table | str:
         try:
             with lend(granule["time"]) as path:
-                return workers.call("cloudtracks.measure.cloud_bands:sample_granule", path, granule)
+                return workers.call(sample_granule, path, granule)
         except GranuleError as error:
             return str(error)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cloudtracks.check import known, picture
+from cloudtracks.check.cloud_product import judge_clouds
 from cloudtracks.check.steps import NotChecked, Step, judge
 from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.earthdata.fetch import fetch
@@ -20,9 +21,10 @@ from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPoli
 from cloudtracks.earthdata.search import search
 from cloudtracks.errors import CloudtracksError, CredentialsError, GranuleMissing
 from cloudtracks.modis import mod06
-from cloudtracks.modis.extracts import holds_bands
+from cloudtracks.modis.extracts import holds_bands, matches_whole
 from cloudtracks.modis.recipes import BANDS, DEFAULT_RECIPE
 from cloudtracks.regions import parse_region
+from cloudtracks.scan.granule import identify
 from cloudtracks.workers import Workers
 
 _REGION = "ne-pacific"
@@ -71,7 +73,7 @@ def run_check(
 
 class _Run:
     def __init__(self, scratch: Path, workers: Workers, policy: RetryPolicy) -> None:
-        self.scratch, self.call, self.policy = scratch, workers.call, policy
+        self.scratch, self.workers, self.policy = scratch, workers, policy
         self.search_error: CloudtracksError | None = None
 
     def steps(self) -> Iterator[Step]:
@@ -82,7 +84,7 @@ class _Run:
         judged: list[Step] = []
 
         def examine() -> str:
-            judged.extend(self.call("cloudtracks.check.picture:judge_picture", self.file))
+            judged.extend(self.workers.call(picture.judge_picture, self.file))
             return ""
 
         first = judge(picture.STEPS[0], examine, download)
@@ -136,7 +138,7 @@ class _Run:
         return f"CMR lists {self.remote.name.filename}."
 
     def download(self) -> str:
-        self.call("cloudtracks.scan.granule:identify", self.file)
+        self.workers.call(identify, self.file)
         listed = f", with the listed {self.remote.checksum[0]} checksum" if self.remote.checksum else ""
         return f"The whole file is {self.file.stat().st_size / 1e6:.0f} MB{listed}."
 
@@ -145,11 +147,11 @@ class _Run:
         link, extract = Link(self.remote, self.token, self.policy), folder / self.file.name
         remedy = "Scans notice this, and fetch whole files."
         try:
-            fetch_extract(link, extract, BANDS[DEFAULT_RECIPE], self.call)
+            fetch_extract(link, extract, BANDS[DEFAULT_RECIPE], self.workers)
         except Surprise as surprise:
             verdict = CloudtracksError if str(surprise) == DAMAGED else NotChecked
             raise verdict(f"No band was read by range, because {surprise}. {remedy}") from None
-        if not self.call("cloudtracks.modis.extracts:matches_whole", extract, self.file):
+        if not self.workers.call(matches_whole, extract, self.file):
             raise CloudtracksError(f"What was read by range differs from the whole file. {remedy}")
         if not holds_bands(extract):
             raise NotChecked("The file says that it is dark, so no band was read by range.")
@@ -163,4 +165,4 @@ class _Run:
             path = fetch(self.find(mod06.PRODUCT), self.scratch, self.token, self.policy)
         except GranuleMissing as error:
             raise NotChecked(f"{error} Only `cloudtracks clouds` needs it.") from None
-        return self.call("cloudtracks.check.cloud_product:judge_clouds", path, self.file, placed)
+        return self.workers.call(judge_clouds, path, self.file, placed)

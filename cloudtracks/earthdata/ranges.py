@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import requests
 
@@ -12,9 +11,10 @@ from cloudtracks.earthdata.fetch import MAX_BYTES
 from cloudtracks.earthdata.link import Link
 from cloudtracks.earthdata.retry import RequestFailed, Transient
 from cloudtracks.errors import CloudtracksError, GranuleError
-from cloudtracks.modis.extracts import extract_hdf4
+from cloudtracks.modis.extracts import extract_hdf4, extract_netcdf
 from cloudtracks.modis.formats.windows import Span, Windows
 from cloudtracks.modis.l1b import HDF5_MAGIC
+from cloudtracks.workers import Workers
 
 NO_RANGES = "the server does not serve ranges"
 CHANGED = "the file changed"
@@ -25,15 +25,14 @@ DAMAGED = "the ranges were damaged"
 # The positions come first in NASA's files, and take up about this share.
 _HEAD_SHARE = 1 / 160
 _HEAD_BYTES = 1 << 16
-_EXTRACT_NETCDF = "cloudtracks.modis.extracts:extract_netcdf"
 
 
 class Surprise(Exception):
     """Ranges will not do for this granule. The message is one of a few causes, for counting."""
 
 
-def fetch_extract(link: Link, target: Path, bands: Sequence[str], call: Callable[..., Any]) -> None:
-    """Write an extract to `target`, or raise Surprise. `call` runs a function in a worker process."""
+def fetch_extract(link: Link, target: Path, bands: Sequence[str], workers: Workers) -> None:
+    """Write an extract to `target`, or raise Surprise."""
     file = _RemoteFile(link)
     try:
         head = file.fetch(0, max(_HEAD_BYTES, int((link.granule.size or 0) * _HEAD_SHARE)))
@@ -43,7 +42,7 @@ def fetch_extract(link: Link, target: Path, bands: Sequence[str], call: Callable
             space.truncate(file.size)
             windows = Windows(file.size, head, file.fetch, space)
             if head.startswith(HDF5_MAGIC):
-                _netcdf(windows, partial(call, _EXTRACT_NETCDF, sparse, target, bands))
+                _netcdf(windows, lambda held: workers.call(extract_netcdf, sparse, target, bands, held))
             else:
                 extract_hdf4(windows, target, bands)
         sparse.unlink()

@@ -18,7 +18,7 @@ from cloudtracks.errors import CloudtracksError, SearchError
 from cloudtracks.modis.names import COLLECTIONS, PRODUCTS, Collection, Platform
 from cloudtracks.regions import Region
 
-__all__ = ["RemoteGranule", "search"]
+__all__ = ["MARGIN_DEGREES", "RemoteGranule", "search"]
 
 _PAGE_SIZE = 1000
 _MAX_PAGE_BYTES = 1 << 27

@@ -1,4 +1,8 @@
-"""Plan and run a scan: `scan(ScanSettings(start=..., end=..., out=...))`."""
+"""Plan and run a scan: `scan(ScanSettings(start=..., end=..., out=...))`.
+
+`run` is the loop. It takes batches of granules from `plan`, drops those that `skip` rules out, and hands
+the rest to `local` or `dask`. There `download` fetches each one, and `granule` turns it into a record.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -15,7 +19,7 @@ def scan(settings: ScanSettings) -> "ScanSummary":
 
     Raises a CloudtracksError for what no granule could survive, such as bad credentials or a full disk.
     """
-    # Imported here because workers import this package too, and need none of the coordinator.
-    from cloudtracks.scan.coordinator import run_scan
+    # Imported here because workers import this package too, and need none of the loop.
+    from cloudtracks.scan.run import run_scan
 
     return run_scan(settings)

@@ -14,13 +14,11 @@ from cloudtracks.catalogue.records import Row
 from cloudtracks.catalogue.schemas import UNFINISHED
 from cloudtracks.composites.store import CompositeStore, is_store
 from cloudtracks.progress import progress_bar
-from cloudtracks.scan import plan
-from cloudtracks.scan.request import Request, open_bundle
-from cloudtracks.scan.screen import Screen
+from cloudtracks.scan.catch_up import months_due
+from cloudtracks.scan.download import goes_by_range
+from cloudtracks.scan.plan import Batch, Plan, Searches, open_bundle
 from cloudtracks.scan.settings import ScanSettings
-from cloudtracks.scan.station import fetching_for
-from cloudtracks.scan.triage import triage
-from cloudtracks.scan.visits import Visits
+from cloudtracks.scan.skip import left_to_do
 from cloudtracks.storage.files import explained, is_remote
 
 # For a full granule and the starter model. docs/backfill.md says how they were measured.
@@ -86,21 +84,20 @@ def estimate(settings: ScanSettings, link_mbit: float = 200) -> Estimate:
     """Searches need no login, so neither does this."""
     out = settings.out
     with explained(out), open_bundle(settings.model) as bundle:
-        request = Request.of(settings, bundle)
+        plan = Plan(settings, bundle)
         if (out / description.FILE).exists():
-            Description.read(out).extended(out, request.description, request.regions)
-        folder = request.store_folder
+            Description.read(out).extended(out, plan.description, plan.regions)
+        folder = plan.store
         stored = set(CompositeStore(folder).ids()) if folder and is_store(folder) else set()
         found = Estimate(settings.workers or loky.cpu_count(), link_mbit, free_bytes=_free(folder or out))
-        fetching, screen = fetching_for(settings, bundle.manifest.recipe, ""), Screen(request.area)
 
         def entries(partition: str) -> dict[str, Row]:
             return tables.read_entries(out, partition)[0]
 
-        def count(batch: plan.Batch) -> None:
+        def count(batch: Batch) -> None:
             if batch.fatal:
                 raise batch.fatal
-            work = triage(batch, entries, screen)
+            work = left_to_do(batch, entries, plan)
             reasons = [r.granule["reason"] for r in work.settled if r.granule["status"] in UNFINISHED]
             found.problems += dict.fromkeys(reasons)
             found.already_done += work.already_done
@@ -112,15 +109,15 @@ def estimate(settings: ScanSettings, link_mbit: float = 200) -> Estimate:
                 if job.remote and (new or job.retry):
                     found.to_fetch += 1
                     size, share = _FILES[settings.collection]
-                    share = share if fetching.by_range(job.remote) else 1
+                    share = share if goes_by_range(job.remote, settings, plan.recipe) else 1
                     found.fetch_bytes += round((job.remote.size or size) * share)
 
         if settings.source:
-            for batch in request.source_batches([]):
+            for batch in plan.source_batches():
                 count(batch)
             return found
-        months = Visits(request).months()
-        searches = plan.Searches(settings, request.regions, "")
+        months = months_due(plan)
+        searches = Searches(plan, "")
         with closing(searches), progress_bar("Searching", len(months)) as advance:
             for month, following in zip_longest(months, months[1:]):
                 count(searches.batch(month, following))

@@ -1,13 +1,16 @@
-"""Which of the files in a user's folder are granules."""
+"""What `--from` names: a composite store, or a folder whose files may be granules."""
 
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cloudtracks.catalogue import description, layout
+from cloudtracks.composites.store import STORE, is_store
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.l1b import GRANULE_MAGIC, packing_of
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.scan.settings import ScanSettings
+from cloudtracks.storage.files import is_remote
 
 _SUFFIXES = {".hdf", ".hdf4", ".h4", ".he4"}
 # What NASA's ordering service puts in the name of a file that it has cut down or reprojected.
@@ -16,17 +19,39 @@ _SUBSET = re.compile(r"\.ps[a-z]*_\d+", re.IGNORECASE)
 
 @dataclass
 class Found:
-    """`granules` claim by their names to be granules, and `others` may be by their content."""
+    """A `store`, or files: `granules` claim by their names to be so, and `others` may be by content."""
 
+    store: Path | None = None
     granules: list[Path] = field(default_factory=list)
     others: list[Path] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
 
-    def __bool__(self) -> bool:
-        return bool(self.granules or self.others)
+
+def find_source(settings: ScanSettings) -> Found:
+    """A catalogue stands for its store, which --composites names if it is kept elsewhere."""
+    source, elsewhere = settings.source, settings.composites
+    assert source
+    files = Found() if is_remote(source) or is_store(source) else _find_files(source)
+    if files.granules:
+        return files
+    stores = [source, source / STORE]
+    if (is_catalogue := (source / description.FILE).exists()) and elsewhere:
+        # A rescan into another catalogue may name a store that has nothing to do with this one.
+        stores.insert(0 if source.resolve() == settings.out.resolve() else len(stores), elsewhere)
+    if store := next(filter(is_store, stores), None):
+        return Found(store)
+    if files.others:
+        return files
+    if is_catalogue:
+        cause = f"{elsewhere} is not a composite store" if elsewhere else f"{source} holds no composite store"
+        raise CloudtracksError(f"{cause}. Give --composites STORE to say where the catalogue's store is.")
+    others = "L1B files must be in a folder" if is_remote(source) else "it holds no L1B granule"
+    raise CloudtracksError(
+        " ".join([f"{source} is not a composite store, and {others}.", *files.passed_over[:3]])
+    )
 
 
-def find_files(source: Path) -> Found:
+def _find_files(source: Path) -> Found:
     """At any depth. Hidden files, stores and catalogues are not looked at."""
     if not source.exists():
         raise CloudtracksError(f"{source} does not exist: give a folder of L1B files or a composite store.")

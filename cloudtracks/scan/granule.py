@@ -1,14 +1,14 @@
 """The work on one granule, from a file or the store to its record. It runs in a worker process."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import cv2
 import numpy as np
 
-from cloudtracks.catalogue.records import Outcome, Record
-from cloudtracks.composites.groups import read_stored, store_scene
+from cloudtracks.catalogue.records import Record
 from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.composites.scene import Flag, Scene, build_scene, updated
 from cloudtracks.composites.store import CompositeStore
@@ -25,7 +25,28 @@ from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import Area
 
+if TYPE_CHECKING:  # Workers need no HTTP library.
+    from cloudtracks.earthdata.link import Transfers
+
 _CONTEXT_PX = 160
+
+
+@dataclass
+class GranuleResult:
+    """What came of one granule. One that lies outside the regions has no `record`."""
+
+    record: Record | None = None
+    channels: dict[str, str] | None = None  # What the record's red, green and blue columns measure.
+    transfers: "Transfers | None" = None
+    fetched: bool | None = None  # Whether the link to the archive works, if this granule showed it.
+
+    @classmethod
+    def failure(cls, name: GranuleName, cause: str) -> Self:
+        return cls(Record.of(name, "failed", None, reason=f"{name.filename} was not scanned: {cause}."))
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.record and self.record.granule["status"] == "failed")
 
 
 def scan_granule(
@@ -34,11 +55,11 @@ def scan_granule(
     bundle: Bundle,
     store: CompositeStore | None,
     within: Area | None = None,
-) -> Outcome | None:
-    """Scan the L1B file at `path` and store its scene or, with no path, scan the stored scene.
+) -> GranuleResult:
+    """Scan the L1B file at `path` and store its scene or, with no path, scan the stored scene."""
+    # Only workers need zarr, which is slow to import.
+    from cloudtracks.composites.groups import read_stored, store_scene
 
-    None if the granule lies outside `within`.
-    """
     detector = load_model(bundle.folder, bundle.model_id)
     outline = None
     try:
@@ -46,23 +67,23 @@ def scan_granule(
             with open_l1b(path) as granule:
                 outline = footprint(granule.swath)
                 if within and not within.intersects(outline):
-                    return None
+                    return GranuleResult()
                 scene = build_scene(granule, bundle.manifest.recipe)
         else:
             assert store
             scene = updated(read_stored(store, name.granule_id))
             outline = footprint(scene.swath)
             if within and not within.intersects(outline):
-                return None
+                return GranuleResult()
     except GranuleError as error:
-        return Outcome(Record.of_error(name, error, outline))
+        return GranuleResult(Record.of_error(name, error, outline))
     if path and store:
         store_scene(store, scene)
     described = [f"{channel.description} [{channel.units}]" for channel in scene.channels]
     # The other kinds resize what they are given, so they must see the whole granule.
     tracks = trace_scene(scene, detector, crop=bundle.manifest.kind == "tracer")
     record = measure_scene(scene, tracks, bundle.model_id, outline)
-    return Outcome(record, dict(zip(COLOURS, described, strict=True)))
+    return GranuleResult(record, dict(zip(COLOURS, described, strict=True)))
 
 
 def trace_scene(scene: Scene, detector: Detector, crop: bool) -> list[list[Line]]:

@@ -19,6 +19,8 @@ from cloudtracks.storage.files import is_remote, locate
 _FIRST_DAY: dict[Platform, date] = {"terra": date(2000, 2, 24), "aqua": date(2002, 5, 4)}
 
 
+# The first and last day to scan in one month.
+type Days = tuple[date, date]
 type Place = Annotated[Path, PlainValidator(lambda value: locate(str(value)))]
 
 
@@ -108,7 +110,7 @@ class ScanSettings(Settings):
     def policy(self) -> RetryPolicy:
         return RetryPolicy(self.attempts, self.timeout_s)
 
-    def months(self) -> Iterator[tuple[date, date]]:
+    def months(self) -> Iterator[Days]:
         """The first and last day to scan in each month that can have data."""
         assert self.start
         day = max(self.start, min(_FIRST_DAY.values()))

@@ -39,7 +39,10 @@ class ScanSummary:
     def downloaded_bytes(self) -> int:
         return self.transfers.bytes
 
-    def count(self, granule: Row) -> None:
+    def count(self, granule: Row, update: bool = False) -> None:
+        if update and granule["status"] not in UNFINISHED:
+            self.updated += 1
+            return
         self.granules[granule["status"]] += 1
         self.n_tracks += granule.get("n_tracks") or 0
         if granule["status"] in UNFINISHED:
@@ -65,13 +68,13 @@ class ScanSummary:
         counts += [f"{self.already_done:,} already done"] if self.already_done else []
         counts += [f"{self.elsewhere:,} with no ocean in the regions"] if self.elsewhere else []
         nothing = "No granules match these days, regions and platforms."
-        facts = [
-            f"Granules: {', '.join(counts)}." if counts else nothing if self.batches else "No month is due."
-        ]
+        facts = [f"Granules: {', '.join(counts)}."] if counts else []
+        if not counts and not self.updated:
+            facts.append(nothing if self.batches else "No month is due.")
         if self.granules["ok"]:
             facts.append(f"New tracks: {self.n_tracks:,}.")
         if self.updated:
-            facts.append(f"Brought up to date from the store: {self.updated:,}.")
+            facts.append(f"Brought up to date: {self.updated:,}.")
         if self.downloaded_bytes:
             facts.append(str(self.transfers))
         text = [" ".join([*facts, f"Took {self.seconds:,.1f} s."])]

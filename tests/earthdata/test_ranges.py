@@ -3,13 +3,12 @@ import shutil
 import sys
 import threading
 from dataclasses import replace
-from pkgutil import resolve_name
 
 import numpy as np
 import pytest
 
 from benchmarks.granules import fill_other_bands, rechunk
-from cloudtracks.catalogue.records import Outcome, Record
+from cloudtracks.catalogue.records import Record
 from cloudtracks.earthdata import ranges
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.earthdata.search import search
@@ -21,8 +20,9 @@ from cloudtracks.modis.names import COLLECTIONS
 from cloudtracks.modis.recipes import BANDS, DEFAULT_RECIPE
 from cloudtracks.regions import parse_region
 from cloudtracks.scan import ScanSettings, scan
-from cloudtracks.scan.download import DISTRUSTED, Downloader, Fetching
+from cloudtracks.scan.download import DISTRUSTED, Downloader
 from cloudtracks.scan.estimate import estimate
+from cloudtracks.scan.granule import GranuleResult
 from cloudtracks.simulate.archive import BUCKET
 from cloudtracks.simulate.granules import SATURATED
 from tests import s3
@@ -58,6 +58,12 @@ def netcdf(granule, tmp_path_factory):
     return replace(granule, name=replace(granule.name, collection="007")).write(tmp_path_factory.mktemp("nc"))
 
 
+class Impatient(ScanSettings):
+    @property
+    def policy(self):
+        return RetryPolicy(2, 10, 0)
+
+
 class Client:
     """A downloader whose computing is to read the bands and compare them with the simulated ones."""
 
@@ -69,35 +75,37 @@ class Client:
         collection = "7" if path.suffix == ".nc" else "6.1"
         days, region = (NOON.date(), NOON.date()), parse_region("ne-pacific")
         [self.remote] = search("terra", *days, region, self.archive.token, collection=collection)
-        fetching = Fetching(self.archive.token, RetryPolicy(2, 10, 0), DEFAULT_RECIPE, **settings)
-        self.downloader = Downloader(fetching, self.scratch, self.call, threading.Event())
+        settings = Impatient(out=self.scratch, start=DAY, end=DAY, **settings)
+        self.downloader = Downloader(
+            settings, DEFAULT_RECIPE, self.archive.token, self.scratch, self, threading.Event()
+        )
         if compared:
             assert self.get().compared == 1
         self.archive.requests.clear()
         self.archive.sent.clear()
 
     def call(self, function, *arguments):
-        return resolve_name(function)(*arguments)
+        return function(*arguments)
 
     def get(self):
-        outcome, transfers = self.downloader.scan(self.remote, self.compute)
+        result = self.downloader.scan(self.remote, self.compute)
         assert not list(self.scratch.iterdir())
-        self.status = outcome.record.granule["status"]
-        return transfers
+        self.status = result.record.granule["status"]
+        return result.transfers
 
     def compute(self, path):
         try:
             with open_l1b(path) as read:
                 if read.is_dark:
-                    return Outcome(Record({"status": "night"}))
+                    return GranuleResult(Record({"status": "night"}))
                 for band in BANDS[DEFAULT_RECIPE]:
                     expected = self.granule.counts[band]
                     assert np.array_equal(read.band(band).counts, np.where(expected > 32767, 65535, expected))
                 assert read.band("31").offset == pytest.approx(1577.34)
                 assert np.array_equal(read.swath.lon, self.granule.swath.lon)
         except GranuleError:
-            return Outcome(Record({"status": "failed"}))
-        return Outcome(Record({"status": "ok"}))
+            return GranuleResult(Record({"status": "failed"}))
+        return GranuleResult(Record({"status": "ok"}))
 
 
 @pytest.fixture

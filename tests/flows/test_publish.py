@@ -4,7 +4,7 @@ import pytest
 
 from cloudtracks.detect.bundle import STARTER, Bundle
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.scan.request import open_bundle
+from cloudtracks.scan.plan import open_bundle
 from cloudtracks.storage.files import locate
 
 

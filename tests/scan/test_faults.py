@@ -144,8 +144,8 @@ def test_a_model_that_cannot_run_is_refused_before_a_catalogue_is_tied_to_it(run
 def test_a_worker_that_crashes_is_replaced():
     with Workers(1) as workers:
         with pytest.raises(GranuleError, match="crashed"):
-            workers.call("os:kill", workers.call("os:getpid"), signal.SIGKILL)
-        assert workers.call("os:getpid") != os.getpid()
+            workers.call(os.kill, workers.call(os.getpid), signal.SIGKILL)
+        assert workers.call(os.getpid) != os.getpid()
 
 
 def test_a_killed_scan_leaves_no_process_and_a_rerun_finishes_it(archive, run, out, files):

@@ -8,6 +8,7 @@ import pytest
 
 from cloudtracks import analysis
 from cloudtracks.composites.scene import Flag, build_scene, updated
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis import faults, l1b, radiometry
 from tests.granules import misplace, name_at, plant, plume, table, warm
 
@@ -19,7 +20,8 @@ def scanned(catalogue):
 def test_the_released_cold_deck_gets_its_area_from_the_store(run, released):
     before = scanned(released)
     assert before.low_cloud_km2.iloc[0] > 3 * before.low_cloud_km2.iloc[1]
-    run(source=released, out=released)
+    summary = run(source=released, out=released)
+    assert str(summary).startswith("Brought up to date: 2. Took")
     after = scanned(released)
     assert after.method.tolist() == [2, 2] and after.n_tracks.tolist() == [1, 1]
     assert after.low_cloud_km2.tolist() == pytest.approx([before.low_cloud_km2.iloc[0]] * 2, rel=0.01)
@@ -31,6 +33,23 @@ def test_the_released_cold_deck_gets_its_area_from_the_store(run, released):
 def test_a_scan_of_other_days_and_places_updates_the_rest(run, released, files):
     summary = run(source=files[1], out=released, regions="0,0,1,1")
     assert (summary.updated, scanned(released).method.tolist()) == (2, [2, 2])
+
+
+def test_a_damaged_scene_fails_once_and_updates_are_not_new_tracks(run, released):
+    min(released.glob("composites.zarr/*/green/c/0/0")).write_bytes(b"cut")
+    summary = run(source=released, out=released)
+    assert (summary.granules, summary.updated, summary.n_tracks) == ({"failed": 1}, 1, 0)
+    assert "New tracks" not in str(summary) and scanned(released).method.tolist() == [1, 2]
+
+
+def test_a_store_that_is_kept_elsewhere(run, released, tmp_path):
+    store = (released / "composites.zarr").rename(tmp_path / "store.zarr")
+    with pytest.raises(CloudtracksError, match=r"holds no composite store\. Give --composites STORE"):
+        run(source=released, out=released)
+    with pytest.raises(CloudtracksError, match=r"typo is not a composite store"):
+        run(source=released, out=released, composites=tmp_path / "typo")
+    assert run(source=released, out=released, composites=store).updated == 2
+    assert scanned(released).method.tolist() == [2, 2] and not (released / "composites.zarr").exists()
 
 
 def test_without_a_store_the_file_is_read_again(run, released, tmp_path):

@@ -16,8 +16,8 @@ import pytest
 
 from cloudtracks.errors import CloudtracksError, CredentialsError
 from cloudtracks.modis.names import GranuleName
-from cloudtracks.scan import ScanSettings, plan, runner, scan
-from cloudtracks.scan.coordinator import run_scan
+from cloudtracks.scan import ScanSettings, plan, scan
+from cloudtracks.scan.run import run_scan
 from tests.granules import plant, statuses, table
 from tests.journey import ARGUMENTS, SETTINGS
 from tests.processes import CLOUDTRACKS, cloudtracks, running, until
@@ -125,7 +125,7 @@ def test_a_storm_that_outlasts_the_retries_stops_the_scan(archive, run, out, jou
     archive.heal()
     for path, fault in zip(journey.files, ["429", "503"] * 3, strict=True):
         archive.fail(path.name, fault)
-    monkeypatch.setattr(runner, "MAX_FAILED_DOWNLOADS", 2)
+    monkeypatch.setattr("cloudtracks.scan.run.MAX_FAILED_DOWNLOADS", 2)
     with pytest.raises(CloudtracksError, match="2 downloads in a row failed"):
         run(attempts=1)
     archive.heal()

@@ -1,0 +1,88 @@
+"""Skip the granules that need no scan: those that are done, and those listed with no daylight or ocean."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import shapely
+
+from cloudtracks.catalogue.records import Record, Row, partition_of
+from cloudtracks.catalogue.schemas import UNFINISHED
+from cloudtracks.catalogue.shapes import EARTH
+from cloudtracks.catalogue.writer import supersedes
+from cloudtracks.composites.ocean import coarse_ocean
+from cloudtracks.earthdata.search import MARGIN_DEGREES, RemoteGranule
+from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
+from cloudtracks.scan.granule import count_scans
+from cloudtracks.scan.plan import Batch, Job, Plan, is_outdated
+from cloudtracks.workers import Workers
+
+# Its only ocean is outside the regions. It gets no ledger row, so a region added later still finds it.
+ELSEWHERE = "elsewhere"
+
+_FULL_SCANS = 202
+_SCAN_M2 = 23_200e6
+
+
+def left_to_do(batch: Batch, entries: Callable[[str], dict[str, Row]], plan: Plan) -> Batch:
+    """The batch with only the jobs that need a worker. `entries` gives a partition's ledger by granule id."""
+    entries = cache(entries)
+    healed = [
+        row
+        for row in batch.healed
+        if row["granule_id"] in entries(partition_of(row.get("platform"), row.get("time")))
+    ]
+    left = replace(batch, jobs=[], settled=list(batch.settled), healed=healed)
+    with Workers(1) as workers:  # Its process starts only if a file has to be opened.
+        for job in batch.jobs:
+            name, remote = job.name, job.remote
+            entry = entries(partition_of(name.platform, name.start)).get(name.granule_id)
+            retry = bool(entry and _needs_retry(job, entry, workers))
+            update = bool(entry and not retry and is_outdated(entry) and name.filename == entry["source"])
+            if entry and not retry and not update:
+                left.already_done += 1
+            elif not name.is_l1b:
+                wanted = "a 1 km Level 1B granule (MOD021KM or MYD021KM)"
+                reason = f"{name.filename} is {name.product}, not {wanted}."
+                left.settled.append(Record.of(name, "skipped", None, reason=reason))
+            elif remote and (reason_not_to := reason_to_skip(remote, plan.ocean)):
+                if isinstance(reason_not_to, GranuleError):
+                    left.settled.append(Record.of_error(name, reason_not_to, remote.footprint))
+                else:
+                    left.elsewhere += 1
+            else:
+                left.jobs.append(replace(job, retry=retry, update=update, spares=_useful_spares(job, entry)))
+    return left
+
+
+def reason_to_skip(remote: RemoteGranule, ocean: shapely.Geometry) -> GranuleError | str | None:
+    """The error to put in the ledger, or ELSEWHERE. In doubt there is none, and the granule is fetched."""
+    if remote.night:
+        return NightGranule("Listed as night.")
+    if remote.footprint is None or ocean.dwithin(remote.footprint, MARGIN_DEGREES):
+        return None
+    if coarse_ocean().dwithin(remote.footprint, MARGIN_DEGREES):
+        return ELSEWHERE
+    return GranuleSkipped("Its listed footprint holds no ocean.")
+
+
+def _needs_retry(job: Job, entry: Row, workers: Workers) -> bool:
+    """Whether the ledger's result is unfinished, of an older production, or from a subset of this file."""
+    if entry["status"] in UNFINISHED or supersedes(job.name.filename, entry["source"]):
+        return True
+    scans = entry.get("n_scans")
+    if not scans or scans >= _FULL_SCANS or job.name.filename != entry["source"]:
+        return False
+    if job.path:
+        return workers.call(count_scans, job.path) > scans
+    if not job.remote or not job.remote.footprint:
+        return False
+    # A listed footprint has only four corners, so its area is rough.
+    return abs(EARTH.geometry_area_perimeter(job.remote.footprint)[0]) > 1.3 * scans * _SCAN_M2
+
+
+def _useful_spares(job: Job, entry: Row | None) -> tuple[Job, ...]:
+    """An older copy is no stand-in for a newer one that fails, where its result is held already."""
+    if not entry or entry["status"] in UNFINISHED:
+        return job.spares
+    return tuple(s for s in job.spares if s.name == job.name or supersedes(s.name.filename, entry["source"]))
