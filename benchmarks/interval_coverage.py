@@ -7,14 +7,16 @@ import argparse
 from dataclasses import replace
 
 import numpy as np
+from xarray import Dataset
 
-from cloudtracks.analysis.change import Side, change_between
-from cloudtracks.analysis.looks import Looks
+from cloudtracks.analysis.change import change_rows
 from cloudtracks.analysis.selection import PLATFORMS
-from cloudtracks.analysis.series import rate_rows
+from cloudtracks.analysis.strata import as_strata
+from cloudtracks.analysis.trends import rate_rows
 from cloudtracks.catalogue.sums import GRID, WEEKS
 from cloudtracks.demo.history import COVERAGE_CHANGES, MEAN_LENGTH_KM, History, Skies, simulate_skies
 
+NAMES = ("low_cloud_km2", "track_km", "tracks")
 USUAL = History()
 RECORDS = {
     "Usual: all four changes in coverage": USUAL,
@@ -33,7 +35,7 @@ RECORDS = {
 }
 
 
-def as_looks(skies: Skies, history: History, rng: np.random.Generator) -> tuple[Looks, np.ndarray]:
+def summed_skies(skies: Skies, history: History, rng: np.random.Generator) -> tuple[Dataset, np.ndarray]:
     """What the catalogue's sums would hold, and the length of track that is usual in each."""
     months = skies.days.astype("datetime64[M]")
     month_days = (
@@ -51,18 +53,20 @@ def as_looks(skies: Skies, history: History, rng: np.random.Generator) -> tuple[
     tracks = summed(skies.tracks)
     amounts = {"tracks": tracks, "track_km": rng.gamma(3 * tracks, MEAN_LENGTH_KM / 3).astype(np.float32)}
     amounts |= {"ocean_km2": summed(skies.ocean_km2), "low_cloud_km2": summed(skies.low_cloud_km2)}
-    return Looks(history.years[0], amounts), summed(skies.usual_tracks) * MEAN_LENGTH_KM
+    return as_strata(amounts, history.years), summed(skies.usual_tracks) * MEAN_LENGTH_KM
+
+
+def either_side(strata: Dataset, history: History) -> tuple[Dataset, Dataset]:
+    return strata.sel(year=slice(history.rule.year - 1)), strata.sel(year=slice(history.rule.year, None))
 
 
 def changes(history: History, seeds: range) -> np.ndarray:
     """For each record: the change, its bounds, and the change in the plain rate (%)."""
-    found, split = [], history.rule.year - history.years[0]
+    found = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        looks, _ = as_looks(simulate_skies(history, rng), history, rng)
-        names = ("low_cloud_km2", "track_km", "tracks")
-        sides = (Side.of(looks, names, (part, slice(None)), history.rule) for part in np.s_[:split, split:])
-        row = change_between(*sides)
+        strata, _ = summed_skies(simulate_skies(history, rng), history, rng)
+        (row,) = change_rows(*either_side(strata, history), NAMES, history.rule)
         wanted = ("change_pct", "change_low_pct", "change_high_pct", "unadjusted_change_pct")
         found.append([row.get(name, np.nan) for name in wanted])
     return np.array(found)
@@ -73,9 +77,9 @@ def series_coverage(history: History, by: str, seeds: range) -> tuple[float, flo
     held: dict[str, list[bool]] = {"rate{}": [], "anomaly{}_pct": []}
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        looks, usual = as_looks(simulate_skies(history, rng), history, rng)
-        noiseless = Looks(looks.first_year, looks.amounts | {"track_km": usual})
-        rows = (rate_rows(own, [by], "track_km", "low_cloud_km2", PLATFORMS) for own in (looks, noiseless))
+        strata, usual = summed_skies(simulate_skies(history, rng), history, rng)
+        noiseless = strata.assign(track_km=strata.track_km.copy(data=usual))
+        rows = (rate_rows(own, [by], "track_km", "low_cloud_km2", PLATFORMS) for own in (strata, noiseless))
         for row, truth in zip(*rows, strict=True):
             for name, found in held.items():
                 low, high = (row.get(name.format(bound), np.nan) for bound in ("_low", "_high"))

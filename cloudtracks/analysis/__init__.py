@@ -7,9 +7,9 @@ Each function takes a catalogue's folder or address, and the options of `Selecti
 from cloudtracks.analysis.change import compare
 from cloudtracks.analysis.effects import cloud_effects, read_clouds
 from cloudtracks.analysis.maps import density, read_grids
-from cloudtracks.analysis.rows import read_segments, read_tracks
 from cloudtracks.analysis.selection import Selection
-from cloudtracks.analysis.series import rates
+from cloudtracks.analysis.tracks import read_segments, read_tracks
+from cloudtracks.analysis.trends import rates
 
 __all__ = [
     "Selection",

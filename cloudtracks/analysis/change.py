@@ -1,6 +1,6 @@
 """Before against after a date, like for like."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -8,15 +8,28 @@ from typing import Any
 import geopandas
 import numpy as np
 import pandas
+from xarray import Dataset
 
 from cloudtracks.analysis import intervals
-from cloudtracks.analysis.basis import warn, warnings_of
-from cloudtracks.analysis.groups import FEWEST_TRACKS, MILLION, as_frame, evidence, groups, regions_for, share
+from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.intervals import Spread
-from cloudtracks.analysis.looks import WEEK, YEAR, Looks, read_looks
-from cloudtracks.analysis.periods import Periods
-from cloudtracks.analysis.rules import GLOBAL_SULPHUR_RULE
-from cloudtracks.analysis.selection import Catalogue, Selection, choices
+from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
+from cloudtracks.analysis.selection import PLATFORMS, Catalogue, Selection, choices
+from cloudtracks.analysis.strata import (
+    FEWEST_TRACKS,
+    MILLION,
+    Group,
+    as_frame,
+    evidence,
+    grouped_axes,
+    groups,
+    read_strata,
+    regions_for,
+    share,
+    total,
+    total_by,
+    weekly,
+)
 from cloudtracks.catalogue.schemas import SCORE_LEVELS
 from cloudtracks.dates import Day
 
@@ -36,15 +49,38 @@ def compare(
     baseline_years: int | None = None,
     **options: Any,
 ) -> geopandas.GeoDataFrame:
-    """The change in the rate from the years before `day` to the next sulphur rule, with a 95% interval.
+    """The change in the rate of tracks at a date, like for like, with a 95% interval.
 
-    There is a row for each region, group and score threshold. Only looks at the same 5° cell, in the same
-    calendar month, by the same platform and in the same view class are compared (Mantel and Haenszel's rate
-    ratio), so a change in coverage is not taken for a change in tracks. The baseline is five years, or
-    reaches back to the rule before. Too few tracks, or sides of different methods, give no value.
+    Only looks at the same 5° cell, in the same calendar month, by the same platform and in the same view
+    class are compared (Mantel and Haenszel's rate ratio), so a change in coverage is not taken for a change
+    in tracks. The later period runs to the next sulphur rule, unless `end` is given.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        day: The first day of the later period. By default, that of the global sulphur rule of 2020.
+        by: Any of `"region"`, `"platform"`, `"season"` and `"view"`, for a row each.
+        baseline_years: How many years before `day` to compare with. By default five, or back to the rule
+            before.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A row for each region, group and score threshold (`min_score`). Too few tracks, or periods that
+        were measured by different methods, give nulls.
+
+        - `change_pct`, between `change_low_pct` and `change_high_pct`, is in percent.
+        - `rate_before` and `rate_after` are at like coverage, in the row's `units`: by default km of track
+          per million km² of low cloud.
+        - `unadjusted_change_pct` is the change in the plain rate.
+        - `matched_pct` is the share of the later area that has earlier looks to compare with.
+
+    Example:
+        ```python
+        change = compare("catalogue", "2020-01-01", by="platform")
+        change[["platform", "min_score", "change_pct", "change_low_pct", "change_high_pct"]]
+        ```
     """
     periods = Periods.around(Selection.of(catalogue, **options), day, baseline_years)
-    warn(periods.notes + warnings_of(periods.both))
+    warn(periods.notes + periods.both.warnings)
     return compare_periods(periods, by)
 
 
@@ -58,105 +94,65 @@ def compare_periods(periods: Periods, by: str | Sequence[str] = ()) -> geopandas
     ]
     rows = []
     for region in regions_for(selection, by):
-        before, after = read_looks(periods.sides, region, amounts)
-        about = {"region": region.name, "geometry": region.geometry}
-        for labels, at in groups(before, by, selection.platforms):
-            for level, threshold in enumerate(selection.thresholds):
-                wanted = [selection.amount(n, level) for n in (selection.denominator, names[-1], "tracks")]
-                sides = Side.of(before, wanted, at, day, -1), Side.of(after, wanted, at, day)
-                rows.append(about | labels | {"min_score": threshold} | change_between(*sides))
+        before, after = read_strata(periods.sides, region, amounts)
+        by_level = []
+        for level in range(SCORE_LEVELS):
+            wanted = [selection.amount(name, level) for name in (selection.denominator, names[-1], "tracks")]
+            by_level.append(change_rows(before, after, wanted, day, by, selection.platforms))
+        for found in zip(*by_level, strict=True):
+            for threshold, row in zip(selection.thresholds, found, strict=True):
+                rows.append(
+                    {"region": region.name, "geometry": region.geometry, "min_score": threshold} | row
+                )
     frame = as_frame(rows, by, _COLUMNS, selection).astype(dict.fromkeys(_COLUMNS[:-1], float))
     for name, days, end in zip(("first_day", "last_day"), periods.observed, (0, 1), strict=True):
         frame.insert(frame.columns.get_loc("units"), name, pandas.to_datetime(days[end] if days else "NaT"))
     return frame
 
 
+def change_rows(
+    before: Dataset,
+    after: Dataset,
+    names: Sequence[str],
+    day: date,
+    by: Sequence[str] = (),
+    platforms: Sequence[str] = PLATFORMS,
+) -> Iterator[dict[str, Any]]:
+    """Each group's columns of `compare`, but for those that cannot be known.
+
+    `names` are those of the area, of what a rate counts, and of the number of tracks.
+    """
+    old, new = (_Period(strata, names, day) for strata in (before, after))
+    old.years = old.years.clip(max=-1)  # The month that holds the date can have days on both sides.
+    axes, parts = grouped_axes(by), list(groups(before, by, platforms))
+    support = total_by(evidence(old.tracks + new.tracks, share(old.area, old.area + new.area)), axes)
+    for group, *sides in zip(parts, old.sides(new, parts, axes), new.sides(old, parts, axes), strict=True):
+        yield group.labels | _change(sides[0], sides[1], group.of(support).item())
+
+
 @dataclass(frozen=True, eq=False)
-class Side:
-    """The looks on one side of the date. `years` numbers each year and month by twelvemonths from it."""
+class _Side:
+    """One group on one side of the date.
 
-    area: np.ndarray
-    counted: np.ndarray
-    tracks: np.ndarray
+    The arrays are by year, season and week, with each stratum weighted by the other side's share of it.
+    """
+
     years: np.ndarray
-
-    @classmethod
-    def of(
-        cls, looks: Looks, names: Sequence[str], at: tuple[slice, ...], day: date, last_year: int = 99
-    ) -> "Side":
-        area, counted, tracks = (looks.amounts[name] for name in names)
-        months = (
-            np.arange(12 * len(area)).reshape(-1, 12) + 12 * (looks.first_year - day.year) + 1 - day.month
-        )
-        # The month that holds the date can have days on both sides.
-        years = np.minimum(months // 12, last_year)
-        return cls(area[at], counted[at], tracks[at], years[at[:2]])
-
-
-def change_between(before: Side, after: Side) -> dict[str, Any]:
-    """Columns of `compare`. Those that cannot be known are left out."""
-    sides = {"before": before, "after": after}
-    areas = [_by_stratum(side.area) for side in (before, after)]
-    whole = areas[0] + areas[1]
-    base = share(_by_stratum(before.counted) + _by_stratum(after.counted), whole)
-    row: dict[str, Any] = {}
-    weighted = []
-    for (name, side), own, other in zip(sides.items(), areas, areas[::-1], strict=True):
-        if own.any():
-            row[f"tracks_{name}"] = side.tracks.sum(dtype=float)
-        weighted.append(_Weighted(side, share(other, whole) * (own > 0), base, whole))
-        row[f"years_{name}"] = len(np.unique(side.years[weighted[-1].area.any(axis=WEEK)]))
-    if areas[1].any():
-        row["matched_pct"] = 100 * areas[1][areas[0] > 0].sum(dtype=float) / areas[1].sum(dtype=float)
-    tracks = _by_stratum(before.tracks) + _by_stratum(after.tracks)
-    if evidence(tracks, share(areas[0], whole)).sum() < FEWEST_TRACKS:
-        return row
-    matched = weighted[0].area.sum()
-    old, new = (side.observed.sum() for side in weighted)
-    row |= {"rate_before": MILLION * old / matched, "rate_after": MILLION * new / matched}
-    if not old or (before.tracks * (areas[1] > 0)).sum() < FEWEST_TRACKS:
-        return row
-    plain = [side.counted.sum(dtype=float) / side.area.sum(dtype=float) for side in (before, after)]
-    row |= {"change_pct": 100 * new / old - 100, "unadjusted_change_pct": 100 * plain[1] / plain[0] - 100}
-
-    first, second = (side.spreads() for side in weighted)
-    found = {length: first[length] + second[length] for length in first if length in second}
-    if row["years_before"] + row["years_after"] >= FEWEST_YEARS:
-        # The years' spread holds the weeks', and says more than two or three weeks on one side can.
-        found = {n: found[n] for n in found if min(first[n].freedom, second[n].freedom) >= _LEAST_FREEDOM}
-        found["year"] = _between_years(weighted)
-    if not found:
-        return row
-    row["blocks"] = max(found, key=lambda length: found[length].widened)
-    if new:
-        counts = weighted[1].tracks, weighted[0].tracks
-        low, high = np.multiply(intervals.quotient_bounds(found[row["blocks"]].widened, counts), new / old)
-    else:
-        # The tracks that the later looks would have shown at the old rates.
-        due = (share(_by_stratum(before.tracks), areas[0]) * areas[1]).sum(dtype=float)
-        low, high = 0, intervals.most_if_none(max(weighted[0].tracks, 1)) / max(due, 1e-9)
-    return row | {"change_low_pct": 100 * low - 100, "change_high_pct": 100 * high - 100}
-
-
-class _Weighted:
-    """A side's totals by year, month and week, each stratum weighted by the other side's share of it."""
-
-    def __init__(self, side: Side, weight: np.ndarray, base: np.ndarray, whole: np.ndarray) -> None:
-        def by_time(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-            return np.einsum("yswabp,yswabp->ysw", values, weights).astype(float)
-
-        self.years = side.years
-        self.area, self.observed = by_time(side.area, weight), by_time(side.counted, weight)
-        self.expected = by_time(side.area, weight * base)
-        tracks, squares = (by_time(side.tracks, weight**power).sum() for power in (1, 2))
-        # How many tracks of equal weight these are worth.
-        self.tracks = tracks**2 / squares if squares else 0.0
-        # A block is part of the rate that it is set against, so it strays from it less than it should.
-        months, pull = side.area.sum(axis=WEEK, keepdims=True), share(weight * base, whole)
-        self.own_shares = {
-            length: by_time(areas**2, pull).sum() / max(self.expected.sum(), 1e-30)
-            for length, areas in (("week", side.area), ("month", months), ("side", _by_stratum(side.area)))
-        }
+    weighted_area: np.ndarray
+    observed: np.ndarray
+    expected: np.ndarray
+    # Plain totals, and those in the strata that the other side saw too.
+    area: float
+    counted: float
+    tracks: float
+    shared_area: float
+    shared_tracks: float
+    # The tracks that these looks would have shown at the other side's rates.
+    due_tracks: float
+    # How many tracks of equal weight the weighted ones are worth.
+    worth: float
+    # A block is part of the rate that it is set against, so it strays from it less than it should.
+    own_shares: dict[str, float]
 
     def spreads(self) -> dict[str, Spread]:
         found = intervals.spreads(self.observed, self.expected)
@@ -164,12 +160,90 @@ class _Weighted:
         return {n: Spread(found[n].variance / free[n], max(found[n].freedom * free[n], 1)) for n in free}
 
 
-def _between_years(sides: Sequence[_Weighted]) -> Spread:
+class _Period:
+    """A period's sums by week and by stratum. `years` numbers each month by twelvemonths from the date."""
+
+    def __init__(self, strata: Dataset, names: Sequence[str], day: date) -> None:
+        self.by_week = [strata.variables[name] for name in names]
+        self.area, self.counted, self.tracks = (total(values, "year", "week") for values in self.by_week)
+        year, season = (strata.variables[axis].to_base_variable() for axis in ("year", "season"))
+        self.years = (12 * (year - day.year) + season - day.month) // 12
+
+    def sides(self, other: "_Period", parts: Sequence[Group], axes: Sequence[str]) -> Iterator[_Side]:
+        area, counted, _ = self.by_week
+        whole, shared = self.area + other.area, other.area > 0
+        base, weight = share(self.counted + other.counted, whole), share(other.area, whole) * (self.area > 0)
+        arrays = [
+            weekly(area, weight, axes),
+            weekly(counted, weight, axes),
+            weekly(area, weight * base, axes),
+        ]
+        sums = {
+            "area": self.area,
+            "counted": self.counted,
+            "tracks": self.tracks,
+            "shared_area": self.area * shared,
+            "shared_tracks": self.tracks * shared,
+            "due_tracks": share(other.tracks, other.area) * self.area,
+            "weights": self.tracks * weight,
+            "squares": self.tracks * weight**2,
+        }
+        sums = {name: total_by(values.astype(float), axes) for name, values in sums.items()}
+        blocks, pull = (
+            {"week": area, "month": total(area, "week"), "side": self.area},
+            share(weight * base, whole),
+        )
+        pulls = {length: weekly(values**2, pull, axes) for length, values in blocks.items()}
+        for group in parts:
+            weighted_area, observed, expected = map(group.by_week, arrays)
+            plain = {name: group.of(values).item() for name, values in sums.items()}
+            weights, squares = plain.pop("weights"), plain.pop("squares")
+            plain["worth"] = weights**2 / squares if squares else 0.0
+            own = {n: group.of(values).sum() / max(expected.sum(), 1e-30) for n, values in pulls.items()}
+            yield _Side(group.of(self.years), weighted_area, observed, expected, own_shares=own, **plain)
+
+
+def _change(before: _Side, after: _Side, support: float) -> dict[str, Any]:
+    """`support` is the `evidence` of both sides' tracks."""
+    row: dict[str, Any] = {}
+    for name, side in (("before", before), ("after", after)):
+        if side.area:
+            row[f"tracks_{name}"] = side.tracks
+        row[f"years_{name}"] = len(np.unique(side.years[side.weighted_area.any(axis=-1)]))
+    if after.area:
+        row["matched_pct"] = 100 * after.shared_area / after.area
+    if support < FEWEST_TRACKS:
+        return row
+    matched, old, new = before.weighted_area.sum(), before.observed.sum(), after.observed.sum()
+    row |= {"rate_before": MILLION * old / matched, "rate_after": MILLION * new / matched}
+    if not old or before.shared_tracks < FEWEST_TRACKS:
+        return row
+    plain = (after.counted / after.area) / (before.counted / before.area)
+    row |= {"change_pct": 100 * new / old - 100, "unadjusted_change_pct": 100 * plain - 100}
+
+    first, second = before.spreads(), after.spreads()
+    found = {length: first[length] + second[length] for length in first if length in second}
+    if row["years_before"] + row["years_after"] >= FEWEST_YEARS:
+        # The years' spread holds the weeks', and says more than two or three weeks on one side can.
+        found = {n: found[n] for n in found if min(first[n].freedom, second[n].freedom) >= _LEAST_FREEDOM}
+        found["year"] = _between_years((before, after))
+    if not found:
+        return row
+    row["blocks"] = max(found, key=lambda length: found[length].widened)
+    if new:
+        bounds = intervals.quotient_bounds(found[row["blocks"]].widened, (after.worth, before.worth))
+        low, high = np.multiply(bounds, new / old)
+    else:
+        low, high = 0, intervals.most_if_none(max(before.worth, 1)) / max(after.due_tracks, 1e-9)
+    return row | {"change_low_pct": 100 * low - 100, "change_high_pct": 100 * high - 100}
+
+
+def _between_years(sides: Sequence[_Side]) -> Spread:
     """One or two years after a rule cannot show their own spread, so both sides' years are pooled."""
     squares, freedom, thinness = 0.0, 0, 0.0
     for side in sides:
         year = (side.years - side.years.min()).ravel()
-        tops, bottoms = (np.bincount(year, v.sum(axis=WEEK).ravel()) for v in (side.observed, side.expected))
+        tops, bottoms = (np.bincount(year, v.sum(axis=-1).ravel()) for v in (side.observed, side.expected))
         tops, bottoms = tops[bottoms > 0], bottoms[bottoms > 0]
         thinness += 1 / intervals.effective_count(bottoms)
         if tops.any() and len(tops) > 1:
@@ -180,7 +254,3 @@ def _between_years(sides: Sequence[_Weighted]) -> Spread:
             squares += float(bottoms @ strays**2 / bottoms.mean())
             freedom += len(tops) - 1
     return Spread(squares / max(freedom, 1) * thinness, max(freedom, 1))
-
-
-def _by_stratum(values: np.ndarray) -> np.ndarray:
-    return values.sum(axis=(YEAR, WEEK), keepdims=True)

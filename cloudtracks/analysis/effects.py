@@ -11,13 +11,12 @@ from pyarrow import compute
 
 from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.intervals import effective_count, resampled_variance, student
-from cloudtracks.analysis.rows import segments_of, track_months
 from cloudtracks.analysis.selection import Catalogue, Selection
+from cloudtracks.analysis.tracks import segments_of, track_months
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each, read_file
 from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUDS, SEGMENTS
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.measure.sections import UNMEASURED_WIDTH_KM
 from cloudtracks.modis.geometry import pixel_width_km
 
 RATIOS = ("re_um", "re37_um", "tau", "nd_cm3", "lwp_gm2")
@@ -33,7 +32,23 @@ _NULLS = ("null_pct", "null_low_pct", "null_high_pct", "null_segments")
 
 
 def read_clouds(catalogue: Catalogue, **options: Any) -> geopandas.GeoDataFrame:
-    """The selected tracks' rows of clouds/, each with its segment's columns and a point."""
+    """The cloud properties in and beside the selected tracks, once `sample_clouds` has sampled them.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        Four rows for each segment: the track and its null control, under the strict and the loose filter.
+        Each has the columns of the `clouds` and `segments` tables, and a point. A column's name ends in
+        its unit, as in `core_re_um` and `left_nd_cm3`.
+
+    Example:
+        ```python
+        rows = read_clouds("catalogue").query("line == 'track' and filter == 'strict'")
+        (rows.core_re_um - rows.left_re_um).median()
+        ```
+    """
     selection = Selection.of(catalogue, **options)
     rows = pa.concat_tables(_joined(selection, month, CLOUDS.names) for month in _months(selection))
     order = ("time", "track_id", "from_head_km", "filter", "line")
@@ -42,10 +57,25 @@ def read_clouds(catalogue: Catalogue, **options: Any) -> geopandas.GeoDataFrame:
 
 
 def cloud_effects(catalogue: Catalogue, along_track: bool = False, **options: Any) -> pandas.DataFrame:
-    """The change from both sides to the core, and the same for the null control, with 95% intervals.
+    """How the cloud in tracks differs from the cloud on both sides, with a null control.
 
-    A change is that of the geometric mean over segments, except for liquid_fraction, whose change is a
-    difference in points. `along_track` gives it by distance from the head, for tracks whose head is known.
+    The catalogue needs cloud properties, which `sample_clouds` adds.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        along_track: Give the changes by distance from the head, for tracks whose head is known.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A row for each filter and property, and for each `from_head_km` if `along_track`. `change_pct` is
+        the change in the geometric mean over `segments`, in percent, between the 95% bounds
+        `change_low_pct` and `change_high_pct`. For `liquid_fraction` it is a difference in points. The
+        `null_` columns give the same for the line moved sideways, where there should be no change.
+
+    Example:
+        ```python
+        cloud_effects("catalogue").query("filter == 'strict'")
+        ```
     """
     selection = Selection.of(catalogue, **options)
     keys = ["filter", "property", *(["from_head_km"] if along_track else [])]
@@ -138,6 +168,8 @@ def _is_measurable(rows: pandas.DataFrame) -> pandas.Series:
     A traced line runs on past the track's ends by up to a segment, and pixels at the swath's side are wider
     than a narrow track. Either would mix clean cloud into the core, and mostly at the head.
     """
+    from cloudtracks.measure.sections import UNMEASURED_WIDTH_KM  # It is slow to import.
+
     along = rows.groupby("track_id")["from_head_km"]
     inner = rows["from_head_km"].between(along.transform("min"), along.transform("max"), "neither")
     resolved = rows["width_km"].fillna(UNMEASURED_WIDTH_KM) >= _PIXELS_ACROSS * pixel_width_km(

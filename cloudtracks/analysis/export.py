@@ -10,11 +10,16 @@ import pyogrio
 import shapely
 from pyarrow import compute
 
-from cloudtracks.analysis.files import as_text, output
-from cloudtracks.analysis.geopackage import layer_output
-from cloudtracks.analysis.pixels import open_store, read_scene
-from cloudtracks.analysis.rows import TRACK_COLUMNS, each_month, segments_of, track_months
+from cloudtracks.analysis.files import as_text, layer_output, output
 from cloudtracks.analysis.selection import Catalogue, Selection, choice
+from cloudtracks.analysis.tracks import (
+    TRACK_COLUMNS,
+    each_month,
+    open_store,
+    read_composite_of,
+    segments_of,
+    track_months,
+)
 from cloudtracks.catalogue.layout import check_outside, record_file
 from cloudtracks.catalogue.records import read_columns
 from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
@@ -52,7 +57,26 @@ def export(
     composites: str | Path | None = None,
     **options: Any,
 ) -> Exported:
-    """Write the selected `tracks`, or their `segments`. With no `format`, the suffix of `out` chooses it."""
+    """Write the selected tracks for a GIS or a spreadsheet, or with their pictures for labelme.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        out: A `.gpkg`, `.geojson` or `.csv` file, or a folder for labelme. A file that has been edited
+            since it was written is never replaced.
+        format: `"gpkg"`, `"geojson"`, `"csv"` or `"labelme"`. By default the suffix of `out` chooses.
+        table: `"tracks"` for whole lines, or `"segments"` for their profiles.
+        composites: The composite store that labelme's pictures come from, if it has been moved.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        The format and how much was written. Positions are in degrees of longitude and latitude, or in
+        pixels for labelme.
+
+    Example:
+        ```python
+        export("catalogue", "tracks.gpkg", start=2016, end=2016).count
+        ```
+    """
     selection, table = Selection.of(catalogue, **options), choice("table", table, ("tracks", "segments"))
     if not (format := format or _SUFFIXES.get(Path(out).suffix.lower())):
         raise CloudtracksError(f"{out}: end the name in .gpkg, .geojson or .csv, or give --format.")
@@ -160,7 +184,7 @@ def _write_labelme(selection: Selection, out: Path, composites: str | Path | Non
                     for piece in record["tracks"]
                     for number, part in enumerate(parts_of(shapely.from_wkt(piece["pixels_wkt"])))
                 ]
-                scene = read_scene(store, name.granule_id)
+                scene = read_composite_of(store, name.granule_id)
                 write_image(picture, scene.image)
                 write_labelme(labels, found, picture, scene.image.shape, description, scene.simulated)
                 done.count += 1

@@ -1,22 +1,25 @@
 """Grids as xarray datasets: the density of tracks, and the daily sums behind it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import xarray
 
-from cloudtracks.analysis.basis import for_rates
-from cloudtracks.analysis.groups import LEAST_AREA_KM2, MILLION
-from cloudtracks.analysis.looks import is_of_method, is_whole, read_days, summed_months
+from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.selection import EVERYWHERE, Catalogue, Selection
+from cloudtracks.analysis.strata import (
+    LEAST_AREA_KM2,
+    MILLION,
+    is_of_method,
+    is_whole,
+    read_days,
+    summed_months,
+)
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.grids import UNITS
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each
-from cloudtracks.catalogue.schemas import AMOUNTS
+from cloudtracks.catalogue.schemas import AMOUNTS, UNITS
 from cloudtracks.errors import CloudtracksError
-
-if TYPE_CHECKING:
-    import xarray
 
 # A month of one platform is 450 MB, if the whole world is asked for.
 MAX_GRID_BYTES = 4 << 30
@@ -24,14 +27,26 @@ MAX_GRID_BYTES = 4 << 30
 _SUMS = ("ocean_km2", "low_cloud_km2", "track_km", "tracks")
 
 
-def density(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
-    """The rate and its sums in 1° cells. Those not observed, or outside the regions, are NaN.
+def density(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
+    """A map of the rate of tracks, in 1° cells.
 
-    So is the rate of a cell where too little area was seen.
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        Grids by `lat` and `lon`. `rate` is in km of track per million km² of low cloud, unless `measure` or
+        `per` says otherwise. `tracks`, `track_km`, `ocean_km2` and `low_cloud_km2` are the sums behind it.
+        Cells that were not observed, or lie outside the regions, are NaN. So is the rate of a cell where
+        under 2,500 km² were seen.
+
+    Example:
+        ```python
+        grid = density("catalogue", start=2016, end=2016)
+        grid.rate.sel(lat=slice(25, 45), lon=slice(-155, -125)).mean()
+        ```
     """
-    import xarray
-
-    selection = for_rates(catalogue, **options)
+    selection = Basis.of(catalogue, **options)
     amounts = [selection.amount(name) for name in _SUMS]
     totals = np.zeros((len(amounts), sums.GRID[1] * sums.GRID[2]))
 
@@ -64,15 +79,26 @@ def density(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
     return found.assign(rate=rate.assign_attrs(units=selection.units))
 
 
-def read_grids(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
-    """The daily 1° sums by platform and view class, in the cells that touch the regions.
+def read_grids(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
+    """The daily 1° sums, in the cells that touch the regions. A selection of over 4 GiB is refused.
 
-    What was not observed is NaN.
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        Grids by `platform`, `day`, `view_class`, `lat` and `lon`. `ocean_km2` and `low_cloud_km2` are the
+        areas seen. `tracks` and `track_km` go with the low cloud, `ocean_tracks` and `ocean_track_km` with
+        the ocean, and these four are by `score_threshold` too. What was not observed is NaN.
+
+    Example:
+        ```python
+        grids = read_grids("catalogue", regions="-150,25,-130,40", start="2016-06", end="2016-06")
+        grids.low_cloud_km2.sum(["platform", "view_class", "lat", "lon"], min_count=1)
+        ```
     """
-    import xarray
-
     selection = Selection.of(catalogue, **options)
-    selection = for_rates(selection.changed(regions=selection.regions or [EVERYWHERE]))
+    selection = Basis.of(selection.changed(regions=selection.regions or [EVERYWHERE]))
     if not (months := summed_months(selection)):
         raise CloudtracksError(f"{selection.folder} has no scanned granule in these months.")
     touched = sums.cell_shares(selection.area) > 0
@@ -83,7 +109,7 @@ def read_grids(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
         )
     inside = xarray.DataArray(touched[rows][:, columns], dims=("lat", "lon"))
 
-    def read(month: Month) -> "xarray.Dataset":
+    def read(month: Month) -> xarray.Dataset:
         group = xarray.open_zarr(str(month.grids), chunks=None)
         days = slice(*(day and str(day) for day in (selection.start, selection.end)))
         group = group.sel(day=days).isel(lat=rows, lon=columns, view_class=slice(selection.view_classes))
@@ -102,6 +128,6 @@ def read_grids(catalogue: Catalogue, **options: Any) -> "xarray.Dataset":
     return grids
 
 
-def _attributes(selection: Selection) -> dict[str, str]:
+def _attributes(selection: Basis) -> dict[str, str]:
     """netCDF has no booleans."""
     return {name: str(value) for name, value in (selection.provenance | {"method": selection.method}).items()}

@@ -1,25 +1,75 @@
-"""The two periods of a comparison. By default neither holds another sulphur rule."""
+"""The limits on the sulphur in ships' fuel, and the two periods of a comparison, which keep between them."""
 
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from cloudtracks.analysis.basis import with_basis
-from cloudtracks.analysis.rules import rules_for
+import numpy as np
+import shapely
+
+from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.selection import Selection, check_day
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.regions import Box
+
+GLOBAL_SULPHUR_RULE = date(2020, 1, 1)
+
+# An ECA is an emission control area. These boxes lie around each, and are not its boundary.
+_WORLD = ((-180, -90, 180, 90),)
+_EUROPE = ((-5, 48, 31, 62), (16, 62, 26, 66))
+_AMERICA = (
+    *((-126, 28, -116, 34), (-130, 34, -119, 48), (-152, 48, -122, 61)),  # The Pacific coast
+    (-164, 15, -151, 26),  # Hawaii
+    *((-98, 23, -75, 33), (-80, 33, -65, 39), (-75, 39, -43, 61)),  # The Gulf and the Atlantic coast
+)
+_CARIBBEAN = ((-68, 17, -64, 20),)
+_MEDITERRANEAN = ((-6, 30, 37, 42), (2, 42, 20, 46))
 
 BASELINE_YEARS = 5
 
 _DAY = timedelta(1)
 
 
+@dataclass(frozen=True)
+class Rule:
+    day: date
+    limit: str
+    boxes: tuple[Box, ...]
+
+
+RULES = (
+    Rule(date(2005, 5, 19), "global 4.5%", _WORLD),
+    Rule(date(2010, 7, 1), "European ECAs 1%", _EUROPE),
+    Rule(date(2012, 1, 1), "global 3.5%", _WORLD),
+    Rule(date(2012, 8, 1), "N. American ECA 1%", _AMERICA),
+    Rule(date(2015, 1, 1), "all ECAs 0.1%", _EUROPE + _AMERICA + _CARIBBEAN),
+    Rule(GLOBAL_SULPHUR_RULE, "global 0.5%", _WORLD),
+    Rule(date(2025, 5, 1), "Mediterranean ECA 0.1%", _MEDITERRANEAN),
+)
+
+
+def rules_for(selection: Basis) -> list[Rule]:
+    """Those that apply somewhere in the selection's regions that its granules reach, in order."""
+    corners = np.column_stack([edge.to_numpy() for edge in selection.granules()["bbox"].flatten()])
+    corners = corners[np.isfinite(corners).all(axis=1)]
+    found = []
+    for rule in RULES:
+        ground = shapely.union_all(shapely.box(*np.transpose(rule.boxes))).intersection(selection.area)
+        reached = (
+            ((corners[:, :2] < (east, north)) & (corners[:, 2:] > (west, south))).all(axis=1).any()
+            for west, south, east, north in shapely.bounds(shapely.get_parts(ground))
+        )
+        if rule.boxes == _WORLD or (ground.area and any(reached)):
+            found.append(rule)
+    return found
+
+
 @dataclass(frozen=True, eq=False)
 class Periods:
-    """`both` covers the two, and has their basis. `notes` tell of other rules, and of unlike methods."""
+    """`both` covers the two. `notes` tell of other rules, and of unlike methods."""
 
     day: date
-    both: Selection
+    both: Basis
     notes: list[str]
 
     @classmethod
@@ -35,7 +85,7 @@ class Periods:
         start_given = baseline_years is not None or (selection.start or date.min) >= first
         start, end = max(first, selection.start or first), selection.end
 
-        widest = with_basis(selection.changed(start=start))
+        widest = Basis(selection.changed(start=start))
         rules = [rule for rule in rules_for(widest) if _divides(widest, rule.day)]
         earlier, later = [r for r in rules if r.day < day], [r for r in rules if r.day > day]
         notes = []
@@ -55,31 +105,28 @@ class Periods:
             f"The periods take in another rule, of {rule.day} ({rule.limit}), and its effect."
             for rule in earlier + later
         ]
-        both = with_basis(selection.changed(start=start, end=end))
+        both = Basis(widest.changed(start=start, end=end))
         if _methods_differ(both, day):
             notes.append("The two periods were measured by different methods, so no change can be given.")
         return cls(day, both, notes)
 
     @property
-    def sides(self) -> tuple[Selection, Selection]:
+    def sides(self) -> tuple[Basis, Basis]:
         return self.both.changed(end=self.day - _DAY), self.both.changed(start=self.day)
 
     @property
     def observed(self) -> list[tuple[date, date] | None]:
         """The first and last day of each that has a granule to count."""
-        assert self.both.basis
-        return [self.both.basis.span(date.min, self.day - _DAY), self.both.basis.span(self.day, date.max)]
+        return [self.both.span(date.min, self.day - _DAY), self.both.span(self.day, date.max)]
 
 
-def _divides(selection: Selection, day: date) -> bool:
+def _divides(selection: Basis, day: date) -> bool:
     """Whether granules of any method lie on both sides of a day."""
-    assert selection.basis
-    days = (selection.basis.days, selection.basis.other_days)
+    days = (selection.days, selection.other_days)
     return any((own < day).any() for own in days) and any((own >= day).any() for own in days)
 
 
-def _methods_differ(both: Selection, day: date) -> bool:
+def _methods_differ(both: Basis, day: date) -> bool:
     """Whether a side was observed, but only by a method that is left out."""
-    assert both.basis
-    used, other = both.basis.days < day, both.basis.other_days < day
+    used, other = both.days < day, both.other_days < day
     return bool((other.any() and not used.any()) or (not other.all() and used.all()))

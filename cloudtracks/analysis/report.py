@@ -14,17 +14,16 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from cloudtracks.analysis import wording
-from cloudtracks.analysis.basis import for_rates
+from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.change import compare_periods
 from cloudtracks.analysis.effects import cloud_effects, has_clouds
 from cloudtracks.analysis.files import output
-from cloudtracks.analysis.periods import Periods
+from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
 from cloudtracks.analysis.plots import PLOTS
 from cloudtracks.analysis.plots.density import land_mask
-from cloudtracks.analysis.rows import gather, read_ledger, track_months
-from cloudtracks.analysis.rules import GLOBAL_SULPHUR_RULE
 from cloudtracks.analysis.selection import Catalogue, Selection
-from cloudtracks.analysis.series import rates
+from cloudtracks.analysis.tracks import gather, read_ledger, track_months
+from cloudtracks.analysis.trends import rates
 from cloudtracks.dates import Day, period
 
 MAP_TRACKS = 30_000
@@ -42,8 +41,21 @@ def write_report(
     baseline_years: int | None = None,
     **options: Any,
 ) -> None:
-    """`day` and `baseline_years` are those of `compare`."""
-    selection, day = for_rates(catalogue, **options), period(day)[0]
+    """Write one self-contained HTML page: changes, plots, coverage, provenance and a map of the tracks.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        out: The page's file or s3:// address. One that has been edited is never replaced.
+        day: The date to give the change at, if there are looks on both sides of it.
+        baseline_years: How many years before `day` to compare with, as in `compare`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Example:
+        ```python
+        write_report("catalogue", "report.html", regions="ne-pacific")
+        ```
+    """
+    selection, day = Basis.of(catalogue, **options), period(day)[0]
     with output(out) as file:
         ledger = read_ledger(selection, ["time", "status", "n_tracks"])
         scanned = ledger["time"][ledger["status"] == "ok"]
@@ -55,7 +67,7 @@ def write_report(
         if len(scanned) and scanned.min().date() < day <= scanned.max().date():
             periods = Periods.around(selection, day, baseline_years)
             changes = [compare_periods(periods)]
-            if selection.basis and selection.basis.by_default and len(selection.scanned) > 1:
+            if selection.by_default and len(selection.scanned) > 1:
                 changes.append(compare_periods(periods, "region"))
             sheets["change"] = wording.change_sheet(pandas.concat(changes), periods)
         count = len(gather(selection, ["score"]))

@@ -4,12 +4,12 @@ import logging
 import re
 from collections.abc import Sequence
 from copy import copy
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-import pyarrow as pa
 import shapely
+from pyarrow import compute
 
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.description import Description
@@ -21,9 +21,6 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import PRODUCTS
 from cloudtracks.regions import Region, each_region, parse_region
 from cloudtracks.storage import files
-
-if TYPE_CHECKING:
-    from cloudtracks.analysis.basis import Basis
 
 PLATFORMS = tuple(PRODUCTS)
 SCORES = ("low", "medium", "high")
@@ -38,10 +35,27 @@ _log = logging.getLogger(__name__)
 class Selection:
     """A catalogue, cut by place, time, platform, view angle and score.
 
-    `regions` are names, boxes, polygon files or shapely areas. Without any, rates are of the scanned regions,
-    and tracks are read from everywhere. `start` and `end` are days, months or years, both included. A rate is
-    `measure` (km or tracks) `per` area (low-cloud or ocean). `score` picks one of the catalogue's three
-    thresholds. It remembers what it has read, so make a new one after a scan.
+    Every analysis takes these options, or a `Selection` in place of the catalogue.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address.
+        regions: One or several names, boxes (`"W,S,E,N"` in degrees), polygon files or shapely areas.
+            `"all"` is everywhere. Without any, rates are of the scanned regions, and tracks are read from
+            everywhere.
+        platforms: `"terra"`, `"aqua"` or, by default, both.
+        start: The first year, month or day, in UTC, like `2016` or `"2016-06-26"`.
+        end: The last, which is included.
+        max_view: Leave out view zenith angles from 30, 45 or 55 degrees up.
+        score: `"low"`, `"medium"` or `"high"`: which of the catalogue's three score thresholds a track
+            has to reach.
+        measure: What a rate counts: `"km"` of track, or `"tracks"`.
+        per: The area that a rate is divided by: `"low-cloud"` or `"ocean"`.
+
+    Example:
+        ```python
+        pacific = Selection("catalogue", regions="ne-pacific", start=2016, end="2020-06")
+        monthly, tracks = rates(pacific, by="month"), read_tracks(pacific)
+        ```
     """
 
     def __init__(
@@ -78,15 +92,26 @@ class Selection:
         self.level = SCORES.index(choice("score", score, SCORES))
         self.measure = choice("measure", measure, ("km", "tracks"))
         self.per = choice("area", per, ("low-cloud", "ocean"))
-        self.memory: dict[object, Any] = {}
-        self.ledgers: dict[Path, pa.Table] = {}
-        self.basis: Basis | None = None
         if behind:
             _log.warning(
                 "A scan is at work on %s, or was stopped there. Rates leave out its latest granules until a "
                 "scan finishes.",
                 behind[0] + (f" and {len(behind) - 1} more" if behind[1:] else ""),
             )
+
+    def __repr__(self) -> str:
+        options = {
+            "regions": [region.name for region in self.regions],
+            "platforms": self.platforms != PLATFORMS and list(self.platforms),
+            "start": self.start and str(self.start),
+            "end": self.end and str(self.end),
+            "max_view": self.max_view,
+            "score": SCORES[self.level],
+            "measure": self.measure,
+            "per": self.per,
+        }
+        given = "".join(f", {name}={value!r}" for name, value in options.items() if value)
+        return f"Selection({str(self.folder)!r}{given})"
 
     @classmethod
     def of(cls, catalogue: Catalogue, **options: Any) -> "Selection":
@@ -95,7 +120,7 @@ class Selection:
         return catalogue if isinstance(catalogue, Selection) else cls(catalogue, **options)
 
     def changed(self, **attributes: Any) -> Self:
-        """A copy that shares what has been read."""
+        """A copy with other values, which are not checked."""
         other = copy(self)
         vars(other).update(attributes)
         return other
@@ -119,10 +144,6 @@ class Selection:
         return f"{'ocean_' * (self.per == 'ocean')}{name}_{self.level if level is None else level}"
 
     @property
-    def method(self) -> int | None:
-        return self.basis.method if self.basis else None
-
-    @property
     def units(self) -> str:
         counted = "km of track" if self.measure == "km" else "tracks"
         return f"{counted} per million km² of {self.per.replace('-', ' ')}"
@@ -134,6 +155,16 @@ class Selection:
     @property
     def area(self) -> shapely.Geometry:
         return shapely.union_all([region.geometry for region in self.regions or [EVERYWHERE]])
+
+    @property
+    def in_time(self) -> compute.Expression:
+        """A filter for the rows of the selected days."""
+        tests = compute.scalar(True)
+        if self.start:
+            tests &= compute.field("time") >= datetime.combine(self.start, time.min, UTC)
+        if self.end:
+            tests &= compute.field("time") <= datetime.combine(self.end, time.max, UTC)
+        return tests
 
     def months(self, table: str, margin_days: int = 0) -> list[Month]:
         """A table's files that reach into the selection, in time order."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas
 
-from cloudtracks.analysis.basis import warnings_of
+from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.change import FEWEST_YEARS
 from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.selection import Selection
@@ -64,18 +64,18 @@ class Sheet:
         )
 
 
-def cautions_for(selection: Selection) -> list[str]:
+def cautions_for(selection: Basis) -> list[str]:
     """What a selection's rates leave out, and how far their model can be trusted."""
     found = []
-    if selection.basis and selection.basis.by_default:
+    if selection.by_default:
         found.append("Only the scanned regions are counted. `--region all` counts all that the granules saw.")
-    found += warnings_of(selection)
+    found += selection.warnings
     if selection.description.model.id.startswith(_STARTER):
         found.append("The starter model is unvalidated: it learnt from simulated tracks only.")
     return found
 
 
-def rate_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
+def rate_sheet(frame: pandas.DataFrame, selection: Basis) -> Sheet:
     anomalies = bool(frame["anomaly_pct"].notna().any())
     rows = [
         [_number(row.tracks), _number(area / 1e6, _digits(area / 1e6))]
@@ -95,7 +95,7 @@ def rate_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
     if (frame["rate"].notna() & frame["rate_low"].isna()).any():
         notes.append("An interval needs looks in at least two different weeks.")
     title = f"Rate in {selection.units}, at scores from {selection.thresholds[selection.level]:g}"
-    if selection.basis and (days := selection.basis.span(date.min, date.max)):
+    if days := selection.span(date.min, date.max):
         title += f", observed from {days[0]} to {days[1]}"
     return _sheet(title, frame, header, rows, notes, cautions_for(selection), selection)
 

@@ -16,13 +16,10 @@ from cloudtracks.catalogue import layout, sums
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import GRIDS, Month
 from cloudtracks.catalogue.records import flattened, read_columns, read_records, record_files
-from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, EXPOSURE, SCORE_LEVELS, VIEW_CLASS_EDGES
+from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, EXPOSURE, SCORE_LEVELS, UNITS, VIEW_CLASS_EDGES
 from cloudtracks.catalogue.seams import flat_segments
 from cloudtracks.catalogue.sums import GRID, TILE_DEGREES
 from cloudtracks.storage.files import remove, write_bytes
-
-# The store's variables, in the order of AMOUNTS.
-UNITS = dict.fromkeys(AMOUNTS.names[:2], "km2") | {name: "km" if "km" in name else "1" for name in COUNTED}
 
 _CELLS = int(np.prod(GRID))
 _ROOT = b'{"zarr_format": 3, "node_type": "group", "attributes": {}}'

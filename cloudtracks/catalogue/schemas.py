@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import pyarrow as pa
 from pyarrow import compute
 
-from cloudtracks.images import COLOURS
-
 STATUSES = ("ok", "night", "skipped", "missing", "failed")
 UNFINISHED = ("missing", "failed")
 VIEW_CLASS_EDGES = (30, 45, 55)
@@ -76,7 +74,7 @@ TRACKS = _schema(
     ("glint_angle_deg", _NUMBER, "°", "Between the view and the sun's mirror image, averaged."),
     *(
         (f"{colour}_{place}", _NUMBER, "% or K", f"Mean physical value of the {colour} channel {where}.")
-        for colour in COLOURS
+        for colour in ("red", "green", "blue")
         for place, where in (
             ("track", "within the track's width"),
             ("beside", "on both sides, off other tracks"),
@@ -159,6 +157,8 @@ AMOUNTS = _schema(
         for level in range(SCORE_LEVELS)
     ),
 )
+# The variables of exposure.zarr, in the order of AMOUNTS.
+UNITS = dict.fromkeys(AMOUNTS.names[:2], "km2") | {name: "km" if "km" in name else "1" for name in COUNTED}
 
 _CELL = _schema(
     ("area", _TEXT, "", "all or a region's name, in 5° cells; or cells or map, in 1° cells."),

@@ -65,7 +65,7 @@ def stats(
     """
     from cloudtracks import analysis
     from cloudtracks.analysis import files, wording
-    from cloudtracks.analysis.basis import with_basis
+    from cloudtracks.analysis.basis import Basis
     from cloudtracks.analysis.change import compare_periods
     from cloudtracks.analysis.periods import Periods
 
@@ -87,7 +87,7 @@ def stats(
         result = compare_periods(periods, by or ())
         sheet = wording.change_sheet(result, periods)
     else:
-        selection = with_basis(selection)
+        selection = Basis(selection)
         result = analysis.rates(selection, by or "year")
         sheet = wording.rate_sheet(result, selection)
     if out:
@@ -125,7 +125,7 @@ def plot(
 ) -> None:
     """Draw a density map, time series, the seasonal cycle, view-angle bias, or one track."""
     from cloudtracks.analysis import Selection, plots
-    from cloudtracks.analysis.basis import for_rates
+    from cloudtracks.analysis.basis import Basis
     from cloudtracks.analysis.effects import has_clouds
     from cloudtracks.analysis.selection import choices
 
@@ -148,7 +148,7 @@ def plot(
     if one_file and len(kinds) + len(tracks) > 1:
         raise CloudtracksError(f"{out} can hold one plot. Give a folder for several.")
     if kinds:
-        selection = for_rates(selection)
+        selection = Basis.of(selection)
     for name in (*kinds, *tracks):
         figure = (
             plots.PLOTS[name](selection) if name in kinds else plots.plot_track(selection, name, composites)

@@ -1,4 +1,4 @@
-"""Simulate a few granules, serve them on loopback, and scan them as any others."""
+"""The demo: simulate a few granules, serve them on loopback, scan them as any others, and draw the result."""
 
 import os
 import tempfile
@@ -7,14 +7,22 @@ from datetime import UTC, datetime
 from pathlib import Path
 from unittest.mock import patch
 
+import geopandas
 import numpy as np
+import shapely
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
 
 from cloudtracks.catalogue import description, layout
 from cloudtracks.catalogue.records import partitions, read_records
-from cloudtracks.composites.store import STORE
-from cloudtracks.demo.pictures import draw_map, draw_overlays
+from cloudtracks.composites.groups import read_stored
+from cloudtracks.composites.ocean import is_ocean
+from cloudtracks.composites.store import STORE, CompositeStore
+from cloudtracks.detect.pictures import draw_overlay
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.images import OVERLAY, is_marked
+from cloudtracks.images import OVERLAY, is_marked, write_image
+from cloudtracks.lines import Line
 from cloudtracks.modis.formats.hdf4_library import has_library
 from cloudtracks.modis.names import COLLECTIONS, Collection, GranuleName
 from cloudtracks.scan import ScanSettings, scan
@@ -28,6 +36,8 @@ from cloudtracks.simulate.window import Window
 from cloudtracks.storage import files
 from cloudtracks.storage.receipts import would_be_lost
 
+_WEST, _EAST, _SOUTH, _NORTH = 158, 248, 20, 62
+
 _NOTICE = "The catalogue and pictures here are simulated. Nothing was observed."
 
 _DAY = datetime(2016, 6, 26, tzinfo=UTC)
@@ -39,6 +49,64 @@ _GRANULES = (
     ("MOD021KM", 22, 50, Overpass(179, 42), 6),
     ("MYD021KM", 10, 30, Overpass(-135, 30, scans=7), 0),
 )
+
+
+def draw_overlays(catalogue: Path, out: Path) -> None:
+    store, tracks = (
+        CompositeStore(catalogue / "composites.zarr"),
+        geopandas.read_parquet(catalogue / "tracks"),
+    )
+    for granule_id in (name.granule_id for name in store.names()):
+        own = tracks[tracks.granule_id == granule_id].itertuples()
+        found = [
+            Line(shapely.get_coordinates(shapely.from_wkt(t.pixels_wkt)), t.score, t.head_known) for t in own
+        ]
+        picture = draw_overlay(read_stored(store, granule_id).image, found, f"SIMULATED  {granule_id}")
+        write_image(out / f"{granule_id}.overlay.png", picture)
+
+
+def draw_map(catalogue: Path, planted: list[tuple[np.ndarray, np.ndarray]], path: Path) -> None:
+    """Centred on the Pacific, so longitudes run from 0 to 360."""
+    figure = Figure(figsize=(12, 7.2), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    lon, lat = np.meshgrid(np.arange(_WEST, _EAST, 0.06), np.arange(_NORTH, _SOUTH, -0.06))
+    ocean = is_ocean((lon + 180) % 360 - 180, lat)
+    axes.imshow(ocean, ListedColormap(["#d8d2c4", "#eaf2f8"]), extent=(_WEST, _EAST, _SOUTH, _NORTH))
+
+    def plot(shapes: np.ndarray, label: str, **style: object) -> None:
+        for index, part in enumerate(shapely.get_parts(shapes)):
+            x, y = shapely.get_coordinates(part).T
+            axes.plot(x % 360, y, label=None if index else label, **style)  # type: ignore[arg-type]
+
+    granules = geopandas.read_parquet(catalogue / "granules").query("status == 'ok'")
+    whole = [
+        shapely.union_all(shapely.get_parts(shapely.transform(g, lambda p: p % 360)))
+        for g in granules.geometry
+    ]
+    plot(shapely.boundary(whole), "Scanned granules", color="#7f8c9a", linewidth=0.8)
+    plot(
+        np.array([shapely.LineString(np.column_stack(p)) for p in planted]),
+        "Planted tracks",
+        color="#f2b134",
+        linewidth=4,
+    )
+    plot(
+        geopandas.read_parquet(catalogue / "tracks").geometry.to_numpy(),
+        "Tracks found",
+        color="#12335c",
+        linewidth=1.2,
+    )
+
+    axes.set_aspect(1 / np.cos(np.radians(40)))
+    axes.xaxis.set_major_formatter(
+        lambda x, _: f"{min(x, 360 - x):.0f}°{'E' if x < 180 else 'W' if x > 180 else ''}"
+    )
+    axes.yaxis.set_major_formatter("{x:.0f}°N")
+    axes.set_title("SIMULATED ship tracks in the North Pacific")
+    axes.legend(loc="lower left")
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    write_image(path, np.asarray(canvas.buffer_rgba())[..., :3])
 
 
 def make_room(out: Path, pictures: Iterable[str]) -> Path:

@@ -6,11 +6,11 @@ import numpy as np
 import pandas
 import pytest
 
-from benchmarks.interval_coverage import as_looks, changes, series_coverage
+from benchmarks.interval_coverage import NAMES, changes, either_side, series_coverage, summed_skies
 from cloudtracks import analysis
-from cloudtracks.analysis.change import Side, change_between
+from cloudtracks.analysis.change import change_rows
 from cloudtracks.analysis.selection import PLATFORMS
-from cloudtracks.analysis.series import rate_rows
+from cloudtracks.analysis.trends import rate_rows
 from cloudtracks.demo.history import COVERAGE_CHANGES, History, simulate_skies
 from cloudtracks.demo.history_catalogue import write_history
 
@@ -67,22 +67,21 @@ def test_intervals_hold_the_truth_as_often_as_they_say(history):
 
 def test_no_tracks_afterwards_is_a_fall_with_a_bound():
     history, rng = replace(CALM, tracks_per_million_km2=0.05, fall=1, changes=()), np.random.default_rng(0)
-    looks, _ = as_looks(simulate_skies(history, rng), history, rng)
-    names = ("low_cloud_km2", "track_km", "tracks")
-    sides = [Side.of(looks, names, (part, slice(None)), history.rule) for part in np.s_[:5, 5:]]
-    found = pandas.Series(change_between(*sides))
+    strata, _ = summed_skies(simulate_skies(history, rng), history, rng)
+    before, after = either_side(strata, history)
+    found = pandas.Series(next(change_rows(before, after, NAMES, history.rule)))
     assert (found.change_pct, found.change_low_pct) == (-100, -100)
     # Under 3.7 tracks, of the two fifths as many as before that were due.
     assert found.change_high_pct == pytest.approx(100 * 3.7 / (0.4 * found.tracks_before) - 100, abs=3)
-    assert "change_pct" not in change_between(*sides[::-1])
+    assert "change_pct" not in next(change_rows(after, before, NAMES, history.rule))
 
 
 @pytest.mark.parametrize(("density", "months"), [(0.1, (0, 0)), (2, (0, 10)), (5, (10, 70)), (30, (70, 84))])
 def test_thin_months_get_no_anomaly_and_do_not_distort_the_rest(density, months):
     history = History(boxes=[(-130, 35, -125, 40)], tracks_per_million_km2=density, seen_share=0.3)
     rng = np.random.default_rng(0)
-    looks, _ = as_looks(simulate_skies(history, rng), history, rng)
-    rows = pandas.DataFrame(rate_rows(looks, ["month"], "track_km", "low_cloud_km2", PLATFORMS))
+    strata, _ = summed_skies(simulate_skies(history, rng), history, rng)
+    rows = pandas.DataFrame(rate_rows(strata, ["month"], "track_km", "low_cloud_km2", PLATFORMS))
     given = rows.reindex(columns=["tracks", "anomaly_pct"]).dropna()
     assert given.anomaly_pct.between(-100, 250).all() and (given.anomaly_pct[given.tracks == 0] == -100).all()
     assert months[0] <= len(given) <= months[1]

@@ -9,6 +9,8 @@ import shapely
 from cloudtracks import analysis
 from cloudtracks.analysis import plots
 from cloudtracks.analysis.export import export
+from cloudtracks.catalogue.status import read_status
+from cloudtracks.catalogue.verify import verify
 from cloudtracks.detect.labelme import read_labelme
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import read_image
@@ -79,3 +81,15 @@ def test_every_plot_is_drawn(small, run, tmp_path, regions):
     assert run("plot", small, "--out", tmp_path, *regions)[0] == 0
     assert {path.stem for path in tmp_path.glob("*.png")} == set(plots.PLOTS) - {"clouds"}
     assert all(read_image(path).std() > 5 for path in tmp_path.glob("*.png"))
+
+
+def test_results_show_themselves_in_a_notebook(small, run):
+    chosen = analysis.Selection(small, regions="ne-pacific", platforms="terra", start=2016, max_view=55)
+    assert repr(chosen) == (
+        f"Selection({str(small)!r}, regions=['ne-pacific'], platforms=['terra'], start='2016-01-01', "
+        "max_view=55, score='low', measure='km', per='low-cloud')"
+    )
+    assert f"{read_status(small)!r}\n" == run("status", small)[1] and "2016-06" in repr(read_status(small))
+    assert repr(verify(small)).endswith("4 granules, 4 tracks and 2 composites: they agree.")
+    assert "rate_high" in analysis.rates(small)._repr_html_()
+    assert plots.plot_contrast(small)._repr_png_().startswith(b"\x89PNG")

@@ -38,6 +38,14 @@ def test_doubling_the_looks_leaves_a_rate_unchanged(tmp_path):
     assert np.isnan(once.rate_low) and twice.rate_low < twice.rate < twice.rate_high
 
 
+def test_a_selection_sees_a_later_scan(tmp_path):
+    chosen = analysis.Selection(publish(tmp_path))
+    for count in (1, 2):
+        (scene,) = scenes(start=BEFORE_MIDNIGHT - timedelta(count))
+        publish(tmp_path, record(scene, line((600, 50), (700, 150))))
+        assert analysis.rates(chosen).tracks.tolist() == [count]
+
+
 def test_an_unobserved_month_is_null_and_an_empty_one_is_zero_with_room_above(small):
     months = analysis.rates(small, "month", start="2016-03").set_index("month")
     assert months.index.month.tolist() == [3, 4, 5, 6, 7]

@@ -1,16 +1,27 @@
 """What every figure shares."""
 
+import io
 from typing import Any
 
 import numpy as np
+import pandas
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cloudtracks.analysis.basis import warnings_of
+from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.periods import Rule
 from cloudtracks.analysis.selection import Selection
 
 COLOURS = {"terra": "#c4622d", "aqua": "#2a6f97", "both": "#22303c"}
 GREY = "#8a949e"
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows a plain Figure only once pyplot has been used."""
+        self.savefig(content := io.BytesIO(), format="png")
+        return content.getvalue()
 
 
 def new_figure(
@@ -22,9 +33,9 @@ def new_figure(
     **layout: Any,
 ) -> tuple[Figure, np.ndarray]:
     """A figure that says whether its data is simulated, and its rows of axes."""
-    figure = Figure(size, dpi=110, layout="constrained")
+    figure = _Figure(size, dpi=110, layout="constrained")
     figure.suptitle(plain(f"SIMULATED  {title}" if selection.description.holds_simulated_data else title))
-    if warnings := warnings_of(selection):
+    if isinstance(selection, Basis) and (warnings := selection.warnings):
         # The first sentence of each says what is left out.
         figure.supxlabel("   ".join(text.split(". ")[0] + "." for text in warnings), fontsize=8, wrap=True)
     axes = figure.subplots(rows, columns, squeeze=False, **layout)
@@ -57,3 +68,20 @@ def units_label(selection: Selection) -> str:
 
 def degrees(value: float, sides: str) -> str:
     return f"{abs(value):g}°{sides[int(value > 0)] if value % 180 else ''}"
+
+
+def mark_rules(axes: Axes, months: pandas.Series, rules: list[Rule], labelled: bool = False) -> None:
+    """Set a time axis to these months, and mark the rules within them."""
+    first, last = months.min(), months.max() + pandas.offsets.MonthBegin()
+    if last - first < pandas.Timedelta(days=180):  # or the ticks would be days, which the data is not
+        first, last = first - pandas.DateOffset(months=3), last + pandas.DateOffset(months=3)
+    axes.set_xlim(first, last)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    for rule in rules:
+        if first <= pandas.Timestamp(rule.day) <= last:
+            at = float(dates.date2num(rule.day))
+            axes.axvline(at, color="#5b3f8c", linestyle="--", linewidth=0.9)
+            if labelled:
+                place: dict[str, Any] = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
+                style: dict[str, Any] = {"rotation": 90, "va": "top", "fontsize": 8, "color": "#5b3f8c"}
+                axes.annotate(rule.limit, (at, 1), (3, 0), **place, **style)

@@ -8,14 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from pyarrow import compute
 
-from cloudtracks.analysis.basis import for_rates
+from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.effects import DISTANCE_EDGES_KM, cloud_effects
-from cloudtracks.analysis.plots.canvas import COLOURS, GREY, legend, new_figure, say
-from cloudtracks.analysis.plots.curves import mark_rules
-from cloudtracks.analysis.rows import gather, read_ledger
-from cloudtracks.analysis.rules import rules_for
+from cloudtracks.analysis.periods import rules_for
+from cloudtracks.analysis.plots.canvas import COLOURS, GREY, legend, mark_rules, new_figure, say
 from cloudtracks.analysis.selection import Catalogue, Selection
-from cloudtracks.analysis.series import rates
+from cloudtracks.analysis.tracks import gather, read_ledger
+from cloudtracks.analysis.trends import rates
 from cloudtracks.analysis.wording import PROPERTIES
 from cloudtracks.catalogue.schemas import STATUSES
 from cloudtracks.regions import Region
@@ -25,7 +24,21 @@ _STATUS_COLOURS = dict(zip(STATUSES, ("#4c956c", "#3d4a5c", "#c9ced3", "#e9a820"
 
 
 def plot_coverage(catalogue: Catalogue, **options: Any) -> Figure:
-    selection = for_rates(catalogue, **options)
+    """How much was looked at in each month.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with the granules by status, above the million km² that each platform saw.
+
+    Example:
+        ```python
+        plot_coverage("catalogue").savefig("coverage.png")
+        ```
+    """
+    selection = Basis.of(catalogue, **options)
     figure, ((upper,), (lower,)) = new_figure(selection, "Coverage by month", (11, 5.5), 2, sharex=True)
     upper.set_ylabel("granules")
     lower.set_ylabel(f"million km² of\n{selection.per.replace('-', ' ')} seen")
@@ -50,13 +63,27 @@ def plot_coverage(catalogue: Catalogue, **options: Any) -> Figure:
 
 
 def plot_contrast(catalogue: Catalogue, **options: Any) -> Figure:
-    """Tracks that grow fainter slip under a fixed threshold, and look fewer."""
-    selection = for_rates(catalogue, **options)
+    """How plain the tracks are in each year.
+
+    Tracks that grow fainter slip under a fixed threshold, and look fewer.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with the spread of the green channel above the cloud beside, in percent, and of the score.
+
+    Example:
+        ```python
+        plot_contrast("catalogue").savefig("contrast.png")
+        ```
+    """
+    selection = Basis.of(catalogue, **options)
     title = "How plain the tracks are: median, middle half and middle 80%"
     figure, axes = new_figure(selection, title, (11, 3.6), 1, 2)
-    assert selection.basis
     tracks = gather(selection, ["time", "granule_id", "score", "green_track", "green_beside"])
-    tracks = tracks.filter(~compute.field("granule_id").isin(selection.basis.other_method))
+    tracks = tracks.filter(~compute.field("granule_id").isin(selection.other_method))
     years, inside, beside = compute.year(tracks["time"]).to_numpy(), *map(np.asarray, tracks.columns[3:])
     with np.errstate(divide="ignore", invalid="ignore"):
         measures = {"green channel above\nthe cloud beside (%)": 100 * inside / beside - 100}
@@ -80,7 +107,23 @@ def plot_contrast(catalogue: Catalogue, **options: Any) -> Figure:
 
 
 def plot_clouds(catalogue: Catalogue, **options: Any) -> Figure:
-    """The strict filter's changes from head to tail, beside the null control's."""
+    """The cloud's response from a track's head to its tail, beside the null control's.
+
+    The catalogue needs cloud properties, which `sample_clouds` adds.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with the changes in droplet radius, droplet number and liquid water path under the strict
+        filter, in percent, against km from the head.
+
+    Example:
+        ```python
+        plot_clouds("catalogue").savefig("clouds.png")
+        ```
+    """
     selection = Selection.of(catalogue, **options)
     effects = cloud_effects(selection, along_track=True).query("filter == 'strict'")
     title = "Cloud in tracks against the cloud beside: strict filter, 95% intervals"

@@ -4,16 +4,24 @@ from typing import Any
 
 import numpy as np
 import pandas
-from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cloudtracks.analysis.basis import for_rates
-from cloudtracks.analysis.groups import regions_for
-from cloudtracks.analysis.plots.canvas import COLOURS, GREY, legend, new_figure, plain, say, units_label
-from cloudtracks.analysis.rules import Rule, rules_for
-from cloudtracks.analysis.selection import Catalogue, Selection
-from cloudtracks.analysis.series import rates
+from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.periods import rules_for
+from cloudtracks.analysis.plots.canvas import (
+    COLOURS,
+    GREY,
+    legend,
+    mark_rules,
+    new_figure,
+    plain,
+    say,
+    units_label,
+)
+from cloudtracks.analysis.selection import Catalogue
+from cloudtracks.analysis.strata import regions_for
+from cloudtracks.analysis.trends import rates
 from cloudtracks.analysis.wording import MONTHS, VIEW_CLASSES
 
 _RATE = ("rate", "rate_low", "rate_high")
@@ -21,8 +29,22 @@ _ANOMALY = ("anomaly_pct", "anomaly_low_pct", "anomaly_high_pct")
 
 
 def plot_series(catalogue: Catalogue, **options: Any) -> Figure:
-    """For each region: each platform's monthly rate, and the anomaly at like coverage."""
-    selection = for_rates(catalogue, **options)
+    """Monthly rates against time, with 95% intervals and the limits on sulphur in fuel.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with two panels for each region: each platform's rate, by default in km of track per million
+        km² of low cloud, and the anomaly at like coverage, in percent.
+
+    Example:
+        ```python
+        plot_series("catalogue", regions="ne-pacific").savefig("series.png")
+        ```
+    """
+    selection = Basis.of(catalogue, **options)
     own = _each_region(selection)
     title = "Monthly rates with 95% intervals, and the limits on sulphur in fuel"
     figure, axes = new_figure(selection, title, (11, 0.5 + 5.5 * len(own)), 2 * len(own), sharex=True)
@@ -52,8 +74,22 @@ def plot_series(catalogue: Catalogue, **options: Any) -> Figure:
 
 
 def plot_season(catalogue: Catalogue, **options: Any) -> Figure:
-    """Under both denominators, which tells more cloud from more responsive cloud."""
-    selection = for_rates(catalogue, **options)
+    """The seasonal cycle of each platform's rate, with 95% intervals.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with two panels for each region: per million km² of ocean, and of low cloud. Together they
+        tell more cloud from more responsive cloud.
+
+    Example:
+        ```python
+        plot_season("catalogue").savefig("season.png")
+        ```
+    """
+    selection = Basis.of(catalogue, **options)
     own = _each_region(selection)
     title = "The seasonal cycle, with 95% intervals"
     figure, axes = new_figure(selection, title, (11, 0.5 + 3.3 * len(own)), len(own), 2)
@@ -68,8 +104,24 @@ def plot_season(catalogue: Catalogue, **options: Any) -> Figure:
 
 
 def plot_view(catalogue: Catalogue, **options: Any) -> Figure:
-    """Ships do not know where the satellite is, so any slope here is the instrument's or the detector's."""
-    selection = for_rates(catalogue, **options)
+    """The rate against the view zenith angle, in degrees.
+
+    Ships do not know where the satellite is, so any slope here is the instrument's or the detector's.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with two panels for each region: the plain rate, and its anomaly in percent against all
+        angles at the same place and month.
+
+    Example:
+        ```python
+        plot_view("catalogue").savefig("view.png")
+        ```
+    """
+    selection = Basis.of(catalogue, **options)
     own = _each_region(selection)
     title = "View-angle bias, with 95% intervals"
     figure, axes = new_figure(selection, title, (11, 0.5 + 3.3 * len(own)), len(own), 2)
@@ -84,24 +136,7 @@ def plot_view(catalogue: Catalogue, **options: Any) -> Figure:
     return figure
 
 
-def mark_rules(axes: Axes, months: pandas.Series, rules: list[Rule], labelled: bool = False) -> None:
-    """Set a time axis to these months, and mark the rules within them."""
-    first, last = months.min(), months.max() + pandas.offsets.MonthBegin()
-    if last - first < pandas.Timedelta(days=180):  # or the ticks would be days, which the data is not
-        first, last = first - pandas.DateOffset(months=3), last + pandas.DateOffset(months=3)
-    axes.set_xlim(first, last)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
-    for rule in rules:
-        if first <= pandas.Timestamp(rule.day) <= last:
-            at = float(dates.date2num(rule.day))
-            axes.axvline(at, color="#5b3f8c", linestyle="--", linewidth=0.9)
-            if labelled:
-                place: dict[str, Any] = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
-                style: dict[str, Any] = {"rotation": 90, "va": "top", "fontsize": 8, "color": "#5b3f8c"}
-                axes.annotate(rule.limit, (at, 1), (3, 0), **place, **style)
-
-
-def _each_region(selection: Selection) -> list[tuple[str, Selection]]:
+def _each_region(selection: Basis) -> list[tuple[str, Basis]]:
     return [
         (plain(region.name) if selection.regions else "", selection.changed(regions=[region]))
         for region in regions_for(selection, ())

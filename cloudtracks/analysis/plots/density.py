@@ -8,7 +8,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cloudtracks.analysis.basis import for_rates
+from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.maps import density
 from cloudtracks.analysis.plots.canvas import degrees, new_figure, units_label
 from cloudtracks.analysis.selection import Catalogue
@@ -21,7 +21,22 @@ _LAND_PIXELS = 1200
 
 
 def plot_density(catalogue: Catalogue, **options: Any) -> Figure:
-    selection = for_rates(catalogue, **options)
+    """A map of the rate of tracks in 1° cells, with a map of how much was seen.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure, centred on the data. The rate is in km of track per million km² of low cloud, unless
+        `measure` or `per` says otherwise.
+
+    Example:
+        ```python
+        plot_density("catalogue", start=2016, end=2016).savefig("density.png")
+        ```
+    """
+    selection = Basis.of(catalogue, **options)
     grid = density(selection)
     seen = grid["ocean_km2"].notnull().to_numpy()
     west, east, south, north = extent = _extent(seen)

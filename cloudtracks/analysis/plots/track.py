@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from pyarrow import compute
 
 from cloudtracks import lines
-from cloudtracks.analysis.pixels import open_store, read_scene
 from cloudtracks.analysis.plots.canvas import COLOURS, GREY, degrees, legend, new_figure
 from cloudtracks.analysis.selection import Catalogue, Selection
+from cloudtracks.analysis.tracks import open_store, read_composite_of
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_file
 from cloudtracks.catalogue.records import Row
@@ -26,12 +26,27 @@ _OUTLINE_KM = 12
 
 
 def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | None = None) -> Figure:
-    """`track_id` may be any of its pieces' ids. `composites` is the store, if it has been moved."""
+    """One track over its composite, with its profile from head to tail.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        track_id: The track's id, or that of any of its pieces.
+        composites: The composite store, if it has been moved.
+
+    Returns:
+        A figure with the picture in pixels, above the green channel and the width in km along the track.
+
+    Example:
+        ```python
+        first = read_tracks("catalogue").track_id[0]
+        plot_track("catalogue", first).savefig("track.png")
+        ```
+    """
     selection = Selection.of(catalogue)
     track, month = _find(selection, track_id.strip().upper())
     store = open_store(selection, composites)
     granule_ids = sorted({piece.rpartition(".")[0] for piece in track["piece_ids"].split()})
-    images = [read_scene(store, granule_id).image for granule_id in granule_ids]
+    images = [read_composite_of(store, granule_id).image for granule_id in granule_ids]
     parts = parts_of(shapely.from_wkt(track["pixels_wkt"]))
     points = np.concatenate(parts)
     scale = np.array([float(pixel_width_km(points[:, 0].mean())), 1])

@@ -1,0 +1,250 @@
+"""A region's sums with named axes, and the groups that a result's rows take of them.
+
+A stratum is one 5° place, in one calendar month, seen by one platform in one class of view angle. Rates are
+compared only within strata, so that a change in coverage is not taken for a change in tracks.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import chain, product
+from typing import Any
+
+import geopandas
+import numpy as np
+import pandas
+import shapely
+from xarray import Dataset, Variable, dot
+
+from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS
+from cloudtracks.catalogue import sums
+from cloudtracks.catalogue.layout import Month, pending_mark
+from cloudtracks.catalogue.reader import read_each, read_file
+from cloudtracks.catalogue.schemas import UNITS
+from cloudtracks.catalogue.sums import GRID, WEEKS
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.regions import DEFAULT_REGIONS, Region
+
+TIME = ("year", "season", "week")
+AXES = (*TIME, "platform", "view_class", "place")
+# The axes along which each word of `by` parts the sums.
+GROUPINGS = {
+    "month": ("year", "season"),
+    "year": ("year",),
+    "season": ("season",),
+    "view": ("view_class",),
+    "platform": ("platform",),
+}
+MILLION = 1e6
+# A rate needs this much area. On less, one end of one track would decide it.
+LEAST_AREA_KM2 = 2500
+# A ratio of rates needs this much `evidence`, which keeps the chance error of its logarithm under a half.
+FEWEST_TRACKS = 4
+
+type Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Group:
+    """A row of a result: its labels, and the part of each grouped axis that it takes."""
+
+    labels: dict[str, Any]
+    slices: dict[str, slice]
+
+    def of(self, values: Variable) -> np.ndarray:
+        return values.data[tuple(self.slices.get(str(axis), slice(None)) for axis in values.dims)]
+
+    def by_week(self, values: Variable) -> np.ndarray:
+        """By year, season and week. `values` has no other axes but the grouped ones."""
+        part = self.of(values)
+        return part.reshape(part.shape[: len(TIME)])
+
+
+def read_strata(periods: Sequence[Basis], region: Region, amounts: Sequence[str]) -> list[Dataset]:
+    """A region's sums in each period, over the same places. An area of zero means not observed."""
+    months = [summed_months(period) for period in periods]
+    tables = [_read_region(*pair, region, amounts) for pair in zip(periods, months, strict=True)]
+    used = np.zeros(GRID[1] * GRID[2], bool)
+    for table in chain(*tables):
+        table["place"] = (table["south"].astype(np.int32) + 90) * GRID[2] + table["west"] + 180
+        used[table["place"]] = True
+    return [_stacked(*each, used, amounts) for each in zip(periods, months, tables, strict=True)]
+
+
+def summed_months(selection: Basis) -> list[Month]:
+    """The files of sums/. One that has been lost must not pass for a month that was not observed."""
+    months = selection.months("sums")
+    known = {month.path.stem for month in months}
+
+    def check(month: Month) -> None:
+        path, marker = month.of_table("sums").path, pending_mark(selection.folder, month.path.stem)
+        observed = np.nansum(read_file(month, ["ocean_km2"])[0].to_numpy())
+        # In this order, as a scan writes the file before it removes its marker.
+        if observed and not marker.exists() and not path.exists():
+            raise CloudtracksError(f"{path} is missing. Run `cloudtracks verify --repair`.")
+
+    read_each([month for month in selection.months("granules") if month.path.stem not in known], check)
+    return months
+
+
+def span(selection: Basis, months: Sequence[Month]) -> tuple[date, date] | None:
+    """The first and last day that were asked for or, failing that, that have files."""
+    first = selection.start or (months[0].first if months else selection.end)
+    last = selection.end or (months[-1].last if months else selection.start)
+    return (first, last) if first and last else None
+
+
+def is_whole(selection: Basis, month: Month) -> bool:
+    return (selection.start or date.min) <= month.first and month.last <= (selection.end or date.max)
+
+
+def is_of_method(selection: Basis, attributes: Mapping[str, Any]) -> bool:
+    """Whether a group of the daily grids may be used. One at format version 1 does not name its method."""
+    return selection.method == attributes.get("method", 1)
+
+
+def read_days(selection: Basis, month: Month, amounts: Sequence[str]) -> Columns:
+    """The selected days of a month, in 1° cells. Only the daily grids can part a month."""
+    import zarr
+
+    path = month.grids
+    damaged = CloudtracksError(
+        f"{path} is incomplete. Run `cloudtracks verify --repair`, if no scan is at work."
+    )
+    first, last = max(selection.start or date.min, month.first), min(selection.end or date.max, month.last)
+    days, grids = slice(first.day - 1, last.day), []
+    try:
+        group = zarr.open_group(str(path), mode="r")
+        if not is_of_method(selection, group.attrs):
+            days = slice(0, 0)
+        for amount in amounts:
+            name, _, level = amount.rpartition("_")
+            # By the attribute, so that an array which has been lost does not pass for one never written.
+            held = UNITS if "method" in group.attrs else ()
+            array = group.get_array(sums.stored_name(name, held) if level.isdigit() else amount)
+            grids.append(np.asarray(array[int(level), days] if level.isdigit() else array[days]))
+    except (FileNotFoundError, KeyError, ValueError, RuntimeError) as error:
+        raise damaged from error
+    # A lost file reads as NaN, and the arrays are written at the same cells.
+    known = np.isfinite(grids[0])
+    if any((np.isfinite(grid) != known).any() for grid in grids[1:]):
+        raise damaged
+    day, view, row, column = seen = np.nonzero(known)
+    keys = {"week": sums.week_of(day + days.start, first), "view_class": view}
+    keys |= {"south": row - 90, "west": column - 180}
+    return keys | {amount: grid[seen] for amount, grid in zip(amounts, grids, strict=True)}
+
+
+def _read_region(
+    selection: Basis, months: Sequence[Month], region: Region, amounts: Sequence[str]
+) -> list[Columns]:
+    names = _summed_parts(selection, region.geometry)
+    shares = np.ones(GRID[1:], np.float32) if region == EVERYWHERE else sums.cell_shares(region.geometry)
+
+    def read(month: Month) -> Columns:
+        if is_whole(selection, month):
+            return sums.read_sums(month.path, names, shares, amounts, selection.method)
+        return sums.in_places(read_days(selection, month, amounts), shares, amounts)
+
+    return read_each(months, read)
+
+
+def _summed_parts(selection: Basis, area: shapely.Geometry) -> list[str]:
+    """The areas with sums of their own that make up this one without overlap, if some do."""
+    names, rest = [], area
+    known = {sums.ALL: EVERYWHERE.geometry, **selection.named_areas}
+    for name, part in sorted(known.items(), key=lambda item: -item[1].area):
+        if rest.covers(part):
+            names.append(name)
+            rest = rest.difference(part)
+    return names if rest.is_empty else []
+
+
+def _stacked(
+    selection: Basis, months: list[Month], tables: list[Columns], used: np.ndarray, amounts: Sequence[str]
+) -> Dataset:
+    days = span(selection, months)
+    years = range(days[0].year, days[1].year + 1) if days else range(0)
+    number, places = np.cumsum(used) - 1, int(used.sum())
+    shape = (len(years), 12, WEEKS, len(PLATFORMS), GRID[0], places)
+    arrays = {amount: np.zeros(shape, np.float32) for amount in amounts}
+    for month, table in zip(months, tables, strict=True):
+        week = (12 * (month.first.year - years.start) + month.first.month - 1) * WEEKS + table["week"].astype(
+            int
+        )
+        view = (week * len(PLATFORMS) + PLATFORMS.index(month.platform)) * GRID[0] + table["view_class"]
+        index = view * places + number[table["place"]]
+        for amount, array in arrays.items():
+            np.add.at(array.ravel(), index, table[amount])
+    return as_strata(arrays, years).isel(view_class=slice(selection.view_classes))
+
+
+def as_strata(amounts: Columns, years: Sequence[int]) -> Dataset:
+    """Name the axes of arrays that have them in the order of AXES."""
+    labels = {"year": np.array(years, int), "season": np.arange(1, 13), "platform": list(PLATFORMS)}
+    return Dataset({name: (AXES, array) for name, array in amounts.items()}, labels)
+
+
+def regions_for(selection: Basis, by: Sequence[str]) -> list[Region]:
+    """Those given; else, by region, each scanned or default one; else the scanned ones as one, or all."""
+    if (selection.regions and not selection.by_default) or "region" not in by:
+        return selection.regions or [EVERYWHERE]
+    areas = selection.scanned or {name: selection.named_areas[name] for name in DEFAULT_REGIONS}
+    return [Region(name, area) for name, area in areas.items()]
+
+
+def grouped_axes(by: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(axis for key in by for axis in GROUPINGS.get(key, ())))
+
+
+def groups(strata: Dataset, by: Sequence[str], platforms: Sequence[str]) -> Iterator[Group]:
+    axes = grouped_axes(by)
+    for cells in product(*(enumerate(strata[axis].values.tolist()) for axis in axes)):
+        labels = {axis: label for axis, (_, label) in zip(axes, cells, strict=True)}
+        if "month" in by:
+            labels["month"] = pandas.Timestamp(labels.pop("year"), labels.pop("season"), 1)
+        if "platform" not in labels or labels["platform"] in platforms:
+            yield Group(labels, {axis: slice(at, at + 1) for axis, (at, _) in zip(axes, cells, strict=True)})
+
+
+def as_frame(
+    rows: list[dict[str, Any]], by: Sequence[str], columns: Sequence[str], selection: Basis
+) -> geopandas.GeoDataFrame:
+    """What a row lacks is null."""
+    keys = ("view_class" if key == "view" else key for key in by if key in GROUPINGS)
+    names = ["region", *keys, *columns, "geometry"]
+    frame = pandas.DataFrame(rows, columns=names)
+    shapes = geopandas.GeoSeries(frame.pop("geometry"), crs=4326)
+    return geopandas.GeoDataFrame(
+        frame.assign(units=selection.units, method=selection.method, **selection.provenance), geometry=shapes
+    )
+
+
+def evidence(tracks: Variable, part: Variable) -> Variable:
+    """How much a stratum's tracks say of one part of its exposure against the rest, in tracks.
+
+    It is the number due in that part if the part is small, and a quarter of them all if it is a half.
+    """
+    return part * tracks * (1 - part)
+
+
+def share(part: Variable, whole: Variable) -> Variable:
+    """part / whole, and zero where there is no whole."""
+    return part / whole.copy(data=np.where(whole.data > 0, whole.data, np.inf).astype(whole.dtype))
+
+
+def total(values: Variable, *axes: str) -> Variable:
+    """The sum along these axes. Nothing here is NaN, and looking for it would copy the array."""
+    return values.reduce(np.sum, axes)
+
+
+def total_by(values: Variable, axes: Sequence[str]) -> Variable:
+    """The sum along all other axes."""
+    return total(values, *(axis for axis in AXES if axis in values.dims and axis not in axes))
+
+
+def weekly(values: Variable, weights: Variable, axes: Sequence[str]) -> Variable:
+    """The weighted sum for each week and each cell of these axes, without the product in memory."""
+    others = [axis for axis in AXES if axis not in (*TIME, *axes)]
+    return dot(values, weights, dim=others).astype(float)
