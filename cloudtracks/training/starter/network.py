@@ -50,7 +50,7 @@ class _Up(nn.Module):
 
 
 class TracerNetwork(nn.Module):
-    """(batch, rows, columns, 3) uint8 pixels to the logits of `detect.maps`. Sides are multiples of 32."""
+    """(batch, rows, columns, 3) uint8 pixels to the logits of `tracer.maps`. Sides are multiples of 32."""
 
     # A few images' batch statistics would displace those that the weights were learnt with.
     keeps_statistics = False

@@ -1,4 +1,4 @@
-"""Turn the tracer's evidence into a probability, and set its threshold, on simulated validation scenes."""
+"""Train the tracer on simulated tracks. This is how the starter weights are made."""
 
 import threading
 from collections.abc import Callable, Sequence

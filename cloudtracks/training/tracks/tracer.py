@@ -1,4 +1,4 @@
-"""Crops like those that the starter learnt from. Fine-tuning is held to the starter's answers to them."""
+"""Our tracer, trained on crops of labelled images."""
 
 from collections.abc import Sequence
 from copy import deepcopy
