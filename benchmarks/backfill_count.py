@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from cloudtracks.composites.ocean import coarse_ocean
-from cloudtracks.earthdata.listing import RemoteGranule
+from cloudtracks.earthdata.search import RemoteGranule
 from cloudtracks.modis.geolocation import lon_lat
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import DEFAULT_REGIONS, great_circle_polygon, parse_region

@@ -20,7 +20,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from cloudtracks.catalogue.records import Record
-from cloudtracks.earthdata.listing import RemoteGranule
+from cloudtracks.earthdata.search import RemoteGranule
 from cloudtracks.modis.names import PRODUCTS, GranuleName
 from cloudtracks.regions import great_circle_polygon
 from cloudtracks.scan import ScanSettings, plan, scan

@@ -9,16 +9,13 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cloudtracks.check import known, picture
-from cloudtracks.check.cloud_product import judge_clouds
-from cloudtracks.check.steps import NotChecked, Step, judge
+from cloudtracks.check import known
+from cloudtracks.check.steps import STEPS, NotChecked, Step, judge, judge_clouds, judge_picture
 from cloudtracks.earthdata.credentials import find_token
-from cloudtracks.earthdata.fetch import fetch
-from cloudtracks.earthdata.link import Link
-from cloudtracks.earthdata.listing import RemoteGranule
+from cloudtracks.earthdata.fetch import Link, fetch
 from cloudtracks.earthdata.ranges import DAMAGED, Surprise, fetch_extract
 from cloudtracks.earthdata.retry import DEFAULT_POLICY, RequestFailed, RetryPolicy
-from cloudtracks.earthdata.search import search
+from cloudtracks.earthdata.search import RemoteGranule, search
 from cloudtracks.errors import CloudtracksError, CredentialsError, GranuleMissing
 from cloudtracks.modis import mod06
 from cloudtracks.modis.extracts import holds_bands, matches_whole
@@ -84,13 +81,13 @@ class _Run:
         judged: list[Step] = []
 
         def examine() -> str:
-            judged.extend(self.workers.call(picture.judge_picture, self.file))
+            judged.extend(self.workers.call(judge_picture, self.file))
             return ""
 
-        first = judge(picture.STEPS[0], examine, download)
+        first = judge(STEPS[0], examine, download)
         # The worker gives no verdicts if it could not start on the file, or crashed.
         cause = first if download.status == "ok" else download
-        yield from judged or [first, *(judge(name, examine, cause) for name in picture.STEPS[1:])]
+        yield from judged or [first, *(judge(name, examine, cause) for name in STEPS[1:])]
         placed = any(step.name == "geolocation" and step.status == "ok" for step in judged)
         yield judge("MOD06", partial(self.clouds, placed), download)
 

@@ -168,14 +168,8 @@ def _host(url: str) -> str:
     return urlsplit(url).hostname or "the server"
 
 
-def resume(
-    url: str, part: Path, token: str, max_bytes: int, timeout_s: float, stop: threading.Event | None = None
-) -> None:
-    """One try at making `part` the whole file. The caller checks the result."""
-    resume_through(partial(get, url, token, timeout_s=timeout_s, stop=stop), part, max_bytes)
-
-
 def resume_through(get: Callable[[dict[str, str], Consumer[None]], None], part: Path, max_bytes: int) -> None:
+    """One try at making `part` the whole file. The caller checks the result."""
     with part.open("ab") as file:
         offset = file.tell()
         headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import requests
 
-from cloudtracks.earthdata.fetch import MAX_BYTES
-from cloudtracks.earthdata.link import Link
+from cloudtracks.earthdata.fetch import MAX_BYTES, Link
 from cloudtracks.earthdata.retry import RequestFailed, Transient
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.modis.extracts import extract_hdf4, extract_netcdf

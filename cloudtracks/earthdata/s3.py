@@ -16,8 +16,8 @@ import requests
 
 from cloudtracks.earthdata import http
 from cloudtracks.earthdata.credentials import cmr_override, is_loopback
-from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.earthdata.retry import RequestFailed, RetryPolicy, Transient
+from cloudtracks.earthdata.search import RemoteGranule
 from cloudtracks.errors import CloudtracksError
 
 REGION = "us-west-2"

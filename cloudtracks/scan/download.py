@@ -8,11 +8,10 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cloudtracks.earthdata.fetch import fetch_whole, writing_to
-from cloudtracks.earthdata.link import Link
-from cloudtracks.earthdata.listing import RemoteGranule
+from cloudtracks.earthdata.fetch import Link, fetch_whole, writing_to
 from cloudtracks.earthdata.ranges import DAMAGED, Surprise, fetch_extract
 from cloudtracks.earthdata.s3 import S3Access
+from cloudtracks.earthdata.search import RemoteGranule
 from cloudtracks.errors import GranuleError
 from cloudtracks.modis.extracts import holds_bands, matches_whole
 from cloudtracks.modis.recipes import BANDS

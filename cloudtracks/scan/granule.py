@@ -26,7 +26,7 @@ from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import Area
 
 if TYPE_CHECKING:  # Workers need no HTTP library.
-    from cloudtracks.earthdata.link import Transfers
+    from cloudtracks.earthdata.fetch import Transfers
 
 _CONTEXT_PX = 160
 

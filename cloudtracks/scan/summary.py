@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cloudtracks.catalogue.records import Row
 from cloudtracks.catalogue.schemas import STATUSES, UNFINISHED
-from cloudtracks.earthdata.link import Transfers
+from cloudtracks.earthdata.fetch import Transfers
 
 _PROBLEMS_KEPT = 10
 

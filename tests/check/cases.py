@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from pyproj import Geod
 
-from cloudtracks.check.picture import judge_picture
+from cloudtracks.check.steps import judge_picture
 from cloudtracks.images import read_image
 from tests.oregon import FITTED, OVERPASS, PICTURE, granule_showing
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cloudtracks.check import known
-from cloudtracks.check.picture import STEPS, judge_picture
+from cloudtracks.check.steps import STEPS, judge_picture
 from tests import oregon
 from tests.check.cases import FAULTY, SOUND
 

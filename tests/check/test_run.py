@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.granules import rechunk
 from cloudtracks.check import run
-from cloudtracks.check.cloud_product import judge_clouds
+from cloudtracks.check.steps import judge_clouds
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.simulate.cloud_product import simulate_clouds, write_clouds

@@ -11,9 +11,8 @@ from datetime import date
 import pytest
 
 from cloudtracks.earthdata.fetch import fetch
-from cloudtracks.earthdata.listing import RemoteGranule
 from cloudtracks.earthdata.retry import RetryPolicy
-from cloudtracks.earthdata.search import search
+from cloudtracks.earthdata.search import RemoteGranule, search
 from cloudtracks.errors import CloudtracksError, CredentialsError, GranuleError, GranuleMissing
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import parse_region

@@ -5,8 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 import shapely
 
-from cloudtracks.earthdata.listing import read_record
-from cloudtracks.earthdata.search import search
+from cloudtracks.earthdata.search import read_record, search
 from cloudtracks.errors import CloudtracksError, CredentialsError, SearchError
 from cloudtracks.regions import Region, parse_region
 from cloudtracks.simulate.archive_server import Reply

@@ -6,7 +6,6 @@ from datetime import date
 
 import pytest
 
-from cloudtracks.earthdata import link
 from cloudtracks.earthdata.fetch import fetch
 from cloudtracks.earthdata.retry import RetryPolicy
 from cloudtracks.earthdata.search import search
@@ -37,8 +36,8 @@ class Lapse:
 def lapse(archive, monkeypatch):
     archive._front.answer = lapse = Lapse(archive._front.answer)
     monkeypatch.setattr("cloudtracks.earthdata.http.LOGIN_HOST", "localhost")
-    monkeypatch.setattr(link, "pause", lapse.pause)
-    monkeypatch.setattr(link, "_passed", set())
+    monkeypatch.setattr("cloudtracks.earthdata.fetch.pause", lapse.pause)
+    monkeypatch.setattr("cloudtracks.earthdata.fetch._passed", set())
     return lapse
 
 

@@ -4,7 +4,7 @@ import shapely
 
 from cloudtracks.composites.ocean import coarse_ocean, is_ocean
 from cloudtracks.detect.bundle import Bundle
-from cloudtracks.earthdata.listing import RemoteGranule
+from cloudtracks.earthdata.search import RemoteGranule
 from cloudtracks.scan import ScanSettings
 from cloudtracks.scan.plan import Plan
 from cloudtracks.scan.skip import ELSEWHERE, reason_to_skip
