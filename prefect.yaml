@@ -41,7 +41,7 @@ deployments:
     schedules:
       - slug: catch-up
         interval: 21600
-        active: false  # until a range is given
+        active: false  # until deploy/stack.py is given --start, which also starts the first run at once
     parameters:
       <<: *scan
       start: "{{ $CLOUDTRACKS_START }}"

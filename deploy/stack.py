@@ -1,6 +1,5 @@
 """Start a Prefect server and workers on this machine, and register the deployments. See docs/deploy.md."""
 
-import json
 import os
 import secrets
 import shlex
@@ -13,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import requests
 import typer
@@ -24,6 +23,9 @@ from cloudtracks.regions import parse_region
 from cloudtracks.scan import ScanSettings
 from cloudtracks.scan.plan import open_bundle
 from cloudtracks.storage.files import explained
+
+if TYPE_CHECKING:
+    from prefect.client.orchestration import SyncPrefectClient
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 # How many flow runs a worker of each pool takes at once.
@@ -61,7 +63,7 @@ def main(
     if register_only:
         if not os.environ.get("PREFECT_API_URL"):
             raise CloudtracksError("--register-only needs PREFECT_API_URL.")
-        _register(schedule=bool(start))
+        _register(schedule=bool(start), restarted=False)
     else:
         _serve(home.expanduser().absolute(), port, schedule=bool(start))
 
@@ -69,7 +71,7 @@ def main(
 def _set_parameters(
     model: str, out: str, start: str, end: str, regions: str, scheduler: str, block: str
 ) -> None:
-    """A mistake is reported now, and not by a run six hours later. Paths become absolute for the workers."""
+    """A mistake is reported now, and not by a run. Paths become absolute for the workers."""
     if not model.strip() or (end and not start):
         raise CloudtracksError("Give --start with --end." if model.strip() else "Give --model.")
     days = {"start": start or "2002-07-04", "end": end or None, "catch_up": True}
@@ -134,7 +136,7 @@ def _serve(home: Path, port: int, schedule: bool) -> None:
         while not _is_up():
             check()
             time.sleep(0.5)
-        _register(schedule)
+        _register(schedule, restarted=True)
         for pool, limit in POOLS.items():
             launch(f"{pool}-worker", "worker", "start", "--pool", pool, "--limit", limit)
         print(f"Ready at {url}, with the password in {password}. Ctrl-C stops it. In another shell:")
@@ -145,7 +147,8 @@ def _serve(home: Path, port: int, schedule: bool) -> None:
             time.sleep(1)
 
 
-def _register(schedule: bool) -> None:
+def _register(schedule: bool, restarted: bool) -> None:
+    """`restarted` says that the workers are new, so that no run of the schedule is under way."""
     deadline = time.monotonic() + _START_S
     while not _is_up():
         if time.monotonic() > deadline:
@@ -153,14 +156,51 @@ def _register(schedule: bool) -> None:
         time.sleep(2)
     for pool in POOLS:
         _prefect("work-pool", "create", pool, "--type", "process", "--overwrite")
-    _prefect("deploy", "--all")
-    # `deploy --all` can pass over a deployment and still succeed.
-    about = json.loads(_prefect("deployment", "inspect", SCHEDULED, "--output", "json"))
-    (catch_up,) = (entry for entry in about["schedules"] if entry["slug"] == "catch-up")
-    if schedule != catch_up["active"]:
-        _prefect("deployment", "schedule", "resume" if schedule else "pause", SCHEDULED, catch_up["id"])
-    state = "runs every six hours" if schedule else "is paused: give --start to set it going"
+    # Prefect reads its settings from the environment when it is imported.
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        under_way = None if restarted else _scheduled_parameters(client)
+        _prefect("deploy", "--all")
+        state = _switch_schedule(client, schedule, under_way)
     print(f"Registered the deployments. {SCHEDULED} {state}.", flush=True)
+
+
+def _scheduled_parameters(client: "SyncPrefectClient") -> dict[str, Any] | None:
+    """What the schedule is working on, if it is on."""
+    from prefect.exceptions import ObjectNotFound
+
+    with suppress(ObjectNotFound):
+        deployment = client.read_deployment_by_name(SCHEDULED)
+        if any(entry.active for entry in deployment.schedules):
+            return deployment.parameters
+    return None
+
+
+def _switch_schedule(client: "SyncPrefectClient", on: bool, under_way: dict[str, Any] | None) -> str:
+    """An interval's first run is a whole interval away, so one is started now, unless this work has begun."""
+    from prefect.exceptions import ObjectNotFound
+
+    try:
+        deployment = client.read_deployment_by_name(SCHEDULED)
+    except ObjectNotFound:  # `deploy --all` can pass over a deployment and still succeed.
+        raise CloudtracksError(f"`prefect deploy --all` did not register {SCHEDULED}.") from None
+    (catch_up,) = (entry for entry in deployment.schedules if entry.slug == "catch-up")
+    client.update_deployment_schedule(deployment.id, catch_up.id, active=on)
+    if not on:
+        return "is paused: give --start to set it going"
+    if deployment.parameters == under_way:
+        return "runs every six hours"
+    if block := deployment.parameters.get("token_block"):
+        try:
+            client.read_block_document_by_name(block, "secret", include_secrets=False)
+        except ObjectNotFound:
+            return (
+                "runs every six hours. To start sooner, make the Secret block that --token-block names, "
+                f"and run `prefect deployment run {SCHEDULED}`"
+            )
+    client.create_flow_run_from_deployment(deployment.id)
+    return "starts now, and then runs every six hours"
 
 
 def _is_up() -> bool:
@@ -169,11 +209,10 @@ def _is_up() -> bool:
     return False
 
 
-def _prefect(*arguments: str) -> str:
+def _prefect(*arguments: str) -> None:
     done = subprocess.run([*_PREFECT, *arguments], cwd=CHECKOUT, capture_output=True, text=True)
     if done.returncode:
         raise CloudtracksError(f"`prefect {' '.join(arguments)}` failed:\n{done.stdout}{done.stderr}")
-    return done.stdout
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from cloudtracks.images import read_image
 from cloudtracks.scan import ScanSettings, scan
 from tests import oregon
 from tests.granules import kill_detector, misplace, statuses, table, warm
-from tests.processes import free_ports, running
+from tests.processes import free_ports, running, until
 
 pytestmark = pytest.mark.slow
 
@@ -54,13 +54,11 @@ def test_the_real_scene_with_instrument_faults_gives_the_clean_files_numbers(
     monkeypatch.setenv("PREFECT_WORKER_QUERY_SECONDS", "2")
     monkeypatch.setenv("PREFECT_SERVER_UI_ENABLED", "false")
     options = ("--model", "starter", "--out", out, "--regions", "ne-pacific", "--home", home, "--port", port)
-    with running(*STACK, *options, stdout=subprocess.PIPE) as stack:
+    days = ("--start", oregon.DAY, "--end", oregon.DAY)
+    with running(*STACK, *options, *days, stdout=subprocess.PIPE) as stack:
         try:
-            assert any("Ready" in line for line in stack.stdout)
-            days = ("-p", f"start={oregon.DAY}", "-p", f"end={oregon.DAY}", "-p", "workers=1")
-            run = ("deployment", "run", "scan-archive/default", "--watch", "--watch-interval", "2")
-            done = prefect_at(home, *run, *days)
-            assert done.returncode == 0, done.stdout
+            assert "starts now" in stack.stdout.readline()
+            until(lambda: any(out.glob("visits/*.json")))  # The schedule's own first run has done the month.
         finally:
             stack.send_signal(signal.SIGTERM)
             stack.wait(120)
@@ -90,7 +88,7 @@ def test_one_command_starts_everything_and_its_deployments_run(archive, out, jou
     with running(*STACK, *options, "--port", port, stdout=subprocess.PIPE) as stack:
         children = []
         try:
-            assert "every six hours" in stack.stdout.readline() and "Ready" in stack.stdout.readline()
+            assert "make the Secret block" in stack.stdout.readline() and "Ready" in stack.stdout.readline()
             children = psutil.Process(stack.pid).children(recursive=True)
             listening = {
                 c.laddr.ip for child in children for c in child.net_connections() if c.status == "LISTEN"

@@ -1,0 +1,32 @@
+"""What deploy/stack.py does to the schedule, on one machine and under Compose or Kubernetes alike."""
+
+import runpy
+from pathlib import Path
+
+
+def test_a_schedule_starts_when_it_is_switched_on_or_changed_and_not_otherwise(prefect_server):
+    from prefect import get_client
+    from prefect.client.schemas.actions import DeploymentScheduleCreate
+    from prefect.client.schemas.filters import DeploymentFilter
+
+    stack = runpy.run_path(Path(__file__).parents[2] / "deploy" / "stack.py")
+    paused = DeploymentScheduleCreate(schedule={"interval": 21600}, slug="catch-up", active=False)
+
+    with get_client(sync_client=True) as client:
+
+        def register(on, **parameters):
+            """How many runs have been started by hand, and whether the schedule is on."""
+            under_way = stack["_scheduled_parameters"](client)
+            flow = client.create_flow_from_name("scan-archive")
+            made = client.create_deployment(flow, "scheduled", schedules=[paused], parameters=parameters)
+            stack["_switch_schedule"](client, on, under_way)
+            runs = client.read_flow_runs(deployment_filter=DeploymentFilter(id={"any_": [made]}))
+            active = client.read_deployment(made).schedules[0].active
+            return sum(not run.auto_scheduled for run in runs), active
+
+        assert register(False) == (0, False)
+        assert register(True, start="2016") == (1, True)
+        assert register(True, start="2016") == (1, True)
+        assert register(True, start="2015") == (2, True)
+        assert register(True, start="2014", token_block="not-made-yet") == (2, True)
+        assert register(False) == (2, False)
