@@ -48,10 +48,45 @@ def scan_archive(
     attempts: int | None = None,
     token_block: str | None = None,
 ) -> ScanSummary:
-    """Scan MODIS granules into a catalogue. The run fails, after doing the rest, if any are left unfinished.
+    """Scan MODIS granules into a catalogue, with a task for each month.
 
-    A deployment must name its `model`: a bundle, or "starter". The server stores parameters, so the token
-    comes from the environment, or from the Secret block whose name is `token_block`.
+    Args:
+        out: The catalogue to make or add to: a folder or an s3:// address.
+        start: The first day, month or year, in UTC.
+        end: The last, which is included.
+        regions: Names, boxes (W,S,E,N in degrees) or polygon files. The default is six regions.
+        platforms: terra, aqua or, by default, both.
+        source: Level 1B files, a composite store or a catalogue, to scan in place of NASA's archive.
+        model: A model bundle, or "starter". A deployment must name one.
+        workers: How many processes compute granules. The default is one for each core.
+        scheduler: The address of a Dask scheduler, whose workers then do the granules.
+        catch_up: Take only the months that are new, recent or hold failures.
+        hours: Start no new month after this many hours.
+        collection: The MODIS collection, 6.1 or 7.
+        access: https, or s3, which works only inside AWS us-west-2.
+        whole_files: Download whole files, and not just the bands in use.
+        inference_batch: Images for each run of the network.
+        composites: The composite store. The default is in the catalogue.
+        keep_composites: Whether to store composites.
+        scratch: A local folder for downloads.
+        downloads: How many files are fetched ahead of the workers.
+        timeout_s: The seconds of silence that end a request.
+        attempts: How many times a request is tried.
+        token_block: The name of a Secret block that holds the Earthdata token. Without one, the token
+            comes from the environment. The server stores parameters, so never give the token itself.
+
+    Returns:
+        What this run did, which is also the artifact `scan-summary`.
+
+    Raises:
+        CloudtracksError: The scan could not go on, or it did the rest but left granules unfinished.
+
+    Example:
+        ```python
+        from flows.scan_archive import scan_archive
+
+        scan_archive(out="catalogue", start="2016-06-26", end="2016-06-26", regions="ne-pacific")
+        ```
     """
     # A variable that was not set when prefect.yaml was registered arrives as an empty text.
     given = {name: value for name, value in locals().items() if name != "token_block" and value != ""}

@@ -28,9 +28,14 @@ _REGION = "ne-pacific"
 _PACKAGES = ("cloudtracks", "numpy", "onnxruntime", "pyhdf", "earthaccess")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CheckResult:
+    """The `steps` in order, each with a `name`, a `status` and a `detail`."""
+
     steps: list[Step]
+
+    def __repr__(self) -> str:
+        return "\n".join([*map(str, self.steps), "", self.conclusion])
 
     @property
     def failed(self) -> list[str]:
@@ -55,7 +60,25 @@ class CheckResult:
 def run_check(
     on_step: Callable[[Step], object] | None = None, policy: RetryPolicy = DEFAULT_POLICY
 ) -> CheckResult:
-    """Check this install against Terra's granule 2002121.1920. `on_step` hears each verdict as it comes."""
+    """Prove this install on Terra's granule 2002121.1920, whose composite is known.
+
+    It needs Earthdata credentials, downloads a few hundred MB, and keeps no files.
+
+    Args:
+        on_step: What to call with each step's verdict as it comes.
+        policy: How often, and for how many seconds, each request is tried.
+
+    Returns:
+        A verdict on each step, and the names of those that `failed`. A failure raises nothing.
+
+    Example:
+        ```python
+        from cloudtracks.check.run import run_check
+
+        result = run_check(print)
+        print(result.conclusion)
+        ```
+    """
     steps = []
     with (
         TemporaryDirectory(prefix="cloudtracks-", ignore_cleanup_errors=True) as scratch,

@@ -56,7 +56,7 @@ def scan(
         int | None, Option(metavar="N", help="Images per run of the network. Default: 4 on a GPU, else 1.")
     ] = None,
     composites: Annotated[
-        str | None, Option(metavar="STORE", help="Where composites go. Default: CATALOGUE/composites.zarr.")
+        str | None, Option(metavar="STORE", help="Where composites are. Default: CATALOGUE/composites.zarr.")
     ] = None,
     no_composites: Annotated[bool, Option("--no-composites", help="Keep no composites.")] = False,
     scratch: Annotated[

@@ -14,7 +14,22 @@ _EARTHDATA_DOMAINS = (".earthdata.nasa.gov", ".earthdatacloud.nasa.gov", ".eosdi
 
 
 def find_token() -> str:
-    """EARTHDATA_TOKEN, or else a token from one login with EARTHDATA_USERNAME/PASSWORD or netrc."""
+    """Find the token that downloads need.
+
+    Returns:
+        `EARTHDATA_TOKEN`, or else the token from one login with `EARTHDATA_USERNAME` and
+        `EARTHDATA_PASSWORD`, or with your netrc file. It is a secret, so do not let a notebook show it.
+
+    Raises:
+        CredentialsError: There are no credentials, or the login failed.
+
+    Example:
+        ```python
+        from cloudtracks.earthdata.credentials import find_token
+
+        token = find_token()
+        ```
+    """
     if token := os.environ.get("EARTHDATA_TOKEN", "").strip():
         return checked(token)
     # A run against a local stand-in must not send the user's password to NASA.

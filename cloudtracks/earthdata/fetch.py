@@ -156,7 +156,32 @@ def fetch(
     policy: RetryPolicy = DEFAULT_POLICY,
     stop: threading.Event | None = None,
 ) -> Path:
-    """Download into `folder` and return the file. A failure, or setting `stop`, leaves nothing there."""
+    """Download a whole granule, and check its size and checksum. A failure leaves no file.
+
+    Args:
+        granule: One of those that `search` listed.
+        folder: Where to put it.
+        token: The token from `find_token`.
+        policy: How often, and for how many seconds, each request is tried.
+        stop: An event that another thread can set to end the download.
+
+    Returns:
+        The file, which has NASA's name for it.
+
+    Raises:
+        GranuleError: The archive lacks the file, or it could not be downloaded.
+        CredentialsError: The token was refused.
+
+    Example:
+        ```python
+        from pathlib import Path
+
+        from cloudtracks.earthdata.credentials import find_token
+        from cloudtracks.earthdata.fetch import fetch
+
+        path = fetch(granules[0], Path("l1b"), find_token())
+        ```
+    """
     return fetch_whole(Link(granule, token, policy, stop), folder)
 
 

@@ -36,7 +36,7 @@ _TIMED_OUT = 504
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RemoteGranule:
     """A listed file. `size` is in bytes and exact; `checksum` is (algorithm, value)."""
 
@@ -48,6 +48,10 @@ class RemoteGranule:
     night: bool = False
     footprint: Area | None = None
     s3_url: str | None = None
+
+    def __repr__(self) -> str:
+        size = f", {self.size / 1e6:,.0f} MB" if self.size else ""
+        return f"<RemoteGranule {self.filename}{size}{', night' * self.night}>"
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -147,9 +151,36 @@ def search(
     product: str = "021KM",
     collection: Collection = "6.1",
 ) -> list[RemoteGranule]:
-    """The newest production of each granule over `region` that starts on these days (UTC), in time order.
+    """List the granules over a region, from NASA's Common Metadata Repository (CMR).
 
-    `product` is a short name less its MOD or MYD, such as 06_L2.
+    Args:
+        platform: `"terra"` or `"aqua"`.
+        start: The first day, in UTC.
+        end: The last day, which is included.
+        region: A region from `parse_region`.
+        token: An Earthdata token, or `""`, because a search needs none.
+        policy: How often, and for how many seconds, each request is tried.
+        stop: An event that another thread can set to end the search.
+        product: A short name less its MOD or MYD, such as `"06_L2"`.
+        collection: `"6.1"` or `"7"`.
+
+    Returns:
+        The newest production of each granule that starts on these days, in time order. Each has a `name`,
+        a `url`, a `size` in bytes, a lon/lat `footprint`, and whether it is listed as `night`.
+
+    Raises:
+        SearchError: The answer was not complete.
+
+    Example:
+        ```python
+        from datetime import date
+
+        from cloudtracks import parse_region
+        from cloudtracks.earthdata.search import search
+
+        day = date(2016, 6, 26)
+        granules = search("terra", day, day, parse_region("ne-pacific"), "")
+        ```
     """
     if start > end:
         raise CloudtracksError(f"The start day {start} is after the end day {end}: swap them.")

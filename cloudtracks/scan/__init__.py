@@ -15,9 +15,24 @@ __all__ = ["ScanSettings", "scan"]
 
 
 def scan(settings: ScanSettings) -> "ScanSummary":
-    """Scan whatever the catalogue lacks. Granules that fail are in the summary and the ledger.
+    """Scan whatever the catalogue lacks. A granule that fails does not stop the rest.
 
-    Raises a CloudtracksError for what no granule could survive, such as bad credentials or a full disk.
+    Args:
+        settings: What to scan, and where the catalogue is.
+
+    Returns:
+        What this run did. Run the same scan again to retry what it left `unfinished`.
+
+    Raises:
+        CloudtracksError: No granule could succeed, because of bad credentials or a full disk, say.
+
+    Example:
+        ```python
+        from cloudtracks.scan import ScanSettings, scan
+
+        summary = scan(ScanSettings(start="2016-06-26", end="2016-06-26", out="catalogue"))
+        print(summary.granules["ok"], summary.n_tracks)
+        ```
     """
     # Imported here because workers import this package too, and need none of the loop.
     from cloudtracks.scan.run import run_scan

@@ -29,9 +29,22 @@ CATALOGUE_BYTES = 0.09e6
 _FILES = {"6.1": (154e6, 0.2), "7": (170e6, 0.47)}
 
 
-@dataclass
+@dataclass(repr=False)
 class Estimate:
-    """`problems` are the causes of failed searches and unreadable files, which the counts leave out."""
+    """What a scan would do and cost. It prints as the command's dry run does.
+
+    Attributes:
+        workers: The number of processes assumed.
+        link_mbit: The speed of the link assumed, in Mbit/s.
+        to_scan: How many granules would be scanned.
+        to_fetch: How many of those would be downloaded.
+        to_store: How many composites would be added to the store.
+        already_done: How many granules the catalogue holds already.
+        not_needed: How many are listed at night, or with no ocean in the regions.
+        fetch_bytes: The size of the downloads.
+        free_bytes: The space left on the disk, or None in a bucket.
+        problems: The causes of failed searches and unreadable files, which the counts leave out.
+    """
 
     workers: int
     link_mbit: float
@@ -56,7 +69,7 @@ class Estimate:
     def compute_seconds(self) -> float:
         return self.to_scan * CPU_SECONDS / min(self.workers, self.to_scan or 1)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         disk = f"{_size(self.disk_bytes)}, of which composites {_size(self.to_store * COMPOSITE_BYTES)}"
         if self.free_bytes is not None:
             disk += f"; {_size(self.free_bytes)} free" + (
@@ -81,7 +94,23 @@ class Estimate:
 
 
 def estimate(settings: ScanSettings, link_mbit: float = 200) -> Estimate:
-    """Searches need no login, so neither does this."""
+    """Find what a scan would do and cost. This searches, but needs no login and writes nothing.
+
+    Args:
+        settings: The scan.
+        link_mbit: The speed of the link to NASA, in Mbit/s.
+
+    Returns:
+        Counts of granules, with `fetch_bytes`, `disk_bytes`, `link_seconds` and `compute_seconds`.
+
+    Example:
+        ```python
+        from cloudtracks import ScanSettings, estimate
+
+        year = estimate(ScanSettings(start=2016, end=2016, out="catalogue"), link_mbit=1000)
+        print(year.to_scan, year.disk_bytes / 1e9)
+        ```
+    """
     out = settings.out
     with explained(out), open_bundle(settings.model) as bundle:
         plan = Plan(settings, bundle)

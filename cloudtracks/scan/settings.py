@@ -25,7 +25,42 @@ type Place = Annotated[Path, PlainValidator(lambda value: locate(str(value)))]
 
 
 class ScanSettings(Settings):
-    """None means the default, and a bad value raises a CloudtracksError. See docs/scan.md."""
+    """What to scan, and how. Give `start` and `end`, or a `source`. None means the default.
+
+    Attributes:
+        out: The catalogue to make or add to: a folder or an s3:// address.
+        start: The first day, month or year, in UTC, like `"2016-06-26"` or `2016`.
+        end: The last, which is included.
+        regions: One or several names, boxes (`"W,S,E,N"` in degrees) or polygon files. By default a search
+            covers six stratocumulus regions, and a `source` is scanned whole.
+        platforms: `"terra"`, `"aqua"` or both.
+        source: Level 1B files, a composite store or a catalogue, to scan in place of NASA's archive.
+        model: A model bundle's folder. The default is the starter model.
+        composites: The composite store. The default is `composites.zarr` in the catalogue.
+        keep_composites: Whether to store composites, which take about 26 MB a granule.
+        scratch: A local folder for downloads. The default is in the catalogue.
+        workers: How many processes compute granules. The default is one for each core.
+        scheduler: The address of a Dask scheduler, whose workers then do the granules.
+        inference_batch: Images for each run of the network. The default is 4 on a GPU, and otherwise 1.
+        collection: The MODIS collection, `"6.1"` or `"7"`.
+        access: `"https"`, or `"s3"`, which works only inside AWS us-west-2.
+        whole_files: Download whole files, and not just the bands in use.
+        catch_up: Take only the months that are new, recent or hold failures. `end` may then be left out.
+        hours: Start no new month after this many hours.
+        downloads: How many files are fetched ahead of the workers.
+        timeout_s: The seconds of silence that end a request. A search gets ten times as long.
+        attempts: How many times a request is tried.
+
+    Raises:
+        CloudtracksError: A value is bad, or two do not go together.
+
+    Example:
+        ```python
+        from cloudtracks.scan import ScanSettings
+
+        june = ScanSettings(start="2016-06", end="2016-06", regions="ne-pacific", out="catalogue")
+        ```
+    """
 
     out: Place
     start: date | None = None
@@ -105,6 +140,11 @@ class ScanSettings(Settings):
         if self.scratch and is_remote(self.scratch):
             raise CloudtracksError(f"--scratch must be a local folder, not {self.scratch}.")
         return self
+
+    def __repr__(self) -> str:
+        given = {name: value for name, value in self if value != type(self).model_fields[name].default}
+        shown = {name: str(v) if isinstance(v, Path | date) else v for name, v in given.items()}
+        return f"ScanSettings({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     @property
     def policy(self) -> RetryPolicy:

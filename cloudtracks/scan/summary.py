@@ -10,12 +10,29 @@ from cloudtracks.earthdata.fetch import Transfers
 _PROBLEMS_KEPT = 10
 
 
-@dataclass
+@dataclass(repr=False)
 class ScanSummary:
-    """`granules` counts this run's work by status, and `problems` holds the first few reasons.
+    """What one run of a scan did. It prints as the command's closing lines.
 
-    `passed_over` names each file that is no granule, and why. `updated` counts the granules of other days
-    that were brought up to today's method from the store.
+    Attributes:
+        granules: How many granules this run gave each status: `ok`, `night`, `skipped`, `missing`, `failed`.
+        already_done: How many the catalogue held already.
+        elsewhere: How many were left out because they have no ocean in the regions.
+        n_tracks: How many tracks the `ok` granules hold.
+        transfers: What was downloaded, and how.
+        batches: How many months of a search, or parts of a source, were worked through.
+        months_left: How many were not started, because `hours` ran out.
+        seconds: How long the run took.
+        problems: The first ten reasons for missing and failed granules.
+        passed_over: Each file of the source that is no granule, and why.
+        updated: How many granules of an older method were measured again. They are not among `granules`.
+
+    Example:
+        ```python
+        summary = scan(settings)
+        if summary.unfinished:
+            print(summary.problems)
+        ```
     """
 
     granules: Counter[str] = field(default_factory=Counter)
@@ -63,7 +80,7 @@ class ScanSummary:
     def _note(self, problems: list[str]) -> None:
         self.problems = list(dict.fromkeys(self.problems + problems))[:_PROBLEMS_KEPT]
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         counts = [f"{self.granules[status]:,} {status}" for status in STATUSES if self.granules[status]]
         counts += [f"{self.already_done:,} already done"] if self.already_done else []
         counts += [f"{self.elsewhere:,} with no ocean in the regions"] if self.elsewhere else []
