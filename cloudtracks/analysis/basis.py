@@ -81,17 +81,18 @@ class Basis(Selection):
         self.ledgers.update(zip((month.path for month in unread), found, strict=True))
         ledgers = [self.ledgers[month.path] for month in months]
         mixed = len({method for ledger in ledgers for method in np.unique(ledger["method"])} - {0}) > 1
-        area, tables = self.area, []
-        shapely.prepare(area)
-        for month, ledger in zip(months, ledgers, strict=True):
-            inside = _touching(month, ledger, area, mixed) if self.regions else np.ones(len(ledger), bool)
-            tables.append(ledger.append_column("inside", pa.array(inside)).filter(self.in_time))
+        shapely.prepare(area := self.area)
+        inside = [
+            _touching(month, ledger, area, mixed) if self.regions else np.ones(len(ledger), bool)
+            for month, ledger in zip(months, ledgers, strict=True)
+        ]
         undated = GRANULES.empty_table().select(_LISTED)
         if (path := public_file(self.folder, "granules", UNNAMED)).exists():
             with reading(path):
                 undated = read_public(path, _LISTED)[0]
-        undated = _with_methods(undated).append_column("inside", pa.array(np.ones(len(undated), bool)))
-        return pa.concat_tables([*tables, undated])
+        granules = pa.concat_tables([*ledgers, _with_methods(undated)]).combine_chunks()
+        granules = granules.append_column("inside", [np.concatenate([*inside, np.ones(len(undated), bool)])])
+        return granules.filter(self.in_time | compute.field("time").is_null())
 
     def _left_out(self, elsewhere: int) -> list[str]:
         warnings = []

@@ -12,7 +12,6 @@ import shapely
 from pyarrow import ipc
 
 from cloudtracks.catalogue.layout import RECORDS, neighbours, own, partition_of
-from cloudtracks.catalogue.layout import UNNAMED as UNNAMED
 from cloudtracks.catalogue.parquet_files import (
     BLANK_CHECKSUM,
     CHECKSUM_LABEL,
@@ -96,14 +95,6 @@ class Record:
     @property
     def partition(self) -> str:
         return partition_of(self.granule.get("platform"), self.granule.get("time"))
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A record, and what its red, green and blue columns measure."""
-
-    record: Record
-    channels: dict[str, str] | None = None
 
 
 def as_table(records: Sequence[Record]) -> pa.Table:

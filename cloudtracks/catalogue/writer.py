@@ -26,7 +26,6 @@ from cloudtracks.catalogue.layout import (
     public_file,
     record_file,
 )
-from cloudtracks.catalogue.layout import VISITS as VISITS
 from cloudtracks.catalogue.parquet_files import write_geoparquet
 from cloudtracks.catalogue.reader import KEPT, is_edited, pending
 from cloudtracks.catalogue.records import (
