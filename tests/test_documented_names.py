@@ -40,3 +40,13 @@ def test_the_api_page_holds_the_everyday_names_and_the_released_ones():
     shown = re.findall(r"^::: (\S+)", (ROOT / "docs" / "api.md").read_text(encoding="utf-8"), re.MULTILINE)
     wanted = {*cloudtracks.__all__, *(name.split(".")[-1] for name in RELEASED)} - {"analysis", "cli"}
     assert wanted <= {name.split(".")[-1] for name in shown}
+
+
+def test_the_contributors_page_names_real_files_and_what_they_define():
+    text = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
+    for name, path in re.findall(r"(?:`(\w+)`\s+in\s+)?`([\w/]+(?:/|\.py))`", text):
+        found = [file for file in (ROOT / "cloudtracks" / path, ROOT / path) if file.exists()]
+        assert found or path == "site/", path
+        if name and path.endswith(".py"):
+            defined = rf"^\s*(def |class )?{name}\b(\[\w+\])?( =|:|\()"
+            assert re.search(defined, found[0].read_text(encoding="utf-8"), re.MULTILINE), f"{name} in {path}"
