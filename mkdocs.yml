@@ -34,6 +34,7 @@ plugins:
             merge_init_into_class: true
             members_order: source
             docstring_section_style: list
+            docstring_options: {returns_multiple_items: false, returns_named_value: false}
 
 nav:
   - Home: index.md

@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 from datetime import UTC, datetime
+from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from pkgutil import resolve_name
@@ -37,8 +38,8 @@ PAGES = pages()
 EXAMPLES = {name: found for name, page in PAGES.items() if (found := list(examples(page)))}
 # An example that matches one of these is not run. Its imports, arguments and options are still checked.
 NOT_RUN = {
-    r"^cloudtracks (patterns )?(train|benchmark)|\btrain\w*\(": "It trains for minutes or hours.",
-    r"^cloudtracks patterns |PatternModel|_files\(": "It needs such a trained model.",
+    r"^cloudtracks (patterns )?(train|benchmark)|\b(train\w*|run_benchmark)\(": "It trains, often for hours.",
+    r"^cloudtracks patterns |PatternModel|(predict|score)_files": "It needs a trained pattern model.",
     r"^cloudtracks check$|run_check\(": "It needs the real granule. See tests/check.",
     r"^cloudtracks demo --history": "It takes 40 s. The folder holds a shorter history in its place.",
     r"--start 2002 --end 2021": "It searches 240 months.",
@@ -46,6 +47,12 @@ NOT_RUN = {
     r"\bscan_archive\b": "It starts a Prefect server, which takes half a minute. See tests/flows.",
     r"^(docker|kubectl|sbatch|dask|prefect) ": "It needs a server or a cluster.",
     r"^(make|pip|uv|python|export|\.) ": "It installs, builds, measures or sets up a shell.",
+}
+# What the examples of these modules take as given.
+GIVEN = {
+    "cloudtracks/earthdata/fetch.py": EXAMPLES["cloudtracks/earthdata/search.py"][0][1],
+    "cloudtracks/scan/summary.py": "from cloudtracks.scan import scan\n"
+    "settings = ScanSettings(source='downloads', out='catalogue')",
 }
 CODE = ("sh", "python", "sql")
 PROGRAM = get_command(app)
@@ -68,10 +75,12 @@ def runnable(name):
 
 
 def namespace(name):
-    """A docstring's example may use its own module's names. A page must import all that it uses."""
+    """A docstring's example may use its module's names and the everyday ones. A page must import its own."""
     if name.endswith(".md"):
         return {}
-    return dict(vars(resolve_name(name.removesuffix(".py").removesuffix("/__init__").replace("/", "."))))
+    module = import_module(name.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
+    everyday = {each: getattr(cloudtracks, each) for each in cloudtracks.__all__}
+    return {"cloudtracks": cloudtracks} | everyday | vars(module)
 
 
 def find_command(words):
@@ -173,11 +182,12 @@ def originals(tmp_path_factory, one_track):
         write_history(folder / "history" / "catalogue", History(months=[6], days=[1, 11, 21]))
         shutil.copytree(STARTER, folder / "my-model")
         picture = cloudtracks.read_composite(folder / GRANULES[0].filename)
-        for name in ("scene.png", "more-pictures/other.png", "composites/scene.png"):
+        for name in ("scene.png", "pictures/scene.png", "composites/scene.png"):
             write_image(folder / name, picture)
         cloudtracks.export(folder / "catalogue", folder / "found", "labelme")
         for path in shutil.copytree(folder / "found", folder / "labels").glob("*.json"):
             path.write_text(json.dumps(json.loads(path.read_text()) | {"flags": {"checked": True}}))
+        shutil.copytree(folder / "labels", folder / "corrected")
         yield folder, archive
 
 
@@ -193,7 +203,7 @@ def folder(originals, tmp_path, monkeypatch, offline):
 @pytest.mark.xdist_group("manual")
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if runnable(name)])
 def test_the_examples_run(name, folder, monkeypatch, capsys):
-    names = namespace(name)
+    exec(GIVEN.get(name, ""), names := namespace(name))
     for language, text in runnable(name):
         if language == "sh":
             status, printed = command(monkeypatch, capsys, *shlex.split(text)[1:])
