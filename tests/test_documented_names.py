@@ -1,6 +1,7 @@
 """Every Python name in the manual exists, and so does every one that a release has documented."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -24,12 +25,20 @@ def documented():
     return {name for page in pages for name in names_in(page.read_text(encoding="utf-8"))}
 
 
+def resolve(name):
+    try:
+        return resolve_name(name)
+    except AttributeError:
+        import_module(name.rpartition(".")[0])  # resolve_name hides why a module did not import.
+        raise
+
+
 @pytest.mark.parametrize("name", sorted({*documented(), *RELEASED}))
 def test_the_name_imports(name):
     from cloudtracks.errors import CloudtracksError
 
     try:
-        assert resolve_name(name) is not None
+        assert resolve(name) is not None
     except (ModuleNotFoundError, CloudtracksError) as error:
         if (getattr(error, "name", None) or "").startswith(("cloudtracks", "flows")):
             raise
