@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cloudtracks.catalogue.reader import pending, read_files
@@ -86,7 +87,11 @@ def journey(one_track, tmp_path_factory):
     granules = [one_track.granule(name_at(minutes)) for minutes in (0, 100)]
     granules += [_half(whole, 0, JULY - timedelta(minutes=5)), _half(whole, 1, JULY)]
     granules += [one_track.granule(name_at(minutes)) for minutes in (6 * 24 * 60, 740)]
-    corners = [(long if index in (2, 3) else one_track).overpass.corners() for index in range(6)]
+    corners = [one_track.overpass.corners()] * 6
+    # Each half is listed with its own outline, or a scan would take its file for a subset.
+    a, b, c, d = np.array(long.overpass.corners())
+    left, right = (a + d) / 2, (b + c) / 2
+    corners[2:4] = (np.array(half).tolist() for half in ((a, b, right, left), (left, right, c, d)))
     found = Journey([granule.write(folder / "l1b") for granule in granules], corners, folder / "clean")
     with Archive() as archive, pytest.MonkeyPatch.context() as patch:
         found.list_in(archive)
