@@ -40,11 +40,22 @@ _MARK = re.compile(rb"cloudtracks [0-9a-f]{16}")
 _AROUND_MARK = {"PNG": (17, 4), "JPEG": (4, 0), "TIFF": (0, 0)}
 
 
-def read_image(path: Path, at_least: tuple[int, int] | None = None) -> np.ndarray:
-    """The picture as a viewer shows it. Transparent pixels, which is how satpy marks gaps, come out black.
+def read_image(path: Path | str, at_least: tuple[int, int] | None = None) -> np.ndarray:
+    """Read a picture as a viewer shows it.
 
-    With `at_least` rows and columns, a larger JPEG is reduced as it is decoded, which is quicker.
+    Args:
+        path: A PNG, JPEG, TIFF or other picture file.
+        at_least: Rows and columns. A larger JPEG is reduced towards them as it is decoded, which is quicker.
+
+    Returns:
+        RGB as uint8. Transparent pixels, which is how satpy marks gaps, are black.
+
+    Example:
+        ```python
+        image = cloudtracks.read_image("scene.png")
+        ```
     """
+    path = Path(path)
     start = _start(path)
     if is_tiff(path) or (start.startswith(b"\x89PNG") and start[24:25] == b"\x10"):  # 16 bits a sample
         from cloudtracks import rasters  # GDAL is slow to load.

@@ -104,7 +104,19 @@ class Region:
 
 
 def parse_region(text: str) -> Region:
-    """Read a region's name, a W,S,E,N box or the path of a polygon file."""
+    """Read a region.
+
+    Args:
+        text: A region's name, a box as west, south, east and north in degrees, or a polygon file's path.
+
+    Returns:
+        Its `name`, and its `geometry` in longitude and latitude, split at 180°.
+
+    Example:
+        ```python
+        pacific = cloudtracks.parse_region("170,20,-160,45")
+        ```
+    """
     text = text.strip()
     if (name := _plain(text)) in DEFAULT_REGIONS:
         return Region(name, shapely.box(*DEFAULT_REGIONS[name]))

@@ -1,10 +1,16 @@
-"""Rebuild cloudtracks/measure/coast.npz from the ocean mask: python -m scripts.build_coast_distance"""
+"""Rebuild cloudtracks/composites/coast.npz from the ocean mask: python -m scripts.build_coast_distance"""
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from cloudtracks.composites.ocean import BAND_ROWS, MASK_FILE, is_ocean
-from cloudtracks.measure.tracks import GRID_FILE, PER_DEGREE, SQUARED_LEVELS_PER_KM
+from cloudtracks.composites.ocean import (
+    BAND_ROWS,
+    COAST_FILE,
+    COAST_PER_DEGREE,
+    MASK_FILE,
+    SQUARED_LEVELS_PER_KM,
+    is_ocean,
+)
 from cloudtracks.modis.geolocation import unit_vectors
 from cloudtracks.modis.geometry import EARTH_RADIUS_KM
 
@@ -23,10 +29,10 @@ row, column = np.nonzero(land & ~inland)
 size = 180 / len(land)
 shore = unit_vectors((column + 0.5) * size - 180, 90 - (row + 0.5) * size).T
 
-lon, lat = np.meshgrid(*(np.linspace(-end, end, 2 * end * PER_DEGREE + 1) for end in (180, 90)))
+lon, lat = np.meshgrid(*(np.linspace(-end, end, 2 * end * COAST_PER_DEGREE + 1) for end in (180, 90)))
 at_sea = is_ocean(lon, lat)
 tree = KDTree(shore, balanced_tree=False, compact_nodes=False)
 chord, _ = tree.query(unit_vectors(lon[at_sea], lat[at_sea]).T, eps=0.002)
 levels = np.zeros(lon.shape, np.uint8)
 levels[at_sea] = np.rint(np.sqrt(2 * EARTH_RADIUS_KM * np.arcsin(chord / 2) * SQUARED_LEVELS_PER_KM))
-np.savez_compressed(GRID_FILE, levels=levels)
+np.savez_compressed(COAST_FILE, levels=levels)

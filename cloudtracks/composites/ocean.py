@@ -1,4 +1,4 @@
-"""Which places are ocean, at 30 arc seconds (under 1 km). Lakes count as land."""
+"""Which places are ocean, at 30 arc seconds (under 1 km), and how far from land. Lakes count as land."""
 
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,10 @@ from cloudtracks.lines import runs
 
 MASK_FILE = Path(__file__).with_name("ocean.npz")
 BAND_ROWS = 1200
+COAST_FILE = Path(__file__).with_name("coast.npz")
+COAST_PER_DEGREE = 5
+# A level stands for level² / this, in km, so that steps are finest near the coast.
+SQUARED_LEVELS_PER_KM = 20
 
 _PER_DEGREE = 120
 _ROWS, _COLUMNS = 180 * _PER_DEGREE, 360 * _PER_DEGREE
@@ -61,3 +65,22 @@ def coarse_ocean(south: float = -90, north: float = 90) -> shapely.Geometry:
 def _load(band: int) -> None:
     with np.load(MASK_FILE) as bands:
         _bits[band * BAND_ROWS : (band + 1) * BAND_ROWS] = bands[str(band)]
+
+
+def coast_km(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """Interpolated between nodes that run from 90°S and 180°W to 90°N and 180°E."""
+    levels = _coast_levels()
+    y, x = (lat + 90) * COAST_PER_DEGREE, (lon + 180) * COAST_PER_DEGREE
+    row, column = y.astype(int).clip(0, len(levels) - 2), x.astype(int).clip(0, levels.shape[1] - 2)
+    corners = [
+        levels[row + up, column + right].astype(float) ** 2 * up_share * right_share
+        for up, up_share in enumerate((row + 1 - y, y - row))
+        for right, right_share in enumerate((column + 1 - x, x - column))
+    ]
+    return np.sum(corners, axis=0) / SQUARED_LEVELS_PER_KM
+
+
+@cache
+def _coast_levels() -> np.ndarray:
+    with np.load(COAST_FILE) as file:
+        return file["levels"]

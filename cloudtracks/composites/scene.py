@@ -13,10 +13,10 @@ from cloudtracks.composites.channels import (
     with_aqua_constants,
 )
 from cloudtracks.composites.ocean import is_ocean
-from cloudtracks.detect.gaps import fill_from_neighbours, large_gaps
+from cloudtracks.detect.gaps import fill_bands, fill_from_neighbours, fill_holes, large_gaps
 from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
 from cloudtracks.formats import METHOD
-from cloudtracks.modis.faults import miscalibrated_rows, without_misplaced
+from cloudtracks.modis.faults import miscalibrated_columns, miscalibrated_rows, stripes, without_misplaced
 from cloudtracks.modis.geolocation import Swath, fill_pixels
 from cloudtracks.modis.geometry import ROWS_PER_SCAN
 from cloudtracks.modis.l1b import L1B, MAX_SOLAR_ZENITH, open_l1b
@@ -30,6 +30,7 @@ from cloudtracks.modis.recipes import (
     build_with_satpy,
     check_recipe,
     recipe_name,
+    stretch,
 )
 from cloudtracks.modis.stretch import blocks
 
@@ -67,12 +68,40 @@ class Scene:
     @property
     def faulty_scans(self) -> int | None:
         """How many scans were left out whole. Method 1 did not look."""
-        rows = (self.flags[:, 0] & np.uint8(Flag.FAULT)).reshape(-1, ROWS_PER_SCAN)
-        return int(rows.all(axis=1).sum()) if self.method > 1 else None
+        faulty = (self.flags[:, ::64] & np.uint8(Flag.FAULT)).reshape(self.swath.scans, -1)
+        return int(faulty.all(axis=1).sum()) if self.method > 1 else None
+
+    def mended_image(self) -> np.ndarray:
+        """The picture as a detector should see it: without stripes, holes or thin bands of bad rows."""
+        image, gap = self.image, self.mask(Flag.GAP)
+        # The green channel shows the tracks, and its stripes hide them.
+        green = self.channels[1]
+        if (
+            self.recipe in RECIPES
+            and (found := stripes(green.levels, _LEAST_FAULT[1] / green.scale)) is not None
+        ):
+            grey = stretch(self.recipe, 1, green.values() - found * np.float32(green.scale))
+            image = image.copy()
+            np.copyto(image[..., 1], grey, where=green.levels > 0)
+        unfilled = self.flags & np.uint8(Flag.BAD | Flag.FILLED) == Flag.BAD
+        return fill_bands(fill_holes(image, unfilled, gap), gap)
 
 
 def read_composite(path: Path | str, recipe: str = DEFAULT_RECIPE) -> np.ndarray:
-    """The RGB picture of an L1B file."""
+    """Make the picture of a Level 1B granule, in the file's orientation.
+
+    Args:
+        path: A MOD021KM or MYD021KM file, of collection 6.1 or 7.
+        recipe: `day-microphysics`, `day-microphysics-fixed`, `paper`, or the name of a satpy composite.
+
+    Returns:
+        RGB as uint8, with a row for each kilometre of flight and 1354 columns. Invalid pixels are black.
+
+    Example:
+        ```python
+        image = cloudtracks.read_composite("MYD021KM.A2016178.2130.061.2018059014343.hdf")
+        ```
+    """
     check_recipe(recipe := recipe_name(recipe))
     with open_l1b(Path(path)) as granule:
         return _composite(Fields(granule), recipe).image
@@ -125,9 +154,9 @@ def _usable(scene: Scene, filename: str, cos_zenith: np.ndarray) -> Scene:
         if (scene.mask(Flag.OCEAN) & (cos_zenith > _COS_SUNLIT)).any():
             raise GranuleError(f"{filename} has no good data over its sunlit ocean.")
         raise GranuleSkipped(f"{filename} has no sunlit ocean.")
-    faulty = np.bitwise_or.reduce(scene.flags, axis=1) & np.uint8(Flag.FAULT | Flag.FILLED) > 0
-    for channel in scene.channels:
-        channel.levels[faulty] = 0
+    if (faulty := scene.mask(Flag.FAULT | Flag.FILLED)).any():
+        for channel in scene.channels:
+            channel.levels[faulty] = 0
     return scene
 
 
@@ -147,10 +176,12 @@ def _night(granule: L1B) -> NightGranule:
 
 def _flags(judged: list[StoredChannel], bad: np.ndarray, swath: Swath, cos_zenith: np.ndarray) -> np.ndarray:
     """`judged` are the channels of day-microphysics."""
-    faulty = np.isnan(swath.lon).reshape(len(swath.lon) // 2, -1).all(axis=1).repeat(ROWS_PER_SCAN)
+    faulty = np.isnan(swath.lon).reshape(swath.scans, -1).all(axis=1).repeat(ROWS_PER_SCAN)
+    columns = np.zeros(bad.shape[1], bool)
     for channel, least in zip(judged, _LEAST_FAULT, strict=True):
         faulty |= miscalibrated_rows(channel.levels, least / channel.scale)
-    bad = bad | faulty[:, None]
+        columns |= miscalibrated_columns(channel.levels, least / channel.scale)
+    bad = bad | faulty[:, None] | columns
     lon, lat = swath.pixels
     gap, flags = large_gaps(bad), np.zeros(bad.shape, np.uint8)
     cloud = fill_from_neighbours(is_low_cloud(judged, swath), bad, gap)
@@ -161,4 +192,5 @@ def _flags(judged: list[StoredChannel], bad: np.ndarray, swath: Swath, cos_zenit
         for flag, mask in (masks | {Flag.LOW_CLOUD: valid & cloud[rows]}).items():
             flags[rows] |= mask.view(np.uint8) * np.uint8(flag)
     flags[faulty] |= np.uint8(Flag.FAULT)
+    flags[:, columns] |= np.uint8(Flag.FAULT)
     return flags

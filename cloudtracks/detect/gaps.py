@@ -15,7 +15,7 @@ _SHORTEST_PART_PX = 4
 _LONGEST_GAP_PX = 30
 _SHORTEST_REMAINDER_PX = 20
 _THICKEST_BAND_PX = 30
-_LEVELLING_PX = 61
+_LEVELLED_ROWS, _LEVELLING_PX = 10, 61
 _SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 
 
@@ -51,7 +51,7 @@ def fill_holes(image: np.ndarray, bad: np.ndarray, large: np.ndarray) -> np.ndar
 def fill_bands(image: np.ndarray, gap: np.ndarray) -> np.ndarray:
     """Make thin bands of bad rows look like their surroundings, so that tracks are followed up to them.
 
-    A lost scan is blended across. A faulty one keeps its detail, at its neighbours' brightness.
+    They are blended across, but a single faulty scan keeps its detail, at its neighbours' brightness.
     """
     for start, stop in lines.runs(gap.all(axis=1)):
         if stop - start <= min(_THICKEST_BAND_PX, len(image) - 1):
@@ -62,7 +62,8 @@ def fill_bands(image: np.ndarray, gap: np.ndarray) -> np.ndarray:
             band, beside = image[start:stop], image[list(outer)].astype(float)
             steps = cv2.blur(beside - band[list(inner)], (_LEVELLING_PX, 1)).mean(axis=0)
             blend = beside[0] * (1 - share) + beside[1] * share
-            band[:] = np.rint(np.where(band.any(axis=2, keepdims=True), band + steps, blend).clip(0, 255))
+            shown = band.any(axis=2, keepdims=True).all(axis=0) & (len(band) <= _LEVELLED_ROWS)
+            band[:] = np.rint(np.where(shown, band + steps, blend).clip(0, 255))
     return image
 
 

@@ -1,8 +1,6 @@
 """From lines in a scene to a granule's record. All its tracks are measured together, as arrays."""
 
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import shapely
@@ -11,17 +9,12 @@ from cloudtracks import lines
 from cloudtracks.catalogue.records import Record, Row
 from cloudtracks.catalogue.shapes import EARTH, as_line, middle_columns, shape_columns
 from cloudtracks.composites.channels import MIN_KELVIN
+from cloudtracks.composites.ocean import coast_km
 from cloudtracks.composites.scene import Flag, Scene
 from cloudtracks.measure.exposure import measure_exposure
 from cloudtracks.measure.sections import POINTS_PER_SEGMENT, SEGMENT_KM, measure_sections
-from cloudtracks.modis.geolocation import Swath, lon_lat
-from cloudtracks.modis.geometry import ROWS_PER_SCAN, TIE_START, TIE_STEP
+from cloudtracks.modis.geolocation import Swath
 from cloudtracks.regions import split_polygon
-
-GRID_FILE = Path(__file__).with_name("coast.npz")
-PER_DEGREE = 5
-# A level stands for level² / this, in km, so that steps are finest near the coast.
-SQUARED_LEVELS_PER_KM = 20
 
 # A detector's line stops a few pixels short of whatever cuts it.
 _BEYOND_PX = np.arange(0, 15)
@@ -29,57 +22,6 @@ _BEYOND_PX = np.arange(0, 15)
 _BESIDE_EDGE_PX = 4
 
 _CENTRES = slice(POINTS_PER_SEGMENT // 2, None, POINTS_PER_SEGMENT)
-
-
-def coast_km(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    """Interpolated between nodes that run from 90°S and 180°W to 90°N and 180°E."""
-    levels = _levels()
-    y, x = (lat + 90) * PER_DEGREE, (lon + 180) * PER_DEGREE
-    row, column = y.astype(int).clip(0, len(levels) - 2), x.astype(int).clip(0, levels.shape[1] - 2)
-    corners = [
-        levels[row + up, column + right].astype(float) ** 2 * up_share * right_share
-        for up, up_share in enumerate((row + 1 - y, y - row))
-        for right, right_share in enumerate((column + 1 - x, x - column))
-    ]
-    return np.sum(corners, axis=0) / SQUARED_LEVELS_PER_KM
-
-
-@cache
-def _levels() -> np.ndarray:
-    with np.load(GRID_FILE) as file:
-        return file["levels"]
-
-
-def why_stopped(scene: Scene, ends: np.ndarray, outwards: np.ndarray, at_ship: np.ndarray) -> list[str]:
-    """One of schemas.STOPS for each (x, y) end, given the unit direction in which it points."""
-    rows, columns = scene.flags.shape
-    x, y = np.rint(ends.T[..., None] + outwards.T[..., None] * _BEYOND_PX).astype(int)
-    pixels = y.clip(0, rows - 1), x.clip(0, columns - 1)
-    flags = scene.flags[pixels]
-
-    def has(flag: Flag) -> np.ndarray:
-        return flags & np.uint8(flag) > 0
-
-    def leaves(index: np.ndarray, size: int) -> np.ndarray:
-        return (np.minimum(index, size - 1 - index) < np.where(_BEYOND_PX, 0, _BESIDE_EDGE_PX)).any(axis=1)
-
-    cold = np.zeros(flags.shape, bool)
-    if (blue := scene.channels[-1]).units == "K":
-        cold = blue.levels[pixels] * blue.scale + blue.offset <= MIN_KELVIN
-    not_low = ~has(Flag.LOW_CLOUD) & ~has(Flag.BAD)
-    hidden = not_low.mean(axis=1) > 0.5
-    # A lost scan has no position, so it is not ocean either: gaps come before land.
-    causes = {
-        "bad_data": has(Flag.GAP).any(axis=1),
-        "land": (~has(Flag.OCEAN)).any(axis=1),
-        "low_sun": (~has(Flag.VALID)).any(axis=1),
-        "seam": leaves(y, rows),
-        "swath_side": leaves(x, columns),
-        "high_cloud": hidden & (2 * (not_low & cold).sum(axis=1) > not_low.sum(axis=1)),
-        "clear_sky": hidden,
-        "ship": at_ship,
-    }
-    return np.select(list(causes.values()), list(causes), "faded").tolist()
 
 
 def footprint(swath: Swath) -> shapely.Geometry:
@@ -103,7 +45,7 @@ def measure_scene(
         n_faulty_scans=scene.faulty_scans,
         n_tracks=len(rows),
         track_km=sum(row["length_km"] for row in rows),
-        n_scans=scene.swath.rows // ROWS_PER_SCAN,
+        n_scans=scene.swath.scans,
         **{
             area: float(exposure[area].to_numpy().sum(dtype=float)) for area in ("ocean_km2", "low_cloud_km2")
         },
@@ -116,7 +58,7 @@ def _measure_tracks(scene: Scene, tracks: list[list[lines.Line]]) -> list[Row]:
     swath, name = scene.swath, scene.name
     parts = [part.points for track in tracks for part in track]
     first_parts = np.cumsum([0, *map(len, tracks)])
-    located = np.round(np.column_stack(lon_lat(swath.locate(*np.concatenate(parts).T))), 4)
+    located = np.round(np.column_stack(swath.lon_lat_at(*np.concatenate(parts).T)), 4)
     grounds = np.split(located, np.cumsum([len(part) for part in parts])[:-1])
     sampled = [_sample(part, ground) for part, ground in zip(parts, grounds, strict=True)]
     points, tangents, lengths = (np.concatenate(column) for column in zip(*sampled, strict=True))
@@ -124,11 +66,11 @@ def _measure_tracks(scene: Scene, tracks: list[list[lines.Line]]) -> list[Row]:
     firsts = np.cumsum([0, *counts])
     first_points = firsts * POINTS_PER_SEGMENT
 
-    lon, lat = lon_lat(swath.locate(*points.T))
+    lon, lat = swath.lon_lat_at(*points.T)
     along = np.cumsum(np.repeat(lengths / POINTS_PER_SEGMENT, POINTS_PER_SEGMENT))
     ends_km = np.append(0, np.cumsum(lengths))[firsts]
     middles = np.searchsorted(along, (ends_km[:-1] + ends_km[1:]) / 2)
-    angles = _angles(swath, points)
+    angles = swath.angles_at(*points.T)
     columns, profile = measure_sections(scene, points, tangents, counts, parts)
     for angle, degrees in angles.items():
         seen = np.isfinite(degrees)
@@ -152,8 +94,8 @@ def _measure_tracks(scene: Scene, tracks: list[list[lines.Line]]) -> list[Row]:
     known = np.array([track[0].head_known for track in tracks], bool)
     heads, tails = (np.array([track[end].points[end] for track in tracks]) for end in (0, -1))
     columns["head_known"] = known
-    columns["head_stop"] = np.array(why_stopped(scene, heads, -tangents[first_points[:-1]], known))
-    columns["tail_stop"] = np.array(why_stopped(scene, tails, tangents[first_points[1:] - 1], known & False))
+    columns["head_stop"] = np.array(_why_stopped(scene, heads, -tangents[first_points[:-1]], known))
+    columns["tail_stop"] = np.array(_why_stopped(scene, tails, tangents[first_points[1:] - 1], known & False))
 
     rows, segments = _rows(columns), _rows(profile)
     for index, (row, track, middle) in enumerate(zip(rows, tracks, middles, strict=True)):
@@ -195,17 +137,36 @@ def _crossings(
     return counts, crossed
 
 
-def _angles(swath: Swath, points: np.ndarray) -> dict[str, np.ndarray]:
-    last_tie = np.array(swath.lon.shape[::-1]) - 1
-    column, row = np.rint((points - TIE_START) / TIE_STEP).astype(int).clip(0, last_tie).T
-    angles = {
-        "view_zenith_deg": swath.sensor_zenith,
-        "solar_zenith_deg": swath.solar_zenith,
-        "glint_angle_deg": swath.glint_angle,
-        "view_azimuth_deg": swath.sensor_azimuth,
-        "solar_azimuth_deg": swath.solar_azimuth,
+def _why_stopped(scene: Scene, ends: np.ndarray, outwards: np.ndarray, at_ship: np.ndarray) -> list[str]:
+    """One of schemas.STOPS for each (x, y) end, given the unit direction in which it points."""
+    rows, columns = scene.flags.shape
+    x, y = np.rint(ends.T[..., None] + outwards.T[..., None] * _BEYOND_PX).astype(int)
+    pixels = y.clip(0, rows - 1), x.clip(0, columns - 1)
+    flags = scene.flags[pixels]
+
+    def has(flag: Flag) -> np.ndarray:
+        return flags & np.uint8(flag) > 0
+
+    def leaves(index: np.ndarray, size: int) -> np.ndarray:
+        return (np.minimum(index, size - 1 - index) < np.where(_BEYOND_PX, 0, _BESIDE_EDGE_PX)).any(axis=1)
+
+    cold = np.zeros(flags.shape, bool)
+    if (blue := scene.channels[-1]).units == "K":
+        cold = blue.levels[pixels] * blue.scale + blue.offset <= MIN_KELVIN
+    not_low = ~has(Flag.LOW_CLOUD) & ~has(Flag.BAD)
+    hidden = not_low.mean(axis=1) > 0.5
+    # A lost scan has no position, so it is not ocean either: gaps come before land.
+    causes = {
+        "bad_data": has(Flag.GAP).any(axis=1),
+        "land": (~has(Flag.OCEAN)).any(axis=1),
+        "low_sun": (~has(Flag.VALID)).any(axis=1),
+        "seam": leaves(y, rows),
+        "swath_side": leaves(x, columns),
+        "high_cloud": hidden & (2 * (not_low & cold).sum(axis=1) > not_low.sum(axis=1)),
+        "clear_sky": hidden,
+        "ship": at_ship,
     }
-    return {name: degrees[row, column].astype(float) % 360 for name, degrees in angles.items()}
+    return np.select(list(causes.values()), list(causes), "faded").tolist()
 
 
 def _rows(columns: dict[str, np.ndarray]) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Find what the instrument got wrong without flagging it: misplaced scans, and miscalibrated rows.
+"""Find what the instrument got wrong without flagging it: misplaced scans, miscalibrated pixels, stripes.
 
 A fault follows the scan pattern exactly, with edges one row sharp. A real track that runs along a scan
 does not: its edges are soft, and where scans overlap, both see it alike.
@@ -7,8 +7,8 @@ does not: its edges are soft, and where scans overlap, both see it alike.
 from dataclasses import replace
 from itertools import pairwise
 
+import cv2
 import numpy as np
-from scipy.ndimage import median_filter
 
 from cloudtracks.modis import geometry
 from cloudtracks.modis.geolocation import Swath
@@ -22,9 +22,13 @@ _PARTS, _PER_PART = 16, 21
 _SAMPLED = slice(5, 5 + 4 * _PARTS * _PER_PART, 4)
 # The share of samples by which those that step one way must outnumber those that step the other.
 _AGREEING_IN_STRETCH, _AGREEING_IN_ALL = 0.7, 0.35
-_LONGEST_FAULT_ROWS = 6 * ROWS_PER_SCAN
-# The mirror's two sides take turns, and differ a little. That is judged over this many turns of each.
-_MIRROR_TURNS = 15
+_LONGEST_FAULT_ROWS = 20 * ROWS_PER_SCAN
+_SHORTEST_ALONE_ROWS = 3 * ROWS_PER_SCAN
+# Stripes repeat with the mirror, whose two sides take turns. They are judged over about 16 such turns.
+_TURN_ROWS, _TURNS, _FEWEST_TURNS = 2 * ROWS_PER_SCAN, 16, 7
+_ROW_KM = geometry.pixel_length_km(np.arange(COLUMNS)[_SAMPLED])
+_PART_ROW_KM = _ROW_KM[_PER_PART // 2 :: _PER_PART]
+_SAW_TOOTH = np.outer(np.arange(_TURN_ROWS) % ROWS_PER_SCAN, _PART_ROW_KM - 1)
 
 
 def without_misplaced(swath: Swath) -> Swath:
@@ -45,10 +49,12 @@ def _misplaced(swath: Swath) -> np.ndarray:
     wrong = misshapen.reshape(-1, 2).any(axis=1) | ((abs(apart / TIE_STEP - 1) > 0.8).mean(axis=1) > 0.5)
 
     middles = (km[:, ::2, ::10] + km[:, 1::2, ::10]) / 2
-    placed = np.flatnonzero(~wrong & np.isfinite(middles).all(axis=(0, 2)))
+    known = np.isfinite(middles[0]).mean(axis=1)
+    wrong |= (known > 0) & (known <= 0.5)  # Too few to tell.
+    placed = np.flatnonzero(~wrong & (known > 0))
 
     def follow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        found = np.median(np.linalg.norm(middles[:, second] - middles[:, first], axis=0), axis=-1)
+        found = np.nanmedian(np.linalg.norm(middles[:, second] - middles[:, first], axis=0), axis=-1)
         expected = _SCAN_KM * abs(second - first)
         return abs(found - expected) < 3 + 0.04 * expected
 
@@ -67,28 +73,80 @@ def _misplaced(swath: Swath) -> np.ndarray:
 
 def miscalibrated_rows(levels: np.ndarray, least: float) -> np.ndarray:
     """Which rows of a channel stand out from their neighbours by `least` levels or more. Level 0 is a gap."""
-    values = levels[:, _SAMPLED].astype(np.float32)
-    values[values == 0] = np.nan
-    scans = _without_holes(values.reshape(-1, ROWS_PER_SCAN, values.shape[1]))
+    scans = _sampled_scans(levels)
+    scans -= _stripes(scans).repeat(_PER_PART, axis=1).reshape(scans.shape)
     # The way that the values step into each row, in each part: from -1 for all down to 1 for all up.
-    votes = np.zeros((len(scans), ROWS_PER_SCAN, _PARTS))
-    votes[:, 1:] = _votes(_steps_within(scans), 2 * least)
-    votes[1:, 0] = _votes(_without_mirror_sides(_steps_between(scans)), least) * _is_abrupt(scans)
-    overall = votes.mean(axis=2)
-    whole = np.sign(overall) * (abs(overall) > _AGREEING_IN_ALL)
-    odd, unpaired = _between_steps(whole.ravel())
-    for stretch in (votes[:, 0, 1:] + votes[:, 0, :-1]).T / 2:
+    votes = _votes(_sharp_steps(scans.reshape(len(levels), -1)), 2 * least)
+    votes[ROWS_PER_SCAN::ROWS_PER_SCAN] = _votes(_steps_between(scans), least) * _is_abrupt(scans)
+    whole = np.sign(overall := votes.mean(axis=1)) * (abs(overall) > _AGREEING_IN_ALL)
+    odd, unpaired = _between_steps(whole)
+    # Where rows are wide apart, a real track along a scan has sharp edges too.
+    votes[np.ix_(np.arange(len(votes)) % ROWS_PER_SCAN > 0, _PART_ROW_KM > 1.3)] = 0
+    for stretch in (votes[:, 1:] + votes[:, :-1]).T / 2:
         if (stepping := abs(stretch) > _AGREEING_IN_STRETCH).any():
-            steps = whole.copy()
-            steps[stepping, 0] = np.sign(stretch[stepping])
-            odd |= _between_steps(steps.ravel())[0]
-    # Beside a lost scan or the granule's end, a fault shows only one of its steps.
+            odd |= _between_steps(np.where(stepping, np.sign(stretch), whole))[0]
+
     seen = np.isfinite(scans).any(axis=(1, 2)).repeat(ROWS_PER_SCAN)
-    ends = np.flatnonzero(np.diff(seen, prepend=False, append=False))
-    for row in unpaired:
+    # Beside another fault, a lost scan or the granule's end, a fault shows only one of its steps.
+    ends = np.flatnonzero(np.diff(seen & ~odd, prepend=False, append=False))
+    for row in unpaired if len(ends) else ():
         if abs((end := ends[abs(ends - row).argmin()]) - row) <= 2 * ROWS_PER_SCAN:
             odd[min(row, end) : max(row, end)] = True
+        elif row % ROWS_PER_SCAN == 0:  # A step that lasts makes an edge, which can pass for a track.
+            odd[max(row - ROWS_PER_SCAN // 2, 0) : row + ROWS_PER_SCAN // 2] = True
+    # A scan or two between lost ones show no step at all, and so cannot be trusted.
+    starts, stops = np.flatnonzero(np.diff(seen, prepend=False, append=False)).reshape(-1, 2).T
+    if len(starts) > 1:
+        for start, stop in zip(starts, stops, strict=True):
+            odd[start:stop] |= stop - start < _SHORTEST_ALONE_ROWS
     return odd & seen
+
+
+def miscalibrated_columns(levels: np.ndarray, least: float) -> np.ndarray:
+    """The same for columns, where they stand out all down the granule."""
+    values = levels[:: max(1, len(levels) // 100)].astype(np.float32)
+    values[values == 0] = np.nan
+    steps = _sharp_steps(values.T)
+    votes = (steps > 2 * least).mean(axis=1) - (steps < -2 * least).mean(axis=1)
+    # Where pixels are wide, a real track has sharp edges too, and in a short granule it can keep to a column.
+    judged = (geometry.pixel_width_km(np.arange(COLUMNS)) < 1.5) | (len(levels) >= 1000)
+    return _between_steps(np.sign(votes) * (abs(votes) > _AGREEING_IN_STRETCH) * judged)[0]
+
+
+def stripes(levels: np.ndarray, least: float) -> np.ndarray | None:
+    """What the detectors and the mirror's sides add to each pixel, if that is enough to hide tracks."""
+    offsets = _stripes(_sampled_scans(levels))
+    turns = offsets[: len(offsets) // _TURN_ROWS * _TURN_ROWS].reshape(-1, 2, ROWS_PER_SCAN, _PARTS)[::_TURNS]
+    usual = np.median(turns, axis=3)
+    if not ((abs(np.diff(usual.mean(axis=2))) > least).any() or (abs(usual) > 2 * least).any()):
+        return None
+    return cv2.resize(offsets, levels.shape[::-1])
+
+
+def _sampled_scans(levels: np.ndarray) -> np.ndarray:
+    """By scan, row and column. A dead detector's rows take their neighbours' values, or would hide steps."""
+    scans = levels[:, _SAMPLED].astype(np.float32).reshape(-1, ROWS_PER_SCAN, _PARTS * _PER_PART)
+    if (gaps := scans == 0).any():
+        scans[gaps] = np.nan
+        for order in (range(ROWS_PER_SCAN), range(ROWS_PER_SCAN - 1, -1, -1)):
+            for source, row in pairwise(order):
+                np.copyto(scans[:, row], scans[:, source], where=np.isnan(scans[:, row]))
+    return scans
+
+
+def _stripes(scans: np.ndarray) -> np.ndarray:
+    """For each row and part, the offset that comes back with every turn of the mirror."""
+    rows, turns = len(scans) * ROWS_PER_SCAN, len(scans) // 2
+    offsets = np.zeros((-(-rows // _TURN_ROWS), _TURN_ROWS, _PARTS), np.float32)
+    if turns >= _FEWEST_TURNS:
+        values = scans[: 2 * turns].reshape(turns * _TURN_ROWS, -1)
+        steps = _medians(np.diff(values, axis=0, prepend=values[:1])).reshape(turns, _TURN_ROWS, _PARTS)
+        for block in np.array_split(np.arange(turns), max(1, round(turns / _TURNS))):
+            usual = np.median(steps[block], axis=0)
+            # The sky's own slope is no stripe. Where scans overlap, it makes a saw-tooth.
+            level = np.cumsum(usual - usual.mean(axis=0), axis=0) - usual.mean(axis=0) * _SAW_TOOTH
+            offsets[block[0] :] = level - np.median(level, axis=0)
+    return offsets.reshape(-1, _PARTS)[:rows]
 
 
 def _votes(steps: np.ndarray, least: float) -> np.ndarray:
@@ -108,34 +166,12 @@ def _between_steps(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return between, left
 
 
-def _steps_within(scans: np.ndarray) -> np.ndarray:
-    """From each row to the next, less what a soft edge would give, judging by the rows on either side."""
-    rise = np.diff(scans, axis=1)
-    around = np.pad(rise, ((0, 0), (1, 1), (0, 0)), "reflect")
-    up = rise - 3 * np.maximum(np.maximum(around[:, :-2], around[:, 2:]), 0)
-    down = rise - 3 * np.minimum(np.minimum(around[:, :-2], around[:, 2:]), 0)
+def _sharp_steps(values: np.ndarray) -> np.ndarray:
+    """Into each row, less what a soft edge would give, judging by the rows on either side."""
+    rise = np.diff(np.pad(values, ((2, 1), (0, 0)), "edge"), axis=0)
+    up = rise[1:-1] - 3 * np.maximum(np.fmax(rise[:-2], rise[2:]), 0)
+    down = rise[1:-1] - 3 * np.minimum(np.fmin(rise[:-2], rise[2:]), 0)
     return np.maximum(up, 0) + np.minimum(down, 0)
-
-
-def _without_mirror_sides(steps: np.ndarray) -> np.ndarray:
-    """Take out the steps that come back with each turn of the mirror. They do not pass for tracks."""
-    if len(steps) >= _MIRROR_TURNS:
-        parts = steps.reshape(len(steps), _PARTS, _PER_PART)
-        middle = _medians(steps)[..., None]
-        for side in (0, 1):
-            parts[side::2] -= median_filter(middle[side::2], (_MIRROR_TURNS, 1, 1), mode="mirror")
-        return parts.reshape(steps.shape)
-    return steps
-
-
-def _without_holes(scans: np.ndarray) -> np.ndarray:
-    """A dead detector's rows take their neighbours' values, or it would hide every step."""
-    if np.isnan(scans).any():
-        scans = scans.copy()
-        for order in (range(ROWS_PER_SCAN), range(ROWS_PER_SCAN - 1, -1, -1)):
-            for source, row in pairwise(order):
-                np.copyto(scans[:, row], scans[:, source], where=np.isnan(scans[:, row]))
-    return scans
 
 
 def _steps_between(scans: np.ndarray) -> np.ndarray:
@@ -144,7 +180,7 @@ def _steps_between(scans: np.ndarray) -> np.ndarray:
     trend = (before[:, -1] - before[:, -2] + after[:, 1] - after[:, 0]) / 2
     sharp = after[:, 0] - before[:, -1] - trend
     # Each scan sees the ground midway between the two at this many rows from its own edge.
-    inwards = (ROWS_PER_SCAN - 1 - _SCAN_KM / geometry.pixel_length_km(np.arange(COLUMNS)[_SAMPLED])) / 2
+    inwards = (ROWS_PER_SCAN - 1 - _SCAN_KM / _ROW_KM) / 2
     row, column = inwards.astype(int), np.arange(len(inwards))
     share = (inwards - row).astype(np.float32)
     first, second = (

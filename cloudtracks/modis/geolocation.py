@@ -19,6 +19,19 @@ from cloudtracks.modis.geometry import (
 _TIE_KM = geometry.across_km(TIE_COLUMNS)
 _MIDDLE = (ROWS_PER_SCAN - 1) / 2
 
+_BLOCK_X = np.arange(0.5, COLUMNS, 2)
+# A scan is so nearly a great circle that positions 40 km apart give all the others.
+_KNOTS = geometry.column_at(np.linspace(-1, 1, 60) * geometry.across_km(_BLOCK_X[-1]))
+_FROM_KNOTS = np.array(
+    [
+        np.interp(geometry.across_km(_BLOCK_X), geometry.across_km(_KNOTS), unit)
+        for unit in np.eye(len(_KNOTS))
+    ],
+    np.float32,
+)
+# Pixel areas follow the satellite's altitude, which changes slowly.
+_SCANS_PER_AREA = 52
+
 
 def unit_vectors(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     """x, y and z along a new first axis."""
@@ -94,9 +107,13 @@ class Swath:
         return len(self.lon) * TIE_STEP
 
     @property
+    def scans(self) -> int:
+        return len(self.lon) // 2
+
+    @property
     def is_located(self) -> bool:
         """Whether any scan has all its positions."""
-        return bool(np.isfinite(self.lon + self.lat).reshape(len(self.lon) // 2, -1).all(axis=1).any())
+        return bool(np.isfinite(self.lon + self.lat).reshape(self.scans, -1).all(axis=1).any())
 
     @cached_property
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
@@ -130,6 +147,34 @@ class Swath:
         vectors = upper + (lower - upper) * down
         return vectors * (EARTH_RADIUS_KM / np.linalg.norm(vectors, axis=0))
 
+    def lon_lat_at(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`locate`, in degrees."""
+        return lon_lat(self.locate(x, y))
+
+    def angles_at(self, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
+        """Degrees at the nearest tie points, under the catalogue's names for them."""
+        row, column = (
+            np.rint((index - TIE_START) / TIE_STEP).astype(int).clip(0, size - 1)
+            for index, size in zip((y, x), self.lon.shape, strict=True)
+        )
+        angles = {
+            "view_zenith_deg": self.sensor_zenith,
+            "solar_zenith_deg": self.solar_zenith,
+            "glint_angle_deg": self.glint_angle,
+            "view_azimuth_deg": self.sensor_azimuth,
+            "solar_azimuth_deg": self.solar_azimuth,
+        }
+        return {name: degrees[row, column].astype(float) % 360 for name, degrees in angles.items()}
+
+    def blocks(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Longitude, latitude, view zenith and km² per pixel, for blocks of one scan by two columns."""
+        y = np.arange(_MIDDLE, self.rows, ROWS_PER_SCAN)[:, None]
+        bands = np.array_split(y, -(-len(y) // _SCANS_PER_AREA))
+        areas = self.areas_km2(_BLOCK_X[None], np.array([band[len(band) // 2] for band in bands]))
+        lon, lat = lon_lat(self.locate(_KNOTS[None], y).astype(np.float32) @ _FROM_KNOTS)
+        view = np.interp(_BLOCK_X, TIE_COLUMNS, np.nanmean(self.sensor_zenith, axis=0))
+        return lon, lat, view, areas.repeat([len(band) for band in bands], axis=0)
+
     def row_seeing(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The row that really sees the ground at `locate(x, y)`."""
         middle = np.floor((y + 0.5) / ROWS_PER_SCAN) * ROWS_PER_SCAN + _MIDDLE
@@ -153,7 +198,7 @@ class Swath:
         along = np.linspace(-0.5, self.rows - 0.5, 13)
         x = np.concatenate([across, np.full(11, across[-1]), across[::-1], np.full(11, across[0])])
         y = np.concatenate([np.full(21, along[0]), along[1:-1], np.full(21, along[-1]), along[-2:0:-1]])
-        return lon_lat(self.locate(x, y))
+        return self.lon_lat_at(x, y)
 
     @cached_property
     def glint_angle(self) -> np.ndarray:

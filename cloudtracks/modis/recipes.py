@@ -161,11 +161,13 @@ def build_composite(fields: Fields, recipe: str) -> Composite:
             Channel("11 um brightness temperature (band 31)", "K", fields.kelvin31),
         ]
     bad = share_gaps([*planes, channels[1].values])
-    if recipe == "day-microphysics-fixed":
-        grey = [linear(plane, *limits) for plane, limits in zip(planes, _FIXED_STRETCH, strict=True)]
-    else:
-        grey = [equalise(plane) for plane in planes]
+    grey = [stretch(recipe, colour, plane) for colour, plane in enumerate(planes)]
     return Composite(cv2.merge(grey), channels, bad)
+
+
+def stretch(recipe: str, colour: int, values: np.ndarray) -> np.ndarray:
+    """The grey levels of the red (0), green or blue channel of one of `RECIPES`."""
+    return linear(values, *_FIXED_STRETCH[colour]) if recipe == "day-microphysics-fixed" else equalise(values)
 
 
 def share_gaps(planes: list[np.ndarray]) -> np.ndarray:

@@ -96,7 +96,8 @@ def test_what_is_low_cloud(measure, recipe, visible, shortwave, kelvin, share):
         ("20", np.s_[:10], 2, 1),
         ("20", np.s_[10:20, 100:450], 2, 1),
         ("20", np.s_[13:16], 2, 0),
-        ("20", np.s_[3::10], 2, 0),
+        ("20", np.s_[142:147, 200:500], 2, 0),
+        ("20", np.s_[:, 400:408], 2, 0),
     ],
 )
 def test_miscalibrated_rows_make_no_track(one_track, measure, band, where, kelvin, scans):
@@ -128,10 +129,28 @@ def test_tracks_along_a_scan_are_kept_as_the_detector_finds_them(measure):
     assert kept[1:] == pytest.approx([500] * 3, rel=0.1)
 
 
-def test_the_mirrors_two_sides_are_no_fault(measure):
-    granule = plant([], scans=20).granule()
-    warm(granule, "20", np.arange(200) // 10 % 2 == 0, 0.6)
-    assert not measure(granule, trace=False)["scene"].mask(Flag.FAULT).any()
+@pytest.mark.parametrize("rows", [np.arange(160) // 10 % 2 == 0, np.s_[0::10], np.s_[3::10]])
+def test_stripes_cost_neither_track_nor_ground(one_track, measure, rows):
+    clean, granule = measure(one_track.granule()), one_track.granule()
+    warm(granule, "20", rows, 1)
+    found = measure(granule)
+    assert found["ocean_km2"] == clean["ocean_km2"]
+    assert found["track_km"] == pytest.approx(clean["track_km"], rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("lost", "warmed", "scans"),
+    [([], {13: 4, 14: 2}, 2), ([], {13: 2, 14: 4}, 2), ([13, 15], {14: 2}, 1), ([13], {14: 2}, 2)],
+)
+def test_faults_side_by_side_make_no_track(one_track, measure, lost, warmed, scans):
+    clean, granule = measure(one_track.granule()), one_track.granule()
+    for scan, kelvin in warmed.items():
+        warm(granule, "20", np.s_[10 * scan : 10 * scan + 10], kelvin)
+    for scan in lost:
+        granule.counts["20"][10 * scan : 10 * scan + 10] = 65535
+    found = measure(granule)
+    assert (found["n_tracks"], found["n_faulty_scans"]) == (1, scans)
+    assert found["track_km"] == pytest.approx(clean["track_km"], rel=0.05)
 
 
 @pytest.mark.parametrize("picture", ["labelled/val52_image.png", "unlabelled/mod2002121.1920D_crop_0.jpg"])
@@ -167,6 +186,13 @@ def test_misplaced_scans_lose_their_positions(ties, east, north, scans):
     swath.lon[ties] += east
     swath.lat[ties] += north
     assert np.flatnonzero(np.isnan(without_misplaced(swath).lon[::2, 0])).tolist() == scans
+
+
+def test_a_missing_tie_point_does_not_hide_a_misplaced_scan():
+    swath = Overpass(-140, 30, scans=8).swath(NOON)
+    swath.lon[6:8] += 3
+    swath.lon[6:8, 0] = np.nan
+    assert np.flatnonzero(np.isnan(without_misplaced(swath).lon[::2, 100])).tolist() == [3]
 
 
 def test_real_positions_are_kept(real_data):
