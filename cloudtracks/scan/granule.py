@@ -14,13 +14,12 @@ from cloudtracks.composites.scene import Flag, Scene, build_scene, updated
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
-from cloudtracks.detect.gaps import fill_bands, fill_holes, keep_valid
+from cloudtracks.detect.gaps import keep_valid
 from cloudtracks.detect.tracer.maps import SIDE_MULTIPLE
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.images import COLOURS
 from cloudtracks.lines import Line
 from cloudtracks.measure.tracks import footprint, measure_scene
-from cloudtracks.modis.geolocation import lon_lat
 from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.regions import Area
@@ -88,16 +87,14 @@ def scan_granule(
 
 def trace_scene(scene: Scene, detector: Detector, crop: bool) -> list[list[Line]]:
     """Each track as a list of its parts. With `crop`, the search leaves out far land and night."""
-    gap, unfilled = scene.mask(Flag.GAP), scene.flags & np.uint8(Flag.BAD | Flag.FILLED) == Flag.BAD
-    image = fill_bands(fill_holes(scene.image, unfilled, gap), gap)
-    valid = scene.mask(Flag.VALID)
+    image, valid = scene.mended_image(), scene.mask(Flag.VALID)
     rows, columns = (_around(valid.any(axis=axis)) if crop else slice(0, None) for axis in (1, 0))
     corner = np.array([columns.start, rows.start])
     found = [replace(line, points=line.points + corner) for line in detector.detect(image[rows, columns])]
 
     def over_ocean(points: np.ndarray) -> np.ndarray:
         # In the bow-tie, the pixel under a line can lie 5 km from the line's place on the ground.
-        return is_ocean(*lon_lat(scene.swath.locate(*points.T)))
+        return is_ocean(*scene.swath.lon_lat_at(*points.T))
 
     return [parts for line in found for parts in keep_valid(line, valid, over_ocean)]
 
