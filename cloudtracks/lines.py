@@ -16,6 +16,10 @@ class Line:
     score: float = 1.0
     head_known: bool = False
 
+    def __repr__(self) -> str:
+        first, last = (f"({x:.0f}, {y:.0f})" for x, y in self.points[[0, -1]])
+        return f"Line(from {first} to {last}, {length(self.points):.0f} px, score {self.score:.3f})"
+
 
 def distances(points: np.ndarray) -> np.ndarray:
     """Distance along the polyline to each of its points."""

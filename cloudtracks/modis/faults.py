@@ -127,7 +127,7 @@ def _sampled_scans(levels: np.ndarray) -> np.ndarray:
     """By scan, row and column. A dead detector's rows take their neighbours' values, or would hide steps."""
     scans = levels[:, _SAMPLED].astype(np.float32).reshape(-1, ROWS_PER_SCAN, _PARTS * _PER_PART)
     if (gaps := scans == 0).any():
-        scans[gaps] = np.nan
+        scans[gaps | (gaps.sum(axis=1, keepdims=True) > 3)] = np.nan  # More would make steps of their own.
         for order in (range(ROWS_PER_SCAN), range(ROWS_PER_SCAN - 1, -1, -1)):
             for source, row in pairwise(order):
                 np.copyto(scans[:, row], scans[:, source], where=np.isnan(scans[:, row]))

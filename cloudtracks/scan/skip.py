@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from math import inf
 
 import shapely
 
-from cloudtracks.catalogue.records import Record, Row, partition_of
+from cloudtracks.catalogue.layout import partition_of
+from cloudtracks.catalogue.records import Record, Row
 from cloudtracks.catalogue.schemas import UNFINISHED
 from cloudtracks.catalogue.shapes import EARTH
 from cloudtracks.catalogue.writer import supersedes
@@ -21,7 +23,7 @@ from cloudtracks.workers import Workers
 ELSEWHERE = "elsewhere"
 
 _FULL_SCANS = 202
-_SCAN_M2 = 23_200e6
+_SCAN_M2, _LEAST_SCAN_BYTES = 23_200e6, 200_000
 
 
 def left_to_do(batch: Batch, entries: Callable[[str], dict[str, Row]], plan: Plan) -> Batch:
@@ -75,7 +77,7 @@ def _needs_retry(job: Job, entry: Row, workers: Workers) -> bool:
         return False
     if job.path:
         return workers.call(count_scans, job.path) > scans
-    if not job.remote or not job.remote.footprint:
+    if not job.remote or not job.remote.footprint or (job.remote.size or inf) < scans * _LEAST_SCAN_BYTES:
         return False
     # A listed footprint has only four corners, so its area is rough.
     return abs(EARTH.geometry_area_perimeter(job.remote.footprint)[0]) > 1.3 * scans * _SCAN_M2
