@@ -21,7 +21,7 @@ import torch
 
 from cloudtracks.simulate.release import simulate_release
 from cloudtracks.training.data import examples
-from cloudtracks.training.loop import Job, Stepper
+from cloudtracks.training.loop import Stepper, Training
 from cloudtracks.training.settings import DataSettings, ModelSettings
 from cloudtracks.training.tracks.fit import make_job, make_learner
 from cloudtracks.training.tracks.learner import Learner
@@ -30,7 +30,7 @@ from cloudtracks.training.tracks.plan import prepare
 GPU = torch.cuda.is_available()
 
 
-def plain_steps(learner: Learner, job: Job, steps: range) -> Iterator[torch.Tensor]:
+def plain_steps(learner: Learner, job: Training, steps: range) -> Iterator[torch.Tensor]:
     """What a first script would do: PyTorch's defaults, stock layers, and one batch after another."""
     settings, device = learner.settings, "cuda" if GPU else "cpu"
     model = learner.model.to(device, memory_format=torch.contiguous_format).train()

@@ -1,7 +1,6 @@
 """Write Parquet and GeoParquet 1.1 files, with the checksum that tells ours from an edited or damaged one."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -64,9 +63,3 @@ def is_intact(content: bytes) -> bool:
 def _checksum(content: bytes | bytearray, start: int) -> bytes:
     view = memoryview(content)
     return b"%08x" % deflate.crc32(view[start + _DIGITS :], deflate.crc32(view[:start]))
-
-
-def read_geoparquet(path: Path, columns: Sequence[str] | None = None) -> tuple[pa.Table, dict[str, str]]:
-    from cloudtracks.catalogue.reader import read_public
-
-    return read_public(path, columns)

@@ -101,7 +101,8 @@ def _half_peak_widths(profiles: np.ndarray) -> np.ndarray:
     (left_km, left), (right_km, right) = sides
     share = ((_OFFSETS_KM - left_km[:, None]) / (right_km - left_km)[:, None]).clip(0, 1)
     ground = left[:, None] + (right - left)[:, None] * share
-    excess = profiles - np.where(np.isnan(ground), np.fmax(left, right)[:, None], ground)
+    one_sided = np.fmax(left, right)[:, None]
+    excess = profiles - np.where(np.isnan(ground), one_sided, ground)
 
     row, index = np.arange(len(excess)), np.arange(len(_OFFSETS_KM))
     peak = np.where((abs(_OFFSETS_KM) <= 5) & np.isfinite(excess), excess, -np.inf).argmax(axis=1)

@@ -169,9 +169,9 @@ def _between_steps(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _sharp_steps(values: np.ndarray) -> np.ndarray:
     """Into each row, less what a soft edge would give, judging by the rows on either side."""
     rise = np.diff(np.pad(values, ((2, 1), (0, 0)), "edge"), axis=0)
-    up = rise[1:-1] - 3 * np.maximum(np.fmax(rise[:-2], rise[2:]), 0)
-    down = rise[1:-1] - 3 * np.minimum(np.fmin(rise[:-2], rise[2:]), 0)
-    return np.maximum(up, 0) + np.minimum(down, 0)
+    higher, lower = np.fmax(rise[:-2], rise[2:]), np.fmin(rise[:-2], rise[2:])
+    up, down = rise[1:-1] - 3 * higher.clip(min=0), rise[1:-1] - 3 * lower.clip(max=0)
+    return up.clip(min=0) + down.clip(max=0)
 
 
 def _steps_between(scans: np.ndarray) -> np.ndarray:
@@ -203,4 +203,5 @@ def _medians(steps: np.ndarray) -> np.ndarray:
 
 def _agreed(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The smaller of two measures of a step, or 0 where their signs differ."""
-    return np.maximum(np.minimum(one, other), 0) + np.minimum(np.maximum(one, other), 0)
+    lower, higher = np.minimum(one, other), np.maximum(one, other)
+    return lower.clip(min=0) + higher.clip(max=0)

@@ -158,7 +158,8 @@ def _flat_top(scores: np.ndarray) -> tuple[float, Cutoff]:
 
 def _gated(maps: Maps, pattern: int, power: int) -> np.ndarray:
     factor = max(float(maps.presence[pattern]), _LEAST_PRESENCE) ** power
-    return cv2.resize(np.minimum(maps.cover[..., pattern] * factor, 1), SHAPE[::-1])
+    scaled = np.minimum(maps.cover[..., pattern] * factor, 1)
+    return cv2.resize(scaled, SHAPE[::-1])
 
 
 def _above(plane: np.ndarray, where: np.ndarray) -> np.ndarray:

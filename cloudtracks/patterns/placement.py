@@ -13,7 +13,8 @@ import rasterio
 import shapely
 from rasterio import features
 
-from cloudtracks.catalogue.parquet_files import BOUNDS, geometry_columns, write_geoparquet
+from cloudtracks.catalogue.parquet_files import geometry_columns, write_geoparquet
+from cloudtracks.catalogue.schemas import BOUNDS
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION
 from cloudtracks.images import is_tiff, turn_of

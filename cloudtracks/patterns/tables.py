@@ -70,7 +70,8 @@ class MaskTable:
 
     def other_height(self, grid: Grid) -> int | None:
         """The usual step from one run to the next, if it explains them clearly better than `grid` does."""
-        steps = np.concatenate([[0], *(np.diff(edges[::2]) for _, edges in self._sample)])
+        between: list[np.ndarray] = [np.diff(edges[::2]) for _, edges in self._sample]
+        steps = np.concatenate([np.zeros(1, int), *between])
         values, counts = np.unique(steps, return_counts=True)
         height = int(values[counts.argmax()])
         # A slanting edge steps by a little more or less than a column.

@@ -5,11 +5,9 @@ import json
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from cloudtracks.catalogue.layout import LOCK, VISITS
-from cloudtracks.catalogue.parquet_files import read_geoparquet
-from cloudtracks.catalogue.reader import to_retry
-from cloudtracks.catalogue.records import partition_of
-from cloudtracks.catalogue.tables import public_file, read_entries
+from cloudtracks.catalogue.layout import LOCK, VISITS, partition_of, public_file
+from cloudtracks.catalogue.reader import read_public, to_retry
+from cloudtracks.catalogue.tables import read_entries
 from cloudtracks.scan.plan import Plan
 from cloudtracks.scan.settings import Days, ScanSettings
 from cloudtracks.storage.files import write_bytes
@@ -68,7 +66,7 @@ def _is_unfinished(settings: ScanSettings, month: Days) -> bool:
         if not read_entries(settings.out, partition)[1]:  # Records are lost, or not published.
             return True
         if (path := public_file(settings.out, "granules", partition)).exists():
-            times = to_retry(read_geoparquet(path, ["time", "status", "reason"])[0])["time"].to_pylist()
+            times = to_retry(read_public(path, ["time", "status", "reason"])[0])["time"].to_pylist()
             if any(month[0] <= time.date() <= month[1] for time in times):
                 return True
     return False

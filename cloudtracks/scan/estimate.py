@@ -21,7 +21,7 @@ from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.skip import left_to_do
 from cloudtracks.storage.files import explained, is_remote
 
-# For a full granule and the starter model. docs/backfill.md says how they were measured.
+# For a full granule and the starter model. docs/performance.md says how they were measured.
 CPU_SECONDS = 0.97
 COMPOSITE_BYTES = 26e6
 CATALOGUE_BYTES = 0.09e6

@@ -37,7 +37,7 @@ class Diverged(CloudtracksError):
 
 
 @dataclass(frozen=True)
-class Job:
+class Training:
     """`batch` makes a step's data from a generator seeded for that step, so a resumed run repeats.
 
     `loss` gets the batch, with its arrays as tensors. `validate` gives a score, higher being better, every
@@ -70,7 +70,7 @@ class _Progress:
     best_score: float = -math.inf
     best_weights: dict[str, Tensor] | None = None
 
-    def last_step(self, job: Job) -> int:
+    def last_step(self, job: Training) -> int:
         """The step at which the job ends, as far as is known."""
         scores = [point["validation"] for point in self.curve if "validation" in point]
         stalled = job.patience and scores and len(scores) - 1 - np.argmax(scores) >= job.patience
@@ -100,7 +100,7 @@ def annealed(step: int, steps: int) -> float:
 class Stepper:
     """Takes a job's steps on its device, in mixed precision where that is a GPU."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Training) -> None:
         self._job, self.device = job, choose_device(job.device)
         if self.device.type == "cpu":
             keep_freed_memory()
@@ -149,7 +149,7 @@ def read_ahead[T](make: Callable[[int], T], steps: range) -> Iterator[T]:
             yield waiting.popleft().result()
 
 
-def fit(job: Job, folder: Path) -> None:
+def fit(job: Training, folder: Path) -> None:
     """Train, resuming from the checkpoint in `folder`, and log to curve.jsonl. The model ends on the CPU."""
     stepper = Stepper(job)
     parts: dict[str, Any] = {"model": job.model, "optimiser": job.optimiser, "scaler": stepper.scaler}
@@ -197,7 +197,7 @@ def _resume(path: Path, identity: dict[str, Any], parts: dict[str, Any], device:
     return _Progress(**state)
 
 
-def _log(job: Job, done: _Progress, folder: Path) -> None:
+def _log(job: Training, done: _Progress, folder: Path) -> None:
     last = done.step == job.steps
     validate = job.validate if last or done.step % job.validate_every == 0 else None
     if not (validate or last or done.step % _LOG_STEPS == 0):
@@ -219,7 +219,7 @@ def _log(job: Job, done: _Progress, folder: Path) -> None:
         partial.write_text("".join(json.dumps(point) + "\n" for point in done.curve))
 
 
-def step_seconds(job: Job) -> float:
+def step_seconds(job: Training) -> float:
     """The quickest of a few real steps, which change the job's model."""
     times = [time.perf_counter()]
     for _ in Stepper(job).run(range(1, 1 + min(job.steps, _TIMED_STEPS))):

@@ -24,7 +24,7 @@ _SIMULATED_SCENES, _SIMULATED_EMPTY = 10, 2
 # One line in those scenes is worth a point or two.
 _SIMULATED_SLACK = 5.0
 
-type Scene = tuple[np.ndarray, list[Track]]
+type Labelled = tuple[np.ndarray, list[Track]]
 
 
 class Contest(BaseModel, frozen=True):
@@ -99,7 +99,7 @@ def visible(found: Iterable[Line], shape: tuple[int, ...]) -> list[Track]:
     return [track for track in map(Track.of, found) if len(track.inside((shape[0], shape[1])))]
 
 
-def score_bundle(bundle: Bundle, scenes: Iterable[Scene]) -> Scores:
+def score_bundle(bundle: Bundle, scenes: Iterable[Labelled]) -> Scores:
     """As `detect` and then `evaluate` would."""
     detector = load_detector(bundle)
     return summarise([_compare(detector, *scene) for scene in scenes])
@@ -118,7 +118,7 @@ def _compare(detector: Detector, image: np.ndarray, true: list[Track]) -> Compar
 
 
 @cache
-def _simulated_scenes() -> Sequence[Scene]:
+def _simulated_scenes() -> Sequence[Labelled]:
     seed = VALIDATION_SEED
     kinds = (
         scenes_with_tracks(seed, _SIMULATED_SCENES),

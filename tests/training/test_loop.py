@@ -23,7 +23,9 @@ def job(seed=0, killed_at=None, **changes):
     def loss(images):
         return (model(images) - images[..., 1:-1, 1:-1]).square().mean()
 
-    usual = loop.Job(model, torch.optim.Adam(model.parameters()), batch, loss, lambda _: 0.02, 60, seed, {})
+    usual = loop.Training(
+        model, torch.optim.Adam(model.parameters()), batch, loss, lambda _: 0.02, 60, seed, {}
+    )
     return replace(usual, **changes)
 
 

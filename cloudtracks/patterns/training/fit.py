@@ -26,7 +26,7 @@ from cloudtracks.patterns.training.settings import PatternSettings
 from cloudtracks.progress import progress_bar
 from cloudtracks.storage.files import replacing
 from cloudtracks.training.device import announce, choose_device
-from cloudtracks.training.loop import CHECKPOINT, Job, annealed, fit, in_epochs, step_seconds
+from cloudtracks.training.loop import CHECKPOINT, Training, annealed, fit, in_epochs, step_seconds
 from cloudtracks.training.runs import execute
 from cloudtracks.training.weights import write_onnx
 
@@ -159,7 +159,7 @@ def _train(run: PatternRun, dataset: PatternData) -> None:
     (run.folder / CHECKPOINT).unlink()
 
 
-def make_job(network: PatternNetwork, run: PatternRun, dataset: PatternData) -> Job:
+def make_job(network: PatternNetwork, run: PatternRun, dataset: PatternData) -> Training:
     member, lessons = run.member, Lessons(run, dataset)
     mask_loss = paper_loss if member.loss == "paper" else binary_cross_entropy_with_logits
 
@@ -183,7 +183,7 @@ def make_job(network: PatternNetwork, run: PatternRun, dataset: PatternData) -> 
             scores += dice_of(found, truth)[truth.any(axis=(1, 2))].tolist()
         return float(np.mean(scores or [0]))
 
-    return Job(
+    return Training(
         network,
         _optimiser(network, run),
         lessons.batch,

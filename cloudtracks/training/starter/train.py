@@ -24,7 +24,7 @@ from cloudtracks.progress import progress_bar
 from cloudtracks.simulate.scenes import VALIDATION_SEED, granules_without_tracks, scenes_with_tracks
 from cloudtracks.training.calibration import calibrated
 from cloudtracks.training.device import announce
-from cloudtracks.training.loop import CHECKPOINT, Job, annealed, fit, soap, step_seconds
+from cloudtracks.training.loop import CHECKPOINT, Training, annealed, fit, soap, step_seconds
 from cloudtracks.training.metrics import lies_on
 from cloudtracks.training.runs import Publisher, Run, bundle_files, execute
 from cloudtracks.training.settings import Device, starting_weights
@@ -137,7 +137,7 @@ def train_starter(
 
     length, peak_rate = -(-steps // _ROUNDS), _PEAK_RATE_FURTHER if start_from else _PEAK_RATE
 
-    def round_job(network: TracerNetwork, number: int, skies: int) -> Job:
+    def round_job(network: TracerNetwork, number: int, skies: int) -> Training:
         before, lock = deepcopy(network).eval(), threading.Lock()
         crops = cache(lambda: _new_crops([seed, number], skies, tiles, real, before))
 
@@ -149,7 +149,7 @@ def train_starter(
         def learning_rate(step: int) -> float:
             return peak_rate * annealed(number * length + step, _ROUNDS * length) * min(1, step / 50)
 
-        return Job(
+        return Training(
             network,
             soap(network.parameters()),
             batch,

@@ -11,7 +11,16 @@ import torch
 from cloudtracks.detect.bundle import UNKNOWN_RECIPE, Bundle, Manifest
 from cloudtracks.training.data.examples import Dataset, Example
 from cloudtracks.training.device import announce, choose_device
-from cloudtracks.training.loop import CHECKPOINT, Diverged, Job, annealed, fit, in_epochs, soap, step_seconds
+from cloudtracks.training.loop import (
+    CHECKPOINT,
+    Diverged,
+    Training,
+    annealed,
+    fit,
+    in_epochs,
+    soap,
+    step_seconds,
+)
 from cloudtracks.training.metrics import Scores, compare, lies_on, summarise
 from cloudtracks.training.settings import ModelSettings
 from cloudtracks.training.tracks.learner import Learner
@@ -81,7 +90,7 @@ def make_learner(settings: ModelSettings, tile: tuple[int, int]) -> Learner:
             return InstanceLearner(settings, tile)
 
 
-def make_job(learner: Learner, dataset: Dataset, run: TrackRun) -> Job:
+def make_job(learner: Learner, dataset: Dataset, run: TrackRun) -> Training:
     """An epoch shows every training piece once, with or without tracks."""
     settings, examples, validation = run.model, dataset.split("train"), dataset.split("validation")
     if run.uncertain == "drop":
@@ -99,7 +108,7 @@ def make_job(learner: Learner, dataset: Dataset, run: TrackRun) -> Job:
         return _score_masks(learner, validation, [learner.threshold])[0]["paper_iou"] or 0.0
 
     rate_share = annealed if settings.anneal else learner.rate_share
-    return Job(
+    return Training(
         learner.model,
         _optimiser(learner, choose_device(run.device)),
         batch,
