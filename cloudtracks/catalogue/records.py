@@ -45,11 +45,14 @@ def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
     except FileNotFoundError:
         return RECORD.empty_table().select(names)
     try:
-        if CHECKSUM_LABEL not in content:
-            return _read_version_1(content, names)
-        if not is_intact(content):
+        if (checked := CHECKSUM_LABEL in content) and not is_intact(content):
             raise ValueError("Its checksum is wrong.")
-        return _unpack(content, RECORD, names).select(names)
+        schema = ipc.open_file(pa.BufferReader(content)).schema
+        if checked and schema == RECORD:
+            return _unpack(content, RECORD, names).select(names)
+        if not checked and "method" in schema.names:
+            raise ValueError("Only version 1 has no checksum.")
+        return _read_older(content, schema, names)
     except (OSError, KeyError, ValueError, pa.ArrowException) as error:
         # Going on without it would quietly drop its tracks.
         raise CloudtracksError(f"{path} is damaged. Delete it, and scan its day again.") from error
@@ -65,11 +68,10 @@ def _unpack(content: bytes, schema: pa.Schema, names: Sequence[str]) -> pa.Table
     return ipc.open_file(pa.BufferReader(content), options=options).read_all()
 
 
-def _read_version_1(content: bytes, names: Sequence[str]) -> pa.Table:
-    schema = ipc.open_file(pa.BufferReader(content)).schema
-    # A later file without the label has lost it, and a name that we never wrote is a damaged one.
-    if "method" in schema.names or pa.unify_schemas([RECORD, schema], promote_options="permissive") != RECORD:
-        raise ValueError("These are not the columns of version 1.")
+def _read_older(content: bytes, schema: pa.Schema, names: Sequence[str]) -> pa.Table:
+    """From a file that lacks some of today's columns."""
+    if pa.unify_schemas([RECORD, schema], promote_options="permissive") != RECORD:
+        raise ValueError("It has a column that we never wrote.")
     table = _unpack(content, schema, to_read(names))
     table.validate(full=True)
     return upgraded(table, RECORD, names).cast(pa.schema(RECORD.field(name) for name in names))

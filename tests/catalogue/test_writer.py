@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import shapely
 
+from cloudtracks.catalogue import records
 from cloudtracks.catalogue.description import Description, Model
 from cloudtracks.catalogue.records import Record, geometry_columns
 from cloudtracks.catalogue.status import read_status
@@ -74,3 +75,16 @@ def test_what_is_not_ours_to_change_is_refused(tmp_path):
 
 def test_the_column_reference_is_current():
     assert write_columns.PAGE.read_text(encoding="utf-8") == write_columns.page()
+
+
+def test_records_written_before_a_column_was_added_read_as_null_there(tmp_path, monkeypatch):
+    path, today = (
+        tmp_path / "01.arrow",
+        records.as_table([Record.of(name_at(), "ok", None, method=2, n_faulty_scans=3)]),
+    )
+    earlier = today.drop_columns("n_faulty_scans")
+    with monkeypatch.context() as patch:
+        patch.setattr(records, "RECORD", earlier.schema)
+        records.write_records(path, earlier)
+    found = records.read_columns(path, ["source", "n_faulty_scans", "method"]).to_pylist()
+    assert found == [{"source": today["source"][0].as_py(), "n_faulty_scans": None, "method": 2}]
