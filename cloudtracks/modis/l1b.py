@@ -119,22 +119,22 @@ class L1B:
     def is_dark(self) -> bool:
         """Taken in night mode, or with the sun too low everywhere."""
         night_mode = self._source.attribute(_DAY_SCANS) == 0
-        return night_mode or bool((self.swath.solar_zenith >= MAX_SOLAR_ZENITH).all())
+        return night_mode or bool((self._ties("SolarZenith") >= MAX_SOLAR_ZENITH).all())
 
     @cached_property
     def swath(self) -> Swath:
-        fields = []
-        for name in TIE_ARRAYS:
-            self._check_shape(name, [2 * self.scans, len(TIE_COLUMNS)])
-            scale = self._number(name, "scale_factor", 0, default=0.01 if name in ANGLES else 1)
-            with np.errstate(all="ignore"):
-                degrees = self._source.read(name, None).astype(np.float32) * np.float32(scale)
-            limit = 90 if name == "Latitude" else 180
-            fields.append(np.where(abs(degrees) <= limit, degrees, np.float32(np.nan)))
-        swath = without_misplaced(Swath(*fields))
+        swath = without_misplaced(Swath(*map(self._ties, TIE_ARRAYS)))
         if not swath.is_located:
             raise self._error("has no geolocation")
         return swath
+
+    def _ties(self, name: str) -> np.ndarray:
+        """Degrees, or NaN."""
+        self._check_shape(name, [2 * self.scans, len(TIE_COLUMNS)])
+        scale = self._number(name, "scale_factor", 0, default=0.01 if name in ANGLES else 1)
+        with np.errstate(all="ignore"):
+            degrees = self._source.read(name, None).astype(np.float32) * np.float32(scale)
+        return np.where(abs(degrees) <= (90 if name == "Latitude" else 180), degrees, np.float32(np.nan))
 
     def planes_of(self, band: str) -> list[tuple[str, int]]:
         """The array and index of a band's counts and, if the file has them, of its uncertainties."""
