@@ -77,6 +77,9 @@ class Band:
         if not len(rows):
             return self, rows
         counts, share = self.counts.copy(), ((rows - above) / (below - above))[:, None]
+        # The next scan sees other ground, and may have a fault whose step must stay sharp.
+        share[above // ROWS_PER_SCAN < rows // ROWS_PER_SCAN] = 1
+        share[below // ROWS_PER_SCAN > rows // ROWS_PER_SCAN] = 0
         worst = np.maximum(counts[above], counts[below])
         between = np.rint(counts[above] * (1 - share) + counts[below] * share)
         counts[rows] = np.where(worst > MAX_COUNT, worst, between)

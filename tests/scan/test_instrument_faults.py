@@ -160,6 +160,15 @@ def test_real_scenes_have_no_faults(real_data, picture):
     assert not any(miscalibrated_rows(plane, 3).any() for plane in np.moveaxis(image, 2, 0))
 
 
+@pytest.mark.parametrize("detector", [0, 9])
+def test_a_dead_detector_at_a_scans_edge_does_not_hide_its_fault(one_track, measure, detector):
+    granule = one_track.granule()
+    warm(granule, "20", np.s_[140:150], 2)
+    kill_detector(granule, "20", detector)
+    found = measure(granule)
+    assert (found["n_tracks"], found["n_faulty_scans"]) == (1, 1)
+
+
 def test_a_scan_at_0_0_stretches_no_track(one_track, measure):
     clean, granule = measure(one_track.granule()), one_track.granule()
     misplace(granule, 7)
