@@ -46,6 +46,9 @@ _EQUAL_AREA = "EPSG:6933"
 # Kaggle's scenes are 21° by 14°, in the subtropics.
 _USUAL_KM2 = 3.4e6
 
+# rasterio's own way of tracing a mask makes GDAL warn, once in a process. A user can do nothing about it.
+logging.getLogger("rasterio._env").addFilter(lambda record: "'Memory' driver" not in record.getMessage())
+
 
 @dataclass(frozen=True)
 class Placement:
