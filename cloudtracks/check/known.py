@@ -15,7 +15,7 @@ import numpy as np
 from scipy import stats
 
 from cloudtracks.composites.ocean import is_ocean
-from cloudtracks.modis.geolocation import Swath, lon_lat
+from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.geometry import COLUMNS, EARTH_RADIUS_KM
 
 START = datetime(2002, 5, 1, 19, 20, tzinfo=UTC)
@@ -156,7 +156,7 @@ def fit_coast(swath: Swath, shift: tuple[int, int]) -> CoastFit:
     """`shift` is where the known picture lies in the granule."""
     land, sea = derived()["land"], derived()["sea"]
     at_sea = np.arange(len(land) + len(sea)) >= len(land)
-    lon, lat = lon_lat(swath.locate(*(np.concatenate([land, sea]) + shift).T.astype(float)))
+    lon, lat = swath.lon_lat_at(*(np.concatenate([land, sea]) + shift).T.astype(float))
     east_per_degree = _KM_PER_DEGREE * np.cos(np.radians(lat))
     # Complex numbers hold kilometres east and north.
     around = (lon - lon.mean()) * east_per_degree + 1j * (lat - lat.mean()) * _KM_PER_DEGREE

@@ -10,6 +10,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
+from cloudtracks.lines import runs
 from cloudtracks.modis import geometry
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.geometry import COLUMNS, EARTH_RADIUS_KM, ROWS_PER_SCAN, TIE_COLUMNS, TIE_STEP
@@ -88,16 +89,15 @@ def miscalibrated_rows(levels: np.ndarray, least: float) -> np.ndarray:
 
     seen = np.isfinite(scans).any(axis=(1, 2)).repeat(ROWS_PER_SCAN)
     # Beside another fault, a lost scan or the granule's end, a fault shows only one of its steps.
-    ends = np.flatnonzero(np.diff(seen & ~odd, prepend=False, append=False))
+    ends = runs(seen & ~odd).ravel()
     for row in unpaired if len(ends) else ():
         if abs((end := ends[abs(ends - row).argmin()]) - row) <= 2 * ROWS_PER_SCAN:
             odd[min(row, end) : max(row, end)] = True
         elif row % ROWS_PER_SCAN == 0:  # A step that lasts makes an edge, which can pass for a track.
             odd[max(row - ROWS_PER_SCAN // 2, 0) : row + ROWS_PER_SCAN // 2] = True
     # A scan or two between lost ones show no step at all, and so cannot be trusted.
-    starts, stops = np.flatnonzero(np.diff(seen, prepend=False, append=False)).reshape(-1, 2).T
-    if len(starts) > 1:
-        for start, stop in zip(starts, stops, strict=True):
+    if len(spans := runs(seen)) > 1:
+        for start, stop in spans:
             odd[start:stop] |= stop - start < _SHORTEST_ALONE_ROWS
     return odd & seen
 

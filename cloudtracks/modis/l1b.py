@@ -36,7 +36,7 @@ _PACKINGS = {
     b"(\xb5/\xfd": "zstd",
     b"PK\x03\x04": "zip",
 }
-_WANTED = "a 1 km Level 1B granule (MOD021KM or MYD021KM)"
+WANTED = "a 1 km Level 1B granule (MOD021KM or MYD021KM)"
 _UNCERTAINTY = "_Uncert_Indexes"
 _UNUSABLE = 15
 _SCANS, _DAY_SCANS, _METADATA = "Number of Scans", "Number of Day mode scans", "CoreMetadata.0"
@@ -94,7 +94,7 @@ class L1B:
         self._bands: dict[str, Band] = {}
         product = self._declared("SHORTNAME")
         if product and product not in PRODUCTS.values():
-            raise self._error(f"is {product}, not {_WANTED}")
+            raise self._error(f"is {product}, not {WANTED}")
         for name in (REFLECTIVE, *TIE_ARRAYS):
             self._array(name)
         shape = self._array(EMISSIVE).shape
@@ -228,7 +228,7 @@ def open_source(path: Path, library_only: bool = False) -> Iterator[Source]:
             elif packing := packing_of(start):
                 raise GranuleError(f"{path.name} is {packing}. Unpack it to scan it.")
             elif start.startswith(b"CDF"):
-                raise GranuleError(f"{path.name} is a netCDF-3 file, not {_WANTED}.")
+                raise GranuleError(f"{path.name} is a netCDF-3 file, not {WANTED}.")
             else:
                 page = start.lstrip().startswith(b"<")
                 kind = "a web page, probably a login page" if page else "not an HDF4 or netCDF-4 file"

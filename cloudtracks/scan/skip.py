@@ -15,6 +15,7 @@ from cloudtracks.catalogue.writer import supersedes
 from cloudtracks.composites.ocean import coarse_ocean
 from cloudtracks.earthdata.search import MARGIN_DEGREES, RemoteGranule
 from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
+from cloudtracks.modis.l1b import WANTED
 from cloudtracks.scan.granule import count_scans
 from cloudtracks.scan.plan import Batch, Job, Plan, is_outdated
 from cloudtracks.workers import Workers
@@ -44,8 +45,7 @@ def left_to_do(batch: Batch, entries: Callable[[str], dict[str, Row]], plan: Pla
             if entry and not retry and not update:
                 left.already_done += 1
             elif not name.is_l1b:
-                wanted = "a 1 km Level 1B granule (MOD021KM or MYD021KM)"
-                reason = f"{name.filename} is {name.product}, not {wanted}."
+                reason = f"{name.filename} is {name.product}, not {WANTED}."
                 left.settled.append(Record.of(name, "skipped", None, reason=reason))
             elif remote and (reason_not_to := reason_to_skip(remote, plan.ocean)):
                 if isinstance(reason_not_to, GranuleError):
