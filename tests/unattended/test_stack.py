@@ -74,6 +74,7 @@ def test_the_real_scene_with_instrument_faults_gives_the_clean_files_numbers(
 def test_one_command_starts_everything_and_its_deployments_run(archive, out, journey, tmp_path, monkeypatch):
     home, (port,) = tmp_path / "prefect", free_ports(1)
     monkeypatch.delenv("EARTHDATA_TOKEN")  # It comes from a block.
+    monkeypatch.setenv("PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS", "5")
     monkeypatch.setenv("PREFECT_WORKER_QUERY_SECONDS", "2")
     monkeypatch.setenv("PREFECT_SERVER_UI_ENABLED", "false")
     options = ("--model", "starter", "--out", out, "--start", "26 June 2016", "--end", "2016-07-02")
@@ -132,8 +133,10 @@ def test_one_command_starts_everything_and_its_deployments_run(archive, out, jou
             assert prefect(*run, "train-patterns/default", "-p", f"data={tmp_path}").returncode == 1
             assert "has no train_images" in (home / "gpu-worker.log").read_text()
 
+            # The server's scheduler runs in a loop of its own, and may not have come by yet.
+            until(lambda: any(run["auto_scheduled"] for run in api("flow_runs/filter")))
             runs = api("flow_runs/filter")
-            assert any(run["auto_scheduled"] and run["parameters"]["catch_up"] for run in runs)
+            assert all(run["parameters"]["catch_up"] for run in runs if run["auto_scheduled"])
             assert api("task_runs/count") == 3
             assert archive.token not in json.dumps([runs, api("logs/filter"), api("deployments/filter")])
         finally:
