@@ -162,7 +162,7 @@ class _Tests:
         scene = build_scene(self.granule, DEFAULT_RECIPE)
         top = max(self.placement.shift[1], 0)
         scene = replace(scene, image=_stretched_as_known(scene.image, top))
-        found = trace_scene(scene, load_detector(Bundle.open(), threads=1), crop=True)
+        found = trace_scene(scene, load_detector(Bundle.open(), threads=1))
         drawn = shapely.MultiLineString([part.points for parts in found for part in parts])
         stretches = [lines.resample(np.add(stretch, self.placement.shift), 2) for stretch in known.STRETCHES]
         covered = [shapely.dwithin(drawn, shapely.points(line), _NEAR_TRACK_PX).mean() for line in stretches]

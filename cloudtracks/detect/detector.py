@@ -5,13 +5,20 @@ from typing import Protocol
 import numpy as np
 
 from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.grids import Layout
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
 
 
 class Detector(Protocol):
-    def detect(self, image: np.ndarray) -> list[Line]:
-        """Find the tracks in a (rows, columns, 3) uint8 RGB composite of any size. Gaps are black."""
+    def detect(
+        self, image: np.ndarray, layout: Layout | None = None, wanted: np.ndarray | None = None
+    ) -> list[Line]:
+        """Find the tracks in a (rows, columns, 3) uint8 RGB composite of any size. Gaps are black.
+
+        `layout` says how it lies on the ground, and by default `grids.layout_of` does. The search may leave
+        out what lies far from the mask `wanted`.
+        """
         ...
 
 

@@ -48,7 +48,11 @@ class Scoring:
 
 @dataclass(frozen=True, kw_only=True, config=_CONFIG)
 class Linking(Scoring):
-    """The tracer's thresholds. Lengths are after the zoom."""
+    """The tracer's grid and thresholds. Lengths are in pixels of the grid.
+
+    The grid's cells are `grid_km` over `zoom` on the ground. Without `grid_km` it is the picture itself,
+    enlarged by `zoom`.
+    """
 
     min_score: Annotated[float, Field(ge=0, lt=1)] = 0.45
     seed_level: _Level = 0.4
@@ -57,6 +61,7 @@ class Linking(Scoring):
     min_length_px: Annotated[float, Field(ge=0, le=2000)] = 32.0
     head_margin: Annotated[float, Field(ge=0, le=1)] = 0.25
     zoom: Annotated[float, Field(ge=0.25, le=4)] = 1.0
+    grid_km: Annotated[float, Field(ge=0.25, le=8)] | None = None
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

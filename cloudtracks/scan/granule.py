@@ -1,6 +1,6 @@
 """The work on one granule, from a file or the store to its record. It runs in a worker process."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -15,7 +15,7 @@ from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.detect.gaps import keep_valid
-from cloudtracks.detect.tracer.maps import SIDE_MULTIPLE
+from cloudtracks.detect.grids import SwathLayout
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.images import COLOURS
 from cloudtracks.lines import Line
@@ -26,8 +26,6 @@ from cloudtracks.regions import Area
 
 if TYPE_CHECKING:  # Workers need no HTTP library.
     from cloudtracks.earthdata.fetch import Transfers
-
-_CONTEXT_PX = 160
 
 
 @dataclass
@@ -79,30 +77,21 @@ def scan_granule(
     if path and store:
         store_scene(store, scene)
     described = [f"{channel.description} [{channel.units}]" for channel in scene.channels]
-    # The other kinds resize what they are given, so they must see the whole granule.
-    tracks = trace_scene(scene, detector, crop=bundle.manifest.kind == "tracer")
+    tracks = trace_scene(scene, detector)
     record = measure_scene(scene, tracks, bundle.model_id, outline)
     return GranuleResult(record, dict(zip(COLOURS, described, strict=True)))
 
 
-def trace_scene(scene: Scene, detector: Detector, crop: bool) -> list[list[Line]]:
-    """Each track as a list of its parts. With `crop`, the search leaves out far land and night."""
-    image, valid = scene.mended_image(), scene.mask(Flag.VALID)
-    rows, columns = (_around(valid.any(axis=axis)) if crop else slice(0, None) for axis in (1, 0))
-    corner = np.array([columns.start, rows.start])
-    found = [replace(line, points=line.points + corner) for line in detector.detect(image[rows, columns])]
+def trace_scene(scene: Scene, detector: Detector) -> list[list[Line]]:
+    """Each track as a list of its parts."""
+    valid = scene.mask(Flag.VALID)
+    found = detector.detect(scene.mended_image(), SwathLayout(), valid)
 
     def over_ocean(points: np.ndarray) -> np.ndarray:
         # In the bow-tie, the pixel under a line can lie 5 km from the line's place on the ground.
         return is_ocean(*scene.swath.lon_lat_at(*points.T))
 
     return [parts for line in found for parts in keep_valid(line, valid, over_ocean)]
-
-
-def _around(wanted: np.ndarray) -> slice:
-    """It starts on the network's grid, so that the maps are those of the whole picture."""
-    first, last = np.flatnonzero(wanted)[[0, -1]].tolist()
-    return slice(max(first - _CONTEXT_PX, 0) // SIDE_MULTIPLE * SIDE_MULTIPLE, last + 1 + _CONTEXT_PX)
 
 
 def identify(path: Path) -> GranuleName:

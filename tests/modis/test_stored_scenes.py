@@ -48,7 +48,8 @@ def test_the_shortcut_over_open_ocean_misses_no_island():
 
 def test_leaving_out_land_moves_no_track(tmp_path):
     scene = scene_of(plant([plume((400, 30), (520, 70), (630, 125))]).granule(), tmp_path)
-    scene.flags[:, :750] &= ~np.uint8(Flag.VALID)
     detector = load_detector(Bundle.open(None), threads=1)
-    [[cropped]], [[whole]] = (trace_scene(scene, detector, crop) for crop in (True, False))
+    [[whole]] = trace_scene(scene, detector)
+    scene.flags[:, :750] &= ~np.uint8(Flag.VALID)
+    [[cropped]] = trace_scene(scene, detector)
     np.testing.assert_allclose(cropped.points, whole.points, atol=0.05)

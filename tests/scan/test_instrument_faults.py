@@ -26,7 +26,7 @@ def measure(tmp_path):
     def measure(granule, recipe="day-microphysics", trace=True):
         with open_l1b(granule.write(tmp_path, compress=False)) as opened:
             scene = build_scene(opened, recipe)
-        tracks = trace_scene(scene, load_model(bundle.folder, bundle.model_id), True) if trace else []
+        tracks = trace_scene(scene, load_model(bundle.folder, bundle.model_id)) if trace else []
         record = measure_scene(scene, tracks, "test")
         parts = [part for track in record.tracks for part in track["profile"]]
         counted = sum(part["length_km"] * part["low_cloud_share"] for part in parts)

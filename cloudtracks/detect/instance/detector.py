@@ -4,6 +4,7 @@ import numpy as np
 
 from cloudtracks import lines
 from cloudtracks.detect.bundle import WEIGHTS, Bundle
+from cloudtracks.detect.grids import Layout
 from cloudtracks.detect.instance import network
 from cloudtracks.detect.masks.centrelines import SHORTEST_PX, centreline, join_tiles, scored
 from cloudtracks.detect.parameters import Segmenting
@@ -21,7 +22,9 @@ class InstanceDetector:
         architecture, encoder = self._parameters.architecture, self._parameters.encoder
         self._model = network.load(architecture, encoder, bundle.file(WEIGHTS), threads)
 
-    def detect(self, image: np.ndarray) -> list[Line]:
+    def detect(
+        self, image: np.ndarray, layout: Layout | None = None, wanted: np.ndarray | None = None
+    ) -> list[Line]:
         tile, size, threshold = self._parameters.tile, self._parameters.size, self._parameters.threshold
         tiles = cut(image.shape, tile)
         found = [

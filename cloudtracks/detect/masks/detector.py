@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from cloudtracks.detect.bundle import MANIFEST, Bundle
+from cloudtracks.detect.grids import Layout
 from cloudtracks.detect.masks.centrelines import join_tiles, scored, trace_mask
 from cloudtracks.detect.parameters import Segmenting
 from cloudtracks.detect.runtime import input_size, open_network
@@ -37,7 +38,9 @@ class SemanticDetector:
                 f"its network takes {taken[0]}."
             )
 
-    def detect(self, image: np.ndarray) -> list[Line]:
+    def detect(
+        self, image: np.ndarray, layout: Layout | None = None, wanted: np.ndarray | None = None
+    ) -> list[Line]:
         given = self._parameters
         found = probabilities(image, self._run, given.tile, given.size)
         traced = trace_mask(found > given.threshold, found)

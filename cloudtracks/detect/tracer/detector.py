@@ -1,11 +1,13 @@
 """The tracer: a small network that maps tracks and their orientations, and a linker that follows them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.grids import Grid, GroundGrid, Layout, PixelGrid, layout_of
 from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.runtime import open_network
 from cloudtracks.detect.tracer import maps
@@ -14,11 +16,29 @@ from cloudtracks.lines import Line
 
 # A granule is one tile. Larger images go in tiles that overlap by more than the network can see.
 _TILE, _HALO = 2048, 256
+_CONTEXT = 160
 
 
-def enlarge(image: np.ndarray, zoom: float) -> np.ndarray:
-    """The network cannot part lines that are under about 10 px apart, so fine scenes are enlarged."""
-    return image if zoom == 1 else cv2.resize(image, None, fx=zoom, fy=zoom)
+def grid_for(image: np.ndarray, layout: Layout | None, linking: Linking) -> Grid:
+    """The grid that a tracer with these parameters wants."""
+    if linking.grid_km is None:
+        return PixelGrid(linking.zoom)
+    return GroundGrid(image.shape, layout or layout_of(image), linking.grid_km / linking.zoom)
+
+
+def in_pixels(found: list[Line], grid: Grid, shape: tuple[int, ...]) -> list[Line]:
+    """Lines on a grid, mapped back to the picture. None runs on into a ground grid's margin."""
+    found = [replace(line, points=grid.to_pixels(line.points)) for line in found]
+    if isinstance(grid, PixelGrid):
+        return found
+    last, kept = np.array(shape[1::-1]) - 1, []
+    for line in found:
+        inside = np.flatnonzero(np.all((line.points >= 0) & (line.points <= last), axis=1))
+        if len(inside) > 1:
+            kept.append(
+                replace(line, points=line.points[max(inside[0] - 1, 0) : inside[-1] + 2].clip(0, last))
+            )
+    return kept
 
 
 def predict_maps(image: np.ndarray, network: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -34,8 +54,19 @@ class Tracer:
         self._network = open_network(bundle, threads)
         self._linking = Linking(**bundle.manifest.parameters)
 
-    def detect(self, image: np.ndarray) -> list[Line]:
-        return link(self.predict(enlarge(image, self._linking.zoom)), self._linking)
+    def detect(
+        self, image: np.ndarray, layout: Layout | None = None, wanted: np.ndarray | None = None
+    ) -> list[Line]:
+        grid = grid_for(image, layout, self._linking)
+        cells, corner = grid.resample(image), np.zeros(2, int)
+        if wanted is not None:
+            ends = [np.flatnonzero(wanted.any(axis=axis))[[0, -1]] for axis in (0, 1)]
+            first, last = np.rint(grid.to_grid(np.column_stack(ends))).astype(int)
+            # It starts on the network's grid, so that the maps are those of the whole picture.
+            corner = np.maximum(first - _CONTEXT, 0) // maps.SIDE_MULTIPLE * maps.SIDE_MULTIPLE
+            cells = cells[corner[1] : last[1] + 1 + _CONTEXT, corner[0] : last[0] + 1 + _CONTEXT]
+        found = link(self.predict(cells), self._linking)
+        return in_pixels([replace(line, points=line.points + corner) for line in found], grid, image.shape)
 
     def predict(self, image: np.ndarray) -> np.ndarray:
         """The probabilities that `maps` describes."""

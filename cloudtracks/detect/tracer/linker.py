@@ -107,7 +107,7 @@ def _chain(pieces: list[np.ndarray], joined: dict[int, int]) -> list[np.ndarray]
 
 
 def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
-    """Lines in pixels, best first. `output` holds probabilities, laid out as in `maps`."""
+    """Lines in pixels of the grid, best first. `output` holds probabilities, laid out as in `maps`."""
     if output[maps.TRACK].max() <= linking.seed_level:
         return []
     ridges = Ridges(output)
@@ -127,7 +127,7 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         youth = ridges.youth(points)
         lead = float(youth[:_END_POINTS].mean() - youth[-_END_POINTS:].mean())
         points = lines.resample(maps.to_pixels(points if lead >= 0 else points[::-1]), maps.STRIDE)
-        found.append(lines.Line((points + 0.5) / linking.zoom - 0.5, score, abs(lead) >= linking.head_margin))
+        found.append(lines.Line(points, score, abs(lead) >= linking.head_margin))
     return sorted(found, key=lambda line: -line.score)
 
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from cloudtracks.detect.bundle import WEIGHTS, Bundle
 from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.tracer import maps
-from cloudtracks.detect.tracer.detector import enlarge, predict_maps
+from cloudtracks.detect.tracer.detector import grid_for, in_pixels, predict_maps
 from cloudtracks.detect.tracer.linker import link
 from cloudtracks.detect.tracer.maps import draw_maps
 from cloudtracks.training.calibration import Judged, calibrated
@@ -109,8 +109,10 @@ class TracerLearner(Learner):
 
     def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
         """Thresholds and the lines' scores are evidence, before any calibration."""
-        output = np.ascontiguousarray(predict_maps(enlarge(piece, self._linking.zoom), self.forward))
-        found = link(output, replace(self._linking, min_score=min(thresholds), score_slope=0))
+        grid = grid_for(piece, None, self._linking)
+        output = np.ascontiguousarray(predict_maps(grid.resample(piece), self.forward))
+        lenient = replace(self._linking, min_score=min(thresholds), score_slope=0)
+        found = in_pixels(link(output, lenient), grid, piece.shape)
         kept = ([line for line in found if line.score >= threshold] for threshold in thresholds)
         return [
             Prediction(draw_mask(map(Track.of, lines), piece.shape), len(lines), lines.copy) for lines in kept
