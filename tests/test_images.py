@@ -5,10 +5,9 @@ import rasterio
 from PIL import Image, ImageOps, PngImagePlugin
 from rasterio.enums import ColorInterp
 
+from cloudtracks.detect.places import Place
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import image_shape, read_image, write_image
-from cloudtracks.patterns.masks import SHAPE
-from cloudtracks.patterns.placement import placement_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -47,10 +46,7 @@ def test_a_turned_geotiff_keeps_each_pixel_in_its_place(tmp_path, orientation):
     with rasterio.open(path := oriented(tmp_path / "a.tif", orientation), "r+") as file:
         file.crs, file.transform = "EPSG:4326", rasterio.Affine(1, 0, 100, 0, -1, 50)
     shown = read_image(path)
-    lon, lat = placement_of(path, None).transform @ (
-        2.5 * SHAPE[1] / shown.shape[1],
-        0.5 * SHAPE[0] / shown.shape[0],
-    )
+    ((lon, lat),) = Place.of(path, None, shown.shape).lon_lat(np.array([(2, 0)]))
     assert np.array_equal(shown[0, 2], PIXELS[int(50 - lat), int(lon - 100)])
 
 

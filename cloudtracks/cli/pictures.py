@@ -27,21 +27,35 @@ def composite(
 
 
 def detect(
-    images: Annotated[list[Path], Argument(help="Composite pictures, or folders of them.")],
-    out: Annotated[Path, Option(metavar="DIR", help="Where STEM.json and STEM.overlay.png go.")],
+    images: Annotated[list[Path], Argument(help="Pictures or GeoTIFFs, or folders of them.")],
+    out: Annotated[
+        Path, Option(metavar="DIR", help="Where STEM.json, STEM.overlay.png and STEM.geojson go.")
+    ],
     model: Annotated[Path | None, Option(metavar="BUNDLE", help="Default: the starter model.")] = None,
+    km_per_pixel: Annotated[
+        float | None,
+        Option(
+            metavar="KM",
+            help="The pictures are maps at this scale. Default: a GeoTIFF's own; otherwise a picture "
+            "1354 pixels wide is a MODIS swath, and any other is a map at 1 km.",
+        ),
+    ] = None,
+    box: Annotated[
+        str | None, Option(metavar="W,S,E,N", help="Where pictures lie that are not georeferenced.")
+    ] = None,
 ) -> None:
-    """Find tracks in composite pictures, and write labelme files and overlays."""
+    """Find tracks in pictures. Write labelme files, overlays and, where the place is known, lon/lat lines."""
+    from cloudtracks.composites.ocean import is_ocean
     from cloudtracks.detect.bundle import Bundle
     from cloudtracks.detect.pictures import detect_files
 
     failed = False
-    for path, found in detect_files(images, out, Bundle.open(model)):
+    for path, found in detect_files(images, out, Bundle.open(model), km_per_pixel, box, is_ocean):
         if isinstance(found, Exception):
             print(f"Error: {found}", file=sys.stderr)
             failed = True
         else:
-            print(f"{path}: {len(found)} track{'' if len(found) == 1 else 's'}")
+            print(f"{path}: {len(found)} track{'' if len(found) == 1 else 's'} ({found.taken_as})")
     if failed:
         raise Exit(1)
 

@@ -1,4 +1,4 @@
-"""Keep lines off bad data, without letting a few bad pixels cut them."""
+"""Keep lines off bad data, without letting a few bad pixels cut them. Pixels are about 1 km."""
 
 from collections.abc import Callable
 from itertools import product
@@ -17,6 +17,10 @@ _SHORTEST_REMAINDER_PX = 20
 _THICKEST_BAND_PX = 30
 _LEVELLED_ROWS, _LEVELLING_PX = 10, 61
 _SIDES = ((-1, 0), (1, 0), (0, -1), (0, 1))
+
+
+def black(image: np.ndarray) -> np.ndarray:
+    return cv2.inRange(image, (0, 0, 0), (0, 0, 0)) > 0
 
 
 def large_gaps(bad: np.ndarray) -> np.ndarray:

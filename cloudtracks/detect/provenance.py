@@ -43,12 +43,20 @@ def sealed(
         "origin": origin,
         "shapesDigest": _digest(shapes),
     }
+    return digested(document)
+
+
+def digested(document: Document) -> Document:
     return document | {"fileDigest": _digest(document)}
+
+
+def fits_digest(document: Document) -> bool:
+    return document.get("fileDigest") == _digest({k: v for k, v in document.items() if k != "fileDigest"})
 
 
 def is_as_written(document: Document) -> bool:
     if "fileDigest" in document:
-        return document["fileDigest"] == _digest({k: v for k, v in document.items() if k != "fileDigest"})
+        return fits_digest(document)
     # Version 0.1 took a digest of the shapes alone, so the rest is compared with what it always wrote.
     rest = {key: value for key, value in document.items() if key not in _VARYING}
     usual = [{"version": _VERSION, "flags": flags, "imageData": None} for flags in ({}, {"simulated": True})]

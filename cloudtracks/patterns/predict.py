@@ -13,7 +13,7 @@ import numpy as np
 
 from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.images import find_pictures, is_tiff
-from cloudtracks.patterns.masks import encode
+from cloudtracks.patterns.masks import SHAPE, encode
 from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.outputs import Outputs
 from cloudtracks.patterns.scenes import draw_masks, read_scene
@@ -116,9 +116,9 @@ def _segment(path: Path, model: PatternModel, box: Box | None, outputs: Outputs 
         logging.warning(f"{path} is grey, but the model reads true colour.")
     if box or is_tiff(path):
         # Their libraries take longer to load than a picture takes to segment.
-        from cloudtracks.patterns.placement import pattern_rows, placement_of
+        from cloudtracks.patterns.placement import Placement, pattern_rows
 
-        if placement := placement_of(path, box):
+        if placement := Placement.of(path, box, SHAPE):
             rows = pattern_rows(path, found, placement, model.bundle.model_id)
     if outputs:
         outputs.draw(path, draw_masks(pixels, found.masks))

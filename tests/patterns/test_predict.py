@@ -206,7 +206,7 @@ def test_a_geotiff_is_placed_by_its_own_projection_and_its_nodata_is_not_observe
 @given(st.integers(0, 1000), st.integers(-180, 179), st.sampled_from([21, 100]))
 def test_an_outline_is_valid_and_has_the_area_of_its_mask(seed, west, width):
     mask = np.kron(np.random.default_rng(seed).random((5, 7)) < 0.6, np.ones((70, 75), bool))
-    shape = Placement.in_box((west, -7, (west + width + 179) % 360 - 179, 7)).outline(mask)
+    shape = Placement.in_box((west, -7, (west + width + 179) % 360 - 179, 7), SHAPE).outline(mask)
     assert shape.is_valid and shapely.box(-180, -7, 180, 7).covers(shape)
     assert shape.area == pytest.approx(mask.mean() * width * 14)
 
