@@ -6,6 +6,7 @@ so a track looks the same wherever it lies.
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from math import ceil
 
 import cv2
@@ -23,6 +24,7 @@ _LEAST_MARGIN = 4
 _SWATH_KM = 2 * float(geometry.across_km(COLUMNS - 0.5))
 _OUTER_COLUMNS = 100
 _SCAN_ROWS = np.linspace(9.8, 10.2, 401)
+_HARMONICS, _PHASES = 4, np.linspace(-0.5, 0.5, 200, endpoint=False)
 # How far a bow-tie's rhythm must stand out from chance, in standard errors.
 _LEAST_RHYTHM = 4.0
 
@@ -63,15 +65,18 @@ def layout_of(image: np.ndarray) -> Layout:
     )
     # Stripes and lost rows cross the whole swath, and cancel.
     jumps = outer - inner - uniform_filter1d(outer - inner, ROWS_PER_SCAN)
-    turns = np.arange(1, len(image)) / _SCAN_ROWS[:, None]
-    rhythm = np.exp(2j * np.pi * turns) @ jumps / (np.linalg.norm(jumps) + 1e-9)
+    # A jump is one row wide, so it has harmonics. The first alone is misled where a picture was resampled.
+    wave = np.exp(2j * np.pi * np.arange(1, len(image)) / _SCAN_ROWS[:, None])
+    harmonics = np.column_stack([waves @ jumps for waves in accumulate([wave] * _HARMONICS, np.multiply)])
+    shifts = np.exp(-2j * np.pi * np.outer(np.arange(1, _HARMONICS + 1), _PHASES))
+    rhythm = (harmonics @ shifts).real / (np.sqrt(_HARMONICS) * np.linalg.norm(jumps) + 1e-9)
     # A drift of under a row in the whole picture is none.
-    best = int(np.argmax(abs(rhythm)))
+    best = int(np.argmax(rhythm.max(axis=1)))
     if whole := abs(_SCAN_ROWS[best] / ROWS_PER_SCAN - 1) * len(image) < 1:
         best = len(_SCAN_ROWS) // 2
-    if abs(rhythm[best]) < _LEAST_RHYTHM:
+    if rhythm[best].max() < _LEAST_RHYTHM:
         return SwathLayout(None)
-    start = float(np.angle(rhythm[best]) / (2 * np.pi) * _SCAN_ROWS[best])
+    start = float(_PHASES[np.argmax(rhythm[best])] * _SCAN_ROWS[best])
     return SwathLayout(round(start) % ROWS_PER_SCAN) if whole else SwathLayout(start, float(_SCAN_ROWS[best]))
 
 
