@@ -13,7 +13,7 @@ definitions:
     name: gpu
     job_variables: *quiet
   scan: &scan
-    # With no model here or in the run's parameters, a run fails. It never falls back on the starter.
+    # With no model here or in the run's parameters, a run goes on with the catalogue's own, and makes no new one.
     model: "{{ $CLOUDTRACKS_MODEL }}"
     out: "{{ $CLOUDTRACKS_OUT }}"
     regions: "{{ $CLOUDTRACKS_REGIONS }}"

@@ -68,7 +68,7 @@ services:
     command: [python, deploy/stack.py, --register-only]
     environment:
       <<: *client
-      CLOUDTRACKS_MODEL: ${CLOUDTRACKS_MODEL:?name a bundle under /data or at s3://, or starter}
+      CLOUDTRACKS_MODEL:  # A new catalogue needs one: a bundle under /data or at s3://, or starter.
       CLOUDTRACKS_OUT: ${CLOUDTRACKS_OUT:-/data/catalogue}
       CLOUDTRACKS_START:
       CLOUDTRACKS_END:

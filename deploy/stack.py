@@ -18,10 +18,11 @@ import requests
 import typer
 from typer import Option
 
+from cloudtracks.catalogue.layout import FILE
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.regions import parse_region
 from cloudtracks.scan import ScanSettings
-from cloudtracks.scan.plan import open_bundle
+from cloudtracks.scan.model import open_bundle, open_model
 from cloudtracks.storage.files import explained
 
 if TYPE_CHECKING:
@@ -41,7 +42,9 @@ def _option(name: str, text: str) -> typer.models.OptionInfo:
 
 
 def main(
-    model: Annotated[str, _option("MODEL", "The bundle that scans use, or 'starter'.")],
+    model: Annotated[
+        str, _option("MODEL", "A bundle, or 'starter'. Default: the catalogue's own model.")
+    ] = "",
     out: Annotated[str, _option("OUT", "The catalogue.")] = str(CHECKOUT / "runs" / "catalogue"),
     start: Annotated[str, _option("START", "The schedule's first day. Without it, it stays paused.")] = "",
     end: Annotated[str, _option("END", "The schedule's last day. Default: always today.")] = "",
@@ -72,16 +75,15 @@ def _set_parameters(
     model: str, out: str, start: str, end: str, regions: str, scheduler: str, block: str
 ) -> None:
     """A mistake is reported now, and not by a run. Paths become absolute for the workers."""
-    if not model.strip() or (end and not start):
-        raise CloudtracksError("Give --start with --end." if model.strip() else "Give --model.")
+    if end and not start:
+        raise CloudtracksError("Give --start with --end.")
     days = {"start": start or "2002-07-04", "end": end or None, "catch_up": True}
-    settings = ScanSettings(out=out, model=model, regions=regions or None, **days)
-    with explained(settings.model or settings.out), open_bundle(settings.model):
-        pass
+    settings = ScanSettings(out=out, model=model.strip() or None, regions=regions or None, **days)
+    _check_model(settings)
     for region in settings.regions:
         parse_region(region)
     values = {
-        "MODEL": settings.model or "starter",
+        "MODEL": settings.model,
         "OUT": settings.out,
         "START": start and settings.start,
         "END": settings.end,
@@ -90,6 +92,21 @@ def _set_parameters(
         "TOKEN_BLOCK": block,
     }
     os.environ.update({f"CLOUDTRACKS_{name}": str(value or "") for name, value in values.items()})
+
+
+def _check_model(settings: ScanSettings) -> None:
+    with explained(settings.bundle or settings.out), open_bundle(settings.bundle):
+        if not settings.model and not (settings.out / FILE).exists():
+            raise CloudtracksError(
+                f"{settings.out} would be a new catalogue. Give --model: a bundle, or starter."
+            )
+    if not settings.bundle:
+        try:
+            with explained(settings.out), open_model(settings):
+                pass
+        except CloudtracksError as error:
+            # The stack still starts, because it also trains, and scans into other catalogues.
+            print(f"Warning: scans into {settings.out} will fail. {error}", file=sys.stderr, flush=True)
 
 
 def _serve(home: Path, port: int, schedule: bool) -> None:

@@ -8,11 +8,13 @@ from pathlib import Path
 from textwrap import indent
 from typing import Any
 
+from cloudtracks.catalogue.layout import FILE
 from cloudtracks.earthdata.credentials import checked, find_token
 from cloudtracks.errors import CloudtracksError, CredentialsError, needs_extra
 from cloudtracks.scan import ScanSettings
 from cloudtracks.scan.run import run_scan
 from cloudtracks.scan.summary import ScanSummary
+from cloudtracks.storage.files import explained
 
 with needs_extra("flows"):
     from prefect import flow, get_run_logger, task
@@ -57,7 +59,8 @@ def scan_archive(
         regions: Names, boxes (W,S,E,N in degrees) or polygon files. The default is six regions.
         platforms: terra, aqua or, by default, both.
         source: Level 1B files, a composite store or a catalogue, to scan in place of NASA's archive.
-        model: A model bundle, or "starter". A deployment must name one.
+        model: A model bundle, or "starter". The default is the catalogue's own model. A deployment must name
+            one to make a new catalogue.
         workers: How many processes compute granules. The default is one for each core.
         scheduler: The address of a Dask scheduler, whose workers then do the granules.
         catch_up: Take only the months that are new, recent or hold failures.
@@ -90,11 +93,13 @@ def scan_archive(
     """
     # A variable that was not set when prefect.yaml was registered arrives as an empty text.
     given = {name: value for name, value in locals().items() if name != "token_block" and value != ""}
-    if deployment.id and not model:
-        raise CloudtracksError(
-            "A deployment must name its model: set the parameter `model` to a bundle, or to 'starter'."
-        )
     settings = ScanSettings(**given)
+    with explained(settings.out):
+        if deployment.id and not settings.model and not (settings.out / FILE).exists():
+            raise CloudtracksError(
+                f"{settings.out} would be a new catalogue, for which a deployment must name its model: "
+                "set the parameter `model` to a bundle, or to 'starter'."
+            )
     token = partial(_read_token, token_block) if token_block else find_token
     with _dask_client(settings.scheduler) as client:
         total = run_scan(settings, client, token, _run_as_task)

@@ -33,6 +33,7 @@ class Description(BaseModel):
     format_version: int = FORMAT_VERSION
     software_version: str = Field(default_factory=lambda: version("cloudtracks"))
     model: Model
+    keeps_model: bool = Field(default=False, description="A copy of the model has been put in models/.")
     recipe: str
     channels: dict[str, str] = Field(default={}, description="What the red, green and blue columns measure.")
     oldest_method: int = Field(default=1, description="No granule was measured by an older one.")
@@ -60,7 +61,8 @@ class Description(BaseModel):
         if (self.model.id, self.recipe) != (wanted.model.id, wanted.recipe):
             raise CloudtracksError(
                 f"{folder} holds model {self.model.id} ({self.recipe}), and this scan uses "
-                f"{wanted.model.id} ({wanted.recipe}). Give that --model, or another --out."
+                f"{wanted.model.id} ({wanted.recipe}). "
+                "Run it with no --model to go on with the catalogue's, or give another --out."
             )
         shapes = dict(self.regions)
         for region in regions:

@@ -19,6 +19,8 @@ from cloudtracks.storage import files
 FILE, LOCK = "catalogue.json", ".lock"
 TABLES = ("tracks", "granules", "segments", "sums", "clouds")
 RECORDS, GRIDS, PENDING, VISITS, LOST = "records", "exposure.zarr", "pending", "visits", "lost"
+# Only the folder in it that bears the model's id is ours, so it is not among FOLDERS.
+MODELS = "models"
 # The partition of files that name no granule, and one with no rows: readers fail on a folder with no files.
 UNNAMED, EMPTY = "unnamed", "empty"
 
@@ -109,6 +111,11 @@ def pending_mark(folder: Path, partition: str) -> Path:
     return folder / PENDING / partition
 
 
+def lost_folder(folder: Path, name: str) -> Path:
+    """A new place for files that are about to be replaced."""
+    return folder / LOST / f"{name}.{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+
+
 def is_own(place: str, name: str) -> bool:
     """`place` is one of FOLDERS, or records/PARTITION."""
     return bool(re.fullmatch(_DAY if place.startswith(f"{RECORDS}/") else _NAMES[place], name))
@@ -140,7 +147,9 @@ def check_outside(path: Path) -> None:
     """Refuse an output among a catalogue's own files, where it would be taken for one of them."""
     path = path if files.is_remote(path) else path.resolve()
     for part in (path, *path.parents):
-        if part.name.lower() in (*FOLDERS, STORE, LOST, LOCK, FILE) and (part.parent / FILE).exists():
+        is_copy = part.parent.name == MODELS and re.search(r"-[0-9a-f]{12}$", part.name)
+        is_ours = is_copy or part.name.lower() in (*FOLDERS, STORE, LOST, LOCK, FILE)
+        if is_ours and ((part.parent.parent if is_copy else part.parent) / FILE).exists():
             raise CloudtracksError(f"{part} belongs to the catalogue. Choose another --out.")
 
 

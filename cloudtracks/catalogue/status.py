@@ -12,6 +12,7 @@ from pyarrow import compute
 
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import strays, update_command
+from cloudtracks.catalogue.model_copy import copy_report
 from cloudtracks.catalogue.reader import pending, read_files, to_retry
 from cloudtracks.catalogue.schemas import STATUSES
 from cloudtracks.formats import METHOD
@@ -60,6 +61,7 @@ class Status:
         outdated: How many granules were scanned by an older method.
         strays: The files that are not the catalogue's, and are not counted.
         update: The command that would scan the outdated granules again, if there are any.
+        model_copy: What is wrong with the catalogue's copy of its model, if anything, and the cure.
     """
 
     description: Description
@@ -75,6 +77,7 @@ class Status:
     outdated: int
     strays: list[str]
     update: str | None
+    model_copy: str | None
 
     def __repr__(self) -> str:
         return "\n".join([*self._facts(), *self._month_lines(), *self._cause_lines()])
@@ -84,6 +87,7 @@ class Status:
         facts = {
             "Data": "SIMULATED, wholly or in part" if about.holds_simulated_data else None,
             "Model": about.model.id,
+            "Model copy": self.model_copy,
             "Trained on": about.model.trained_on,
             "Recipe": about.recipe,
             "Regions": "; ".join(about.regions),
@@ -143,6 +147,7 @@ def read_status(folder: Path | str) -> Status:
         foreign = strays(folder)
         outdated = len(ledger.filter(compute.field("method") < METHOD))
         update = update_command(given) if outdated else None
+        model_copy = copy_report(folder, description)
     counts = {row["values"]: row["counts"] for row in compute.value_counts(ledger["status"]).to_pylist()}
     span = compute.min_max(ledger["time"]).as_py()
     return Status(
@@ -157,6 +162,7 @@ def read_status(folder: Path | str) -> Status:
         outdated=outdated,
         strays=foreign,
         update=update,
+        model_copy=model_copy,
     )
 
 

@@ -4,7 +4,7 @@ import hashlib
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,15 @@ import shapely
 from pyarrow import compute
 
 from cloudtracks.catalogue import seams
-from cloudtracks.catalogue.layout import EMPTY, LOST, month_start, own, pending_mark, public_file, shifted
+from cloudtracks.catalogue.layout import (
+    EMPTY,
+    lost_folder,
+    month_start,
+    own,
+    pending_mark,
+    public_file,
+    shifted,
+)
 from cloudtracks.catalogue.parquet_files import write_geoparquet, write_parquet
 from cloudtracks.catalogue.reader import read_public
 from cloudtracks.catalogue.records import (
@@ -80,7 +88,7 @@ def without_records(folder: Path, partition: str, records: pa.Table) -> list[str
 
 def set_aside(folder: Path, partition: str) -> Path:
     """Keep a copy of tables that are about to be replaced, and say where."""
-    place = folder / LOST / f"{partition}.{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
+    place = lost_folder(folder, partition)
     for table in PUBLIC:
         if (path := public_file(folder, table, partition)).exists():
             write_bytes(place / f"{table}.parquet", path.read_bytes())

@@ -13,6 +13,7 @@ from pyarrow import compute
 
 from cloudtracks.catalogue import layout, migration, sums, tables
 from cloudtracks.catalogue.description import Description
+from cloudtracks.catalogue.model_copy import copy_report
 from cloudtracks.catalogue.reader import is_edited, pending, read_public
 from cloudtracks.catalogue.records import read_records
 from cloudtracks.catalogue.schemas import GRANULES, PUBLIC, TRACKS
@@ -102,7 +103,7 @@ class Findings:
 def verify(
     folder: Path | str, composites: Path | str | None = None, deep: bool = False, repair: bool = False
 ) -> Findings:
-    """Check a catalogue's tables, grids, records and composites against each other.
+    """Check a catalogue's tables, grids, records, composites and copy of its model against each other.
 
     Args:
         folder: A catalogue's folder or s3:// address.
@@ -127,6 +128,9 @@ def verify(
         found = _Check(folder, description).run(store, deep)
         if not store and files.listing(place).keys() - strays_in(place):
             found.problems.append(f"{place} has lost its zarr.json. The next scan writes it again.")
+        if report := copy_report(folder, description):
+            # One of format version 1 never had a copy, so it has lost nothing.
+            (found.problems if description.keeps_model else notes).append(report)
         if composites and place != folder / STORE:
             notes += [f"{place / name} is not ours, and is not counted." for name in strays_in(place)]
     found.notes += notes

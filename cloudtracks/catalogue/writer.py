@@ -26,6 +26,7 @@ from cloudtracks.catalogue.layout import (
     public_file,
     record_file,
 )
+from cloudtracks.catalogue.model_copy import keep_copy
 from cloudtracks.catalogue.parquet_files import write_geoparquet
 from cloudtracks.catalogue.reader import KEPT, is_edited, pending
 from cloudtracks.catalogue.records import (
@@ -38,6 +39,7 @@ from cloudtracks.catalogue.records import (
 )
 from cloudtracks.catalogue.schemas import PUBLIC, RECORD, UNFINISHED
 from cloudtracks.catalogue.tables import write_tracks
+from cloudtracks.detect.bundle import Bundle
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION, METHOD
 from cloudtracks.modis.names import GranuleName
@@ -56,8 +58,13 @@ class CatalogueWriter:
     published. So whatever a kill interrupts, the next writer finishes.
     """
 
-    def __init__(self, folder: Path, wanted: Description, regions: Sequence[Region]) -> None:
-        """Make the catalogue, or check that the one there holds the same model and recipe."""
+    def __init__(
+        self, folder: Path, wanted: Description, regions: Sequence[Region], bundle: Bundle | None = None
+    ) -> None:
+        """Make the catalogue, or check that the one there holds the same model and recipe.
+
+        `bundle` is the wanted model, of which the catalogue then keeps a copy.
+        """
         self.folder = folder
         self._changed: set[str] = set()
         self._check: Callable[[], None]
@@ -79,6 +86,10 @@ class CatalogueWriter:
                 self._begin_migration(held)
             if self.description.regions != held.regions:
                 self._mark(tables.all_partitions(folder))
+            if bundle:  # First, so that no kill leaves a new catalogue without it.
+                keep_copy(folder, wanted.model, bundle)
+                self.description = self.description.model_copy(update={"keeps_model": True})
+                self._check()
             self.description.write(folder)
             self._remove_partial_files()
             if EMPTY in pending(folder):

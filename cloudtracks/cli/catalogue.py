@@ -20,7 +20,7 @@ def verify(
     deep: Annotated[bool, Option("--deep", help="Read the composites' pixels too.")] = False,
     repair: Annotated[bool, Option("--repair", help="Rebuild wrong tables from the records.")] = False,
 ) -> None:
-    """Check a catalogue's ledger, tracks, records and composites against each other.
+    """Check a catalogue's ledger, tracks, records, composites and model against each other.
 
     Exits with 1 if they disagree.
     """

@@ -27,7 +27,10 @@ def scan(
     source: Annotated[
         str | None, Option("--from", metavar="FOLDER", help="Scan local L1B files or a composite store.")
     ] = None,
-    model: Annotated[str | None, Option(metavar="BUNDLE", help="Default: the starter model.")] = None,
+    model: Annotated[
+        str | None,
+        Option(metavar="BUNDLE", help="Default: the catalogue's own, or for a new one the starter."),
+    ] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Processes. Default: one per core.")] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the granules.")
@@ -79,6 +82,7 @@ def scan(
     Exits with 1 if granules are left unfinished, 2 if the scan could not go on, and 3 if --hours ran out.
     """
     from cloudtracks import scan as api
+    from cloudtracks.catalogue.model_copy import is_starter
 
     settings = api.ScanSettings(
         out=out,
@@ -110,7 +114,7 @@ def scan(
         raise Exit(1 if planned.problems else 0)
     summary = api.scan(settings)
     print(summary)
-    if not settings.model:
+    if is_starter(summary.model_id):
         print(
             "The starter model learnt from simulated tracks only: check its results before relying on them."
         )

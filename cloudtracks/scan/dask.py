@@ -18,7 +18,8 @@ from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.errors import CloudtracksError, CredentialsError, needs_extra
 from cloudtracks.scan.granule import GranuleResult
 from cloudtracks.scan.local import LocalScanner, start_workers
-from cloudtracks.scan.plan import Job, open_bundle
+from cloudtracks.scan.model import open_on_worker
+from cloudtracks.scan.plan import Job
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.storage.files import explained
 from cloudtracks.storage.scratch import temporary_folder
@@ -119,11 +120,7 @@ class _OpenScanner:
         # HDF4 crashes must stay in processes of our own, which a daemon like Dask's may not start.
         multiprocessing.current_process().daemon = False
         with ExitStack() as stack:
-            bundle = stack.enter_context(open_bundle(settings.model))
-            if bundle.model_id != model_id:
-                raise CloudtracksError(
-                    f"its model is {bundle.model_id}, not {model_id}. Install one version everywhere."
-                )
+            bundle = stack.enter_context(open_on_worker(settings, model_id))
             token = "" if settings.source else find_token()
             workers = stack.enter_context(start_workers(min(threads, loky.cpu_count()), settings, bundle))
             self.scanner = LocalScanner(settings, bundle, store, workers, token, temporary_folder())

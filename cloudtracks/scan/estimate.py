@@ -16,7 +16,8 @@ from cloudtracks.composites.store import CompositeStore, is_store
 from cloudtracks.progress import progress_bar
 from cloudtracks.scan.catch_up import months_due
 from cloudtracks.scan.download import goes_by_range
-from cloudtracks.scan.plan import Batch, Plan, Searches, open_bundle
+from cloudtracks.scan.model import open_model
+from cloudtracks.scan.plan import Batch, Plan, Searches
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.skip import left_to_do
 from cloudtracks.storage.files import explained, is_remote
@@ -112,7 +113,7 @@ def estimate(settings: ScanSettings, link_mbit: float = 200) -> Estimate:
         ```
     """
     out = settings.out
-    with explained(out), open_bundle(settings.model) as bundle:
+    with explained(out), open_model(settings) as bundle:
         plan = Plan(settings, bundle)
         if (out / description.FILE).exists():
             Description.read(out).extended(out, plan.description, plan.regions)

@@ -58,7 +58,7 @@ def _find_files(source: Path) -> Found:
     files = [source] if source.is_file() else []
     for folder, inner, names in source.walk(follow_symlinks=True):
         if description.FILE in names and "tracks" in inner:  # The user may keep downloads in a catalogue.
-            inner[:] = [name for name in inner if name not in (*layout.FOLDERS, layout.LOST)]
+            inner[:] = [name for name in inner if name not in (*layout.FOLDERS, layout.LOST, layout.MODELS)]
             names.remove(description.FILE)
         inner[:] = [name for name in inner if not name.startswith(".") and not name.endswith(".zarr")]
         files += [folder / name for name in names if not name.startswith(".")]

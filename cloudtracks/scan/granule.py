@@ -1,7 +1,7 @@
 """The work on one granule, from a file or the store to its record. It runs in a worker process."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -109,7 +109,7 @@ def count_scans(path: Path) -> int:
         return 0
 
 
-@cache
+@lru_cache(maxsize=1)
 def load_model(folder: Path, model_id: str) -> Detector:
     """Once per worker, on one thread: granules run side by side instead."""
     cv2.setNumThreads(1)

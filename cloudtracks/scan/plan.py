@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property, partial
@@ -17,7 +17,7 @@ from cloudtracks.catalogue.description import Description, Model
 from cloudtracks.catalogue.records import Record, Row
 from cloudtracks.composites.ocean import coarse_ocean
 from cloudtracks.composites.store import STORE, CompositeStore
-from cloudtracks.detect.bundle import MANIFEST, UNKNOWN_RECIPE, Bundle
+from cloudtracks.detect.bundle import UNKNOWN_RECIPE, Bundle
 from cloudtracks.earthdata.search import RemoteGranule, search
 from cloudtracks.errors import CloudtracksError, GranuleError, SearchError
 from cloudtracks.formats import METHOD
@@ -27,7 +27,6 @@ from cloudtracks.regions import DEFAULT_REGIONS, Area, Region, parse_region
 from cloudtracks.scan.folders import Found, find_source
 from cloudtracks.scan.granule import identify
 from cloudtracks.scan.settings import Days, ScanSettings
-from cloudtracks.storage.files import is_remote, local_copy
 from cloudtracks.workers import Workers
 
 PART_GRANULES = 5000
@@ -62,23 +61,6 @@ class Batch:
     fatal: CloudtracksError | None = None  # It ends the scan once this batch is in the ledger.
 
 
-@contextmanager
-def open_bundle(model: Path | None) -> Iterator[Bundle]:
-    """A bundle in a bucket is copied to this machine for as long as the block runs."""
-    if not model or not is_remote(model):
-        yield Bundle.open(model)
-        return
-    model = model.parent if model.name == MANIFEST else model
-    if not (model / MANIFEST).exists():
-        raise CloudtracksError(f"{model} is not a model bundle: give the folder that holds {MANIFEST}.")
-    with local_copy(model) as folder:
-        try:
-            bundle = Bundle.open(folder)
-        except CloudtracksError as error:
-            raise CloudtracksError(str(error).replace(str(folder.resolve()), str(model))) from error
-        yield bundle
-
-
 class Plan:
     """Where a scan looks, and the `store` for its composites. Making one writes nothing."""
 
@@ -106,7 +88,18 @@ class Plan:
             oldest_method=METHOD if self.recipe in RECIPES else 1,
             settings=settings.model_dump(mode="json", include=shown)
             | {"regions": [region.name for region in self.regions]},
+            regions={} if settings.regions else self._regions_of_source(),
         )
+
+    def _regions_of_source(self) -> dict[str, str]:
+        """A catalogue made from another's store takes its regions, which name tracks and bound the rates."""
+        source = self.settings.source
+        if not source or not self.found.store:
+            return {}
+        catalogue = source.parent if source.name == STORE else source
+        with suppress(CloudtracksError):  # A store needs no catalogue, and may outlive a damaged one.
+            return Description.read(catalogue).regions
+        return {}
 
     @cached_property
     def ocean(self) -> shapely.Geometry:

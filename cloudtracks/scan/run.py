@@ -12,6 +12,7 @@ import loky
 
 from cloudtracks.catalogue import description
 from cloudtracks.catalogue.layout import UNNAMED
+from cloudtracks.catalogue.model_copy import copy_folder
 from cloudtracks.catalogue.records import Record
 from cloudtracks.catalogue.tables import all_partitions, read_entries
 from cloudtracks.catalogue.writer import CatalogueWriter
@@ -25,7 +26,8 @@ from cloudtracks.progress import progress_bar
 from cloudtracks.scan.catch_up import months_due, note_searched
 from cloudtracks.scan.granule import GranuleResult, warm_up
 from cloudtracks.scan.local import LocalScanner, start_workers
-from cloudtracks.scan.plan import Batch, Job, Plan, Searches, is_outdated, open_bundle, update_batch
+from cloudtracks.scan.model import open_model
+from cloudtracks.scan.plan import Batch, Job, Plan, Searches, is_outdated, update_batch
 from cloudtracks.scan.settings import Days, ScanSettings
 from cloudtracks.scan.skip import left_to_do
 from cloudtracks.scan.summary import ScanSummary
@@ -54,7 +56,8 @@ def run_scan(
     """A flow brings its own Dask `client` and source of the `token`, and makes a task of each batch."""
     started, total = time.monotonic(), ScanSummary()
     with explained(settings.out), ExitStack() as stack:
-        bundle = stack.enter_context(open_bundle(settings.model))
+        bundle = stack.enter_context(open_model(settings))
+        total.model_id = bundle.model_id
         plan = Plan(settings, bundle)
         if settings.scheduler and not client:
             from cloudtracks.scan.dask import connect
@@ -90,10 +93,13 @@ class _Scan:
         plan, settings, bundle, stack = self._plan, self._plan.settings, self._bundle, self._stack
         count = 1 if self._client else settings.workers or loky.cpu_count()
         workers = stack.enter_context(start_workers(count, settings, bundle))
-        if settings.model and not (settings.out / description.FILE).exists():
+        if settings.bundle and not (settings.out / description.FILE).exists():
             # A catalogue is tied to its model for good, so that model had better run.
             workers.call(warm_up, bundle)
-        self._catalogue = CatalogueWriter(settings.out, plan.description, plan.regions)
+        self._catalogue = CatalogueWriter(settings.out, plan.description, plan.regions, bundle)
+        if not is_remote(settings.out):
+            # The original may be retrained, moved or upgraded while a long scan runs.
+            bundle = self._bundle = Bundle(copy_folder(settings.out, bundle.model_id), bundle.manifest)
         if plan.store and not plan.found.store:
             store = CompositeStore.for_recipe(plan.store, plan.recipe)
             remove_abandoned(() if is_remote(plan.store) else store.staging.glob("*/"))

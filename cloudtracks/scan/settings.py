@@ -24,6 +24,10 @@ type Days = tuple[date, date]
 type Place = Annotated[Path, PlainValidator(lambda value: locate(str(value)))]
 
 
+def _model(value: object) -> Path | str | None:
+    return None if value is None else "starter" if value == "starter" else locate(str(value))
+
+
 class ScanSettings(Settings):
     """What to scan, and how. Give `start` and `end`, or a `source`. None means the default.
 
@@ -35,7 +39,8 @@ class ScanSettings(Settings):
             covers six stratocumulus regions, and a `source` is scanned whole.
         platforms: `"terra"`, `"aqua"` or both.
         source: Level 1B files, a composite store or a catalogue, to scan in place of NASA's archive.
-        model: A model bundle's folder. The default is the starter model.
+        model: A model bundle's folder. The default is the catalogue's own model or, for a new catalogue, the
+            starter. `"starter"` does the same, but refuses a catalogue of any other model than a starter.
         composites: The composite store. The default is `composites.zarr` in the catalogue.
         keep_composites: Whether to store composites, which take about 26 MB a granule.
         scratch: A local folder for downloads. The default is in the catalogue.
@@ -68,7 +73,7 @@ class ScanSettings(Settings):
     regions: tuple[str, ...] = ()
     platforms: tuple[Platform, ...] = ("terra", "aqua")
     source: Place | None = None
-    model: Place | None = None
+    model: Annotated[Path | Literal["starter"] | None, PlainValidator(_model)] = None
     composites: Place | None = None
     keep_composites: bool = True
     scratch: Place | None = None
@@ -103,11 +108,6 @@ class ScanSettings(Settings):
     def _platforms(cls, value: Any) -> object:
         text = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         return list(dict.fromkeys(text.lower().replace(",", " ").split())) or list(_FIRST_DAY)
-
-    @field_validator("model", mode="before")
-    @classmethod
-    def _model(cls, value: object) -> object:
-        return None if value == "starter" else value
 
     @field_validator("collection", mode="before")
     @classmethod
@@ -145,6 +145,11 @@ class ScanSettings(Settings):
         given = {name: value for name, value in self if value != type(self).model_fields[name].default}
         shown = {name: str(v) if isinstance(v, Path | date) else v for name, v in given.items()}
         return f"ScanSettings({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+    @property
+    def bundle(self) -> Path | None:
+        """The folder that `model` names, if it names one."""
+        return None if isinstance(self.model, str) else self.model
 
     @property
     def policy(self) -> RetryPolicy:

@@ -26,6 +26,7 @@ class ScanSummary:
         problems: The first ten reasons for missing and failed granules.
         passed_over: Each file of the source that is no granule, and why.
         updated: How many granules of an older method were measured again. They are not among `granules`.
+        model_id: The model that the run used.
 
     Example:
         ```python
@@ -46,6 +47,7 @@ class ScanSummary:
     problems: list[str] = field(default_factory=list)
     passed_over: list[str] = field(default_factory=list)
     updated: int = 0
+    model_id: str = ""
 
     @property
     def unfinished(self) -> int:

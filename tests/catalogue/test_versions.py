@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import duckdb
 import geopandas
@@ -22,7 +21,7 @@ from cloudtracks.catalogue.status import read_status
 from cloudtracks.catalogue.verify import verify
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.scan import ScanSettings, scan
-from tests.catalogues import contents, open_writer
+from tests.catalogues import RELEASED_BUNDLE, contents, open_writer
 from tests.granules import name_at
 
 FIRST, JUNE = "MOD021KM.A2016178.2100", "terra-2016-06"
@@ -90,8 +89,7 @@ def test_a_month_of_two_methods_verifies(released):
 def test_a_scan_adds_to_it(released, one_track, tmp_path):
     (source := tmp_path / "l1b").mkdir()
     one_track.granule(name := name_at(30)).write(source)
-    bundle = Path(__file__).parents[1] / "released" / "bundle"
-    assert not scan(ScanSettings(source=source, out=released, model=bundle, workers=1)).unfinished
+    assert not scan(ScanSettings(source=source, out=released, model=RELEASED_BUNDLE, workers=1)).unfinished
     ledger = geopandas.read_parquet(released / "granules").set_index("granule_id")
     assert ledger.method[name.granule_id] == 2 and ledger.n_tracks.sum() == 3
     assert not verify(released, deep=True).problems

@@ -4,7 +4,7 @@ import pytest
 
 from cloudtracks.detect.bundle import STARTER, Bundle
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.scan.plan import open_bundle
+from cloudtracks.scan.model import open_bundle
 from cloudtracks.storage.files import locate
 
 

@@ -1,9 +1,12 @@
+from functools import partial
+
 import pytest
 
 from cloudtracks.dates import period
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.scan import ScanSettings
 from tests import oregon
+from tests.catalogues import RELEASED_BUNDLE, variant
 from tests.cluster import cluster  # noqa: F401
 from tests.granules import name_at, statuses
 from tests.journey import SETTINGS, journey  # noqa: F401
@@ -46,6 +49,20 @@ def test_the_flow_stops_too_when_the_search_is_down(scan_archive, archive, tmp_p
     with pytest.raises(CloudtracksError, match="Every search of two months failed"):
         scan_archive(tmp_path, "2002-01-01", "2021-12-31", "ne-pacific", "terra", attempts=1)
     assert len(archive.requests) == 2
+
+
+def test_a_deployment_needs_a_model_only_for_a_new_catalogue(scan_archive, released, tmp_path, monkeypatch):
+    monkeypatch.setenv("PREFECT__RUNTIME__DEPLOYMENT__ID", "deployed")
+    monkeypatch.setattr(
+        "cloudtracks.detect.bundle.STARTER", variant(tmp_path / "new", "tracer-starter").folder
+    )
+    scan = partial(scan_archive, source=released, start=2016, end=2016, platforms="aqua", workers=1)
+    with pytest.raises(CloudtracksError, match="must name its model"):
+        scan(tmp_path / "out", model="")
+    with pytest.raises(CloudtracksError, match="Either rescan its store"):
+        scan(released, model="starter")
+    old = scan(released, model=RELEASED_BUNDLE).model_id
+    assert scan(released, model="starter").model_id == scan(released, model="").model_id == old
 
 
 @pytest.mark.slow

@@ -1,15 +1,36 @@
 """What deploy/stack.py does to the schedule, on one machine and under Compose or Kubernetes alike."""
 
+import os
 import runpy
 from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+from tests.catalogues import variant
 
 
-def test_a_schedule_starts_when_it_is_switched_on_or_changed_and_not_otherwise(prefect_server):
+@pytest.fixture
+def stack():
+    return runpy.run_path(Path(__file__).parents[2] / "deploy" / "stack.py")
+
+
+@pytest.mark.parametrize("model", ["", "starter"])
+def test_a_catalogue_that_lacks_its_model_is_a_warning(stack, released, tmp_path, monkeypatch, capsys, model):
+    monkeypatch.setattr(
+        "cloudtracks.detect.bundle.STARTER", variant(tmp_path / "new", "tracer-starter").folder
+    )
+    with patch.dict(os.environ):
+        stack["_set_parameters"](model, str(released), "2016", "", "", "", "")
+        assert os.environ["CLOUDTRACKS_MODEL"] == model
+    assert "Either rescan its store" in capsys.readouterr().err
+
+
+def test_a_schedule_starts_when_it_is_switched_on_or_changed_and_not_otherwise(stack, prefect_server):
     from prefect import get_client
     from prefect.client.schemas.actions import DeploymentScheduleCreate
     from prefect.client.schemas.filters import DeploymentFilter
 
-    stack = runpy.run_path(Path(__file__).parents[2] / "deploy" / "stack.py")
     paused = DeploymentScheduleCreate(schedule={"interval": 21600}, slug="catch-up", active=False)
 
     with get_client(sync_client=True) as client:

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,13 @@ from cloudtracks import analysis
 from cloudtracks.composites.scene import Flag, build_scene, updated
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis import faults, l1b, radiometry
+from tests.catalogues import RELEASED_BUNDLE
 from tests.granules import misplace, name_at, plant, plume, table, warm
+
+
+@pytest.fixture
+def run(run):
+    return partial(run, model=RELEASED_BUNDLE)
 
 
 def scanned(catalogue):

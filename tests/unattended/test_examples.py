@@ -54,8 +54,9 @@ def test_the_image_installs_what_exists_and_does_not_run_as_root():
     assert len(stages) == 2 and all("\nUSER 1000:1000\n" in stage for stage in stages)
 
 
-def test_compose_needs_passwords_and_a_model_and_listens_on_loopback(tmp_path):
-    for name in REQUIRED:
+def test_compose_needs_passwords_and_listens_on_loopback(tmp_path):
+    assert not compose(tmp_path, REQUIRED | {"CLOUDTRACKS_MODEL": ""}).returncode  # stack.py judges that.
+    for name in ("POSTGRES_PASSWORD", "PREFECT_PASSWORD"):
         assert f"{name} is missing" in compose(tmp_path, REQUIRED | {name: ""}).stderr
     services = json.loads(compose(tmp_path, REQUIRED).stdout)["services"]
     assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == [

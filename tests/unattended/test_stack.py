@@ -149,8 +149,9 @@ def test_one_command_starts_everything_and_its_deployments_run(archive, out, jou
 
 @pytest.mark.parametrize(
     ("options", "advice"),
-    [((), "Missing option '--model'"), (("--model", "absent"), "is not a model bundle")],
+    [((), "new catalogue. Give --model"), (("--model", "absent"), "is not a model bundle")],
 )
 def test_the_stack_does_not_start_without_a_model(options, advice, tmp_path):
-    result = subprocess.run([*STACK, *options, "--home", tmp_path / "home"], capture_output=True, text=True)
+    places = ("--home", tmp_path / "home", "--out", tmp_path / "catalogue")
+    result = subprocess.run([*STACK, *options, *places], capture_output=True, text=True)
     assert result.returncode and advice in result.stderr and not (tmp_path / "home").exists()
