@@ -45,7 +45,10 @@ def copy_report(catalogue: Path, about: Description) -> str | None:
     if about.model.id == Bundle.open().model_id:
         return f"{fault}. The next scan copies it from the installed starter."
     if about.model.id == RELEASED_STARTER:
-        return f"{fault}. Scan once with `--model {RELEASED_BUNDLE}`, from a checkout of cloudtracks."
+        return (
+            f"{fault}, the starter of release 0.1.0. Rescan into another --out with the installed one, "
+            f"or scan once with `--model {RELEASED_BUNDLE}`, from a checkout of cloudtracks."
+        )
     return f"{fault}. Scan once with --model naming that bundle."
 
 

@@ -130,7 +130,7 @@ def verify(
             found.problems.append(f"{place} has lost its zarr.json. The next scan writes it again.")
         if report := copy_report(folder, description):
             # One of format version 1 never had a copy, so it has lost nothing.
-            (found.problems if description.keeps_model else notes).append(report)
+            (found.problems if description.keeps_model else found.notes).append(report)
         if composites and place != folder / STORE:
             notes += [f"{place / name} is not ours, and is not counted." for name in strays_in(place)]
     found.notes += notes

@@ -46,7 +46,8 @@ def test_version_1_is_read_whole_with_no_write(released, tmp_path):
     assert (status.outdated, status.n_tracks, status.strays) == (2, 2, [])
     assert 2 * read_exposure(released, FIRST).ocean_km2.sum() == pytest.approx(status.ocean_km2, rel=1e-3)
     found = verify(released, deep=True)
-    assert (found.problems, found.notes, found.composites) == ([], [], 2)
+    (note,) = found.notes
+    assert (found.problems, found.composites) == ([], 2) and "has no copy of its model" in note
     assert export(released, tmp_path / "tracks.gpkg").count == 2
     assert export(released, tmp_path / "labels").count == 2
     export(released, tmp_path / "segments.csv", table="segments")
