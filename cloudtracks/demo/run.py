@@ -161,7 +161,9 @@ def run_demo(out: Path) -> tuple[ScanSummary, int]:
         for seed, (name, (*_, overpass, count)) in enumerate(zip(names, _GRANULES, strict=True)):
             rng, window = np.random.default_rng(seed), Window(overpass.rows)
             plumes = scatter_plumes(rng, window, count)
-            scene = simulate_scene(rng, window, plumes, Weather(low_cloud=0.96, high_cloud=0.02))
+            scene = simulate_scene(
+                rng, window, plumes, Weather(low_cloud=0.9, high_cloud=0.06, cellular=True)
+            )
             granule = Granule.showing(
                 name, overpass.swath(name.start), scene.visible, scene.shortwave, scene.kelvin
             )

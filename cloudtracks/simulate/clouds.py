@@ -6,12 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from cloudtracks.simulate import noise
+from cloudtracks.simulate.decks import cellular_deck, front
 from cloudtracks.simulate.noise import Flow, Shape, fractal, log_uniform, ramp
 
 
 @dataclass(frozen=True)
 class Weather:
-    """Each share runs from 0 (none) to 1 (everywhere)."""
+    """Each share runs from 0 (none) to 1 (everywhere).
+
+    A `cellular` sky has the forms of `decks`, and fronts. The other kind is smooth, and is kept as it is
+    because a fixed test set is drawn from it.
+    """
 
     low_cloud: float = 0.97
     high_cloud: float = 0.0
@@ -20,6 +25,7 @@ class Weather:
     contrast: float = 1.0  # Of the large patterns. When it is low, equalisation stretches texture and noise.
     texture: float = 0.5
     streaks: float = 0.3
+    cellular: bool = False
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Weather":
@@ -44,16 +50,13 @@ def _patches(field: np.ndarray, share: float, edge: float) -> np.ndarray:
     return ramp(field, threshold - edge, threshold + edge)
 
 
-def _low_deck(
-    rng: np.random.Generator, shape: Shape, flow: Flow, weather: Weather, tiles: Sequence[np.ndarray]
+def _smooth_deck(
+    rng: np.random.Generator, shape: Shape, flow: Flow, weather: Weather
 ) -> tuple[np.ndarray, np.ndarray]:
     """Optical thickness and droplet radius (um) of the stratocumulus."""
     fine = fractal(rng, shape, 6, 1.4, 0.75)
     size_km = log_uniform(rng, 6, 40)
-    if tiles and rng.random() < 0.6:
-        closed = flow.roughen(noise.mosaic(rng, shape, list(tiles)), 1.0)
-    else:
-        closed = 0.8 * flow.roughen(noise.cells(rng, shape, size_km), 0.6 + size_km / 12) + 0.5 * fine
+    closed = 0.8 * flow.roughen(noise.cells(rng, shape, size_km), 0.6 + size_km / 12) + 0.5 * fine
     open_walls = 0.6 * fine - flow.roughen(noise.cells(rng, shape, rng.uniform(14, 50)), 3.0) - 0.3
     rolls = np.sin(flow.crosswind_km * (2 * np.pi / rng.uniform(4, 16)) + 2 * fractal(rng, shape, 40, 8))
     regime = fractal(rng, shape, 400, 25)
@@ -99,16 +102,22 @@ def sky(
     shape: Shape,
     weather: Weather,
     aerosol: np.ndarray | float = 0.0,
-    tiles: Sequence[np.ndarray] = (),
+    real: Sequence[np.ndarray] = (),
 ) -> tuple[np.ndarray, ...]:
     """0.86 um and 3.7 um reflectance (%), 11 um temperature (K), how plainly low cloud shows, and land.
 
-    Aerosol makes droplets smaller, which brightens 3.7 um most, and thickens the cloud a little.
+    Aerosol makes droplets smaller, which brightens 3.7 um most, and thickens the cloud. With a leading
+    axis, it gives the same sky under each amount. `real` are forms from `decks.thickness_of`.
     """
     flow = Flow(rng, shape)
     land, visible, shortwave, kelvin = _surface(rng, shape, weather)
-    thickness, radius_um = _low_deck(rng, shape, flow, weather, tiles)
-    thickness = (thickness * (1 + 0.3 * aerosol) + 1.5 * aerosol) * (1 - land)
+    if weather.cellular:
+        thickness, radius_um = cellular_deck(rng, shape, flow, weather.low_cloud, weather.streaks, real)
+        # In clean air a plume also stops the drizzle, and so fills the gaps with cloud.
+        added = log_uniform(rng, 1, 12)
+    else:
+        (thickness, radius_um), added = _smooth_deck(rng, shape, flow, weather), 1.5
+    thickness = (thickness * (1 + 0.3 * aerosol) + added * aerosol) * (1 - land)
     radius_um = radius_um / (1 + 0.45 * aerosol)
 
     shows = 1 - np.exp(thickness * -0.4)
@@ -131,6 +140,8 @@ def sky(
             form += 0.6 * flow.streaks(rng.uniform(40, 200), rng.uniform(2, 10), 0.68)
             depth = 25 * _patches(form - 0.4, share * weather.high_cloud, rng.uniform(0.3, 0.9)) ** 3
             depth *= np.exp(0.3 * fractal(rng, shape, 30, 1.5, 0.7))
+            if weather.cellular and rng.random() < 0.6:
+                depth = 0.15 * depth + front(rng, shape, flow, share * weather.high_cloud)
             clear = np.exp(depth * -0.5)
             visible = visible + (1 - visible) * depth / (depth + 12)
             shortwave = shortwave + (1 - clear) * (own_shortwave * np.exp(-0.15 * form) - shortwave)

@@ -43,15 +43,8 @@ def cells(rng: np.random.Generator, shape: Shape, size_km: float) -> np.ndarray:
     return 2 - cv2.distanceTransform(seeds, cv2.DIST_L2, 5) * (4 / size_km)
 
 
-def mosaic(rng: np.random.Generator, shape: Shape, tiles: list[np.ndarray]) -> np.ndarray:
-    """Real cloud texture: a few square tiles of one size, turned at random."""
-    side = len(tiles[0])
-    chosen = rng.integers(len(tiles), size=12)
-    grid = [
-        [np.rot90(tiles[rng.choice(chosen)], rng.integers(4)) for _ in range(shape[1] // side + 1)]
-        for _ in range(shape[0] // side + 1)
-    ]
-    return np.block(grid)[: shape[0], : shape[1]]
+def standardised(field: np.ndarray) -> np.ndarray:
+    return (field - field.mean()) / (field.std() + 1e-6)
 
 
 class Flow:

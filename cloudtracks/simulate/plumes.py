@@ -1,12 +1,12 @@
 """Ship plumes on the ground: their paths, and how much aerosol lies where."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from cloudtracks import lines
-from cloudtracks.simulate.noise import log_uniform, ramp, wobble
-from cloudtracks.simulate.window import Window
+from cloudtracks.simulate.noise import Shape, fractal, log_uniform, ramp, wobble
 
 _STEP_KM = 0.6
 
@@ -21,6 +21,8 @@ class Plume:
     strength: float = 1.0
     tail_share: float = 0.7
     roughness: float = 0.3
+    blur_km: float = 0.0
+    lumpiness: float = 0.0
 
 
 def random_path(rng: np.random.Generator, through_km: np.ndarray, heading: float | None = None) -> np.ndarray:
@@ -49,26 +51,23 @@ def random_plume(rng: np.random.Generator, path_km: np.ndarray) -> Plume:
     return Plume(path_km, rng.uniform(1, 3), tail_width, strength, rng.uniform(0.15, 0.9), roughness)
 
 
-def traffic(rng: np.random.Generator, window: Window, count: int) -> list[Plume]:
-    """Plumes that pass through the window. Ships share a lane and a wind, so some run side by side."""
-    paths: list[np.ndarray] = []
-    for _ in range(count):
-        if paths and rng.random() < 0.25:
-            turn = rng.normal(0, 0.15)
-            pivot = paths[-1][rng.integers(len(paths[-1]))]
-            rotation = np.array([[np.cos(turn), np.sin(turn)], [-np.sin(turn), np.cos(turn)]])
-            paths.append((paths[-1] - pivot) @ rotation + pivot + rng.normal(0, 30, 2))
-        else:
-            place = window.origin_km + rng.uniform(0.05, 0.95, 2) * window.ground_shape[::-1]
-            paths.append(random_path(rng, place))
-    return [random_plume(rng, path) for path in paths]
+def varied_plume(rng: np.random.Generator, path_km: np.ndarray) -> Plume:
+    """Like `random_plume`, but it may also be wide, soft or lumpy."""
+    plume, wider = random_plume(rng, path_km), log_uniform(rng, 0.8, 1.9)
+    headless = plume.head_width_km == plume.tail_width_km
+    return replace(
+        plume,
+        head_width_km=plume.head_width_km * (wider if headless else 1),
+        tail_width_km=min(plume.tail_width_km * wider, 26),
+        blur_km=rng.uniform(0.6, 2.5) * (rng.random() < 0.3),
+        lumpiness=rng.uniform(0.1, 0.6) * (rng.random() < 0.6),
+    )
 
 
-def render(rng: np.random.Generator, plume: Plume, window: Window) -> np.ndarray:
-    """The plume's aerosol on the window's ground grid, about `strength` along its centre."""
-    shape = window.ground_shape
+def render(rng: np.random.Generator, plume: Plume, origin_km: np.ndarray, shape: Shape) -> np.ndarray:
+    """The plume's aerosol on a 1 km grid that starts at `origin_km`, about `strength` along its centre."""
     ground = np.zeros(shape, np.float32)
-    path = lines.resample(plume.path_km, _STEP_KM) - window.origin_km
+    path = lines.resample(plume.path_km, _STEP_KM) - origin_km
     count, rough = len(path), plume.roughness
     age = np.linspace(0, 1, count)
     sigma = (plume.head_width_km + (plume.tail_width_km - plume.head_width_km) * age**0.7) / 2.355
@@ -97,4 +96,10 @@ def render(rng: np.random.Generator, plume: Plume, window: Window) -> np.ndarray
         samples = np.bincount(cell - first)
         hit = np.flatnonzero(samples)
         ground.ravel()[hit + first] = np.bincount(cell - first, value[inside])[hit] / samples[hit]
+        box = np.s_[max(y.min(), 0) : y.max() + 1, max(x.min(), 0) : x.max() + 1]
+        if plume.lumpiness:
+            lumps = fractal(rng, ground[box].shape, log_uniform(rng, 3, 10), 1.5, 0.7)
+            ground[box] *= np.maximum(1 + plume.lumpiness * lumps, 0)
+        if plume.blur_km:
+            ground[box] = cv2.GaussianBlur(ground[box], (0, 0), plume.blur_km)
     return ground

@@ -1,7 +1,7 @@
 """Labelled scenes: a simulated sky with ship plumes as MODIS would see it, singly or in fixed sets."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from cloudtracks.modis.geometry import ROWS_PER_SCAN, across_km
 from cloudtracks.modis.stretch import equalise
 from cloudtracks.simulate.clouds import Weather, sky
 from cloudtracks.simulate.noise import log_uniform
-from cloudtracks.simulate.plumes import Plume, random_path, random_plume, render
+from cloudtracks.simulate.plumes import Plume, random_path, random_plume, render, varied_plume
 from cloudtracks.simulate.window import Window
 
 VALIDATION_SEED, TEST_SEED = 101, 202
@@ -60,40 +60,47 @@ def simulate_scene(
     window: Window,
     plumes: Sequence[Plume] = (),
     weather: Weather | None = None,
-    tiles: Sequence[np.ndarray] = (),
+    real: Sequence[np.ndarray] = (),
     ships: np.random.Generator | None = None,
 ) -> SimulatedScene:
     """With a generator of their own for the `ships`, a seed gives the same sky with them and without."""
     aerosol = np.zeros(window.ground_shape, np.float32)
     for plume in plumes:
-        np.maximum(aerosol, render(ships or rng, plume, window), out=aerosol)
-    ground = sky(rng, window.ground_shape, weather or Weather(), aerosol, tiles)
+        np.maximum(aerosol, render(ships or rng, plume, window.origin_km, window.ground_shape), out=aerosol)
+    ground = sky(rng, window.ground_shape, weather or Weather(), aerosol, real)
     visible, shortwave, kelvin, low_cloud, land = (window.observe(field) for field in ground)
-
-    detector = (np.arange(window.rows)[:, None] + window.first_row) % ROWS_PER_SCAN
-    for channel, spread in ((visible, 0.15), (shortwave, 0.08), (kelvin, 0.04)):
-        stripes = rng.normal(0, spread * log_uniform(rng, 0.1, 1.2), ROWS_PER_SCAN).astype(np.float32)
-        grain = rng.standard_normal(channel.shape, dtype=np.float32)
-        channel += stripes[detector] + spread * log_uniform(rng, 0.4, 2.5) * grain
+    add_noise(rng, window, visible, shortwave, kelvin)
     tracks = [lines.Line(window.to_pixels(lines.resample(p.path_km, 4)), head_known=True) for p in plumes]
     return SimulatedScene(visible, shortwave, kelvin, low_cloud, land, plumes, tracks)
 
 
-def mostly_low_cloud(rng: np.random.Generator) -> Weather:
-    return Weather(rng.uniform(0.85, 1), rng.uniform(0, 0.05), streaks=rng.uniform(0.1, 0.7))
+def add_noise(rng: np.random.Generator, window: Window, *channels: np.ndarray) -> None:
+    """Give the three channels the instrument's stripes and grain."""
+    detector = (np.arange(window.rows)[:, None] + window.first_row) % ROWS_PER_SCAN
+    for channel, spread in zip(channels, (0.15, 0.08, 0.04), strict=True):
+        stripes = rng.normal(0, spread * log_uniform(rng, 0.1, 1.2), ROWS_PER_SCAN).astype(np.float32)
+        grain = rng.standard_normal(channel.shape, dtype=np.float32)
+        channel += stripes[detector] + spread * log_uniform(rng, 0.4, 2.5) * grain
 
 
-def scenes_with_tracks(seed: int, count: int) -> Iterator[SimulatedScene]:
+def mostly_low_cloud(rng: np.random.Generator, cellular: bool = False) -> Weather:
+    least = 0.7 if cellular else 0.85
+    return Weather(
+        rng.uniform(least, 1), rng.uniform(0, 0.05), streaks=rng.uniform(0.1, 0.7), cellular=cellular
+    )
+
+
+def scenes_with_tracks(seed: int, count: int, cellular: bool = False) -> Iterator[SimulatedScene]:
     """Half granules of mostly low cloud. Every plume counts, however faint it comes out."""
-    window = Window(1015)
+    window, make = Window(1015), varied_plume if cellular else random_plume
     for index in range(count):
-        rng = np.random.default_rng([seed, 1, index])
-        plumes = [random_plume(rng, path) for path in paths_within(rng, window, 1 + index % 15)]
-        yield simulate_scene(rng, window, plumes, mostly_low_cloud(rng))
+        rng = np.random.default_rng([seed, 3 if cellular else 1, index])
+        plumes = [make(rng, path) for path in paths_within(rng, window, 1 + index % 15)]
+        yield simulate_scene(rng, window, plumes, mostly_low_cloud(rng, cellular))
 
 
-def granules_without_tracks(seed: int, count: int) -> Iterator[SimulatedScene]:
+def granules_without_tracks(seed: int, count: int, cellular: bool = False) -> Iterator[SimulatedScene]:
     """Whole granules in any weather, land included."""
     for index in range(count):
-        rng = np.random.default_rng([seed, 2, index])
-        yield simulate_scene(rng, Window(2030), weather=Weather.random(rng))
+        rng = np.random.default_rng([seed, 4 if cellular else 2, index])
+        yield simulate_scene(rng, Window(2030), weather=replace(Weather.random(rng), cellular=cellular))
