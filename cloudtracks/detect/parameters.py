@@ -60,6 +60,7 @@ class Linking(Scoring):
     gap_px: Annotated[float, Field(ge=0, le=1000)] = 70.0
     min_length_px: Annotated[float, Field(ge=0, le=2000)] = 32.0
     head_margin: Annotated[float, Field(ge=0, le=1)] = 0.25
+    sharpest_turn: Annotated[float, Field(ge=20, le=180)] = 180.0  # Degrees. A line is cut at more.
     zoom: Annotated[float, Field(ge=0.25, le=4)] = 1.0
     grid_km: Annotated[float, Field(ge=0.25, le=8)] | None = None
 

@@ -12,16 +12,33 @@ from cloudtracks.detect.tracer.ridges import Ridges
 _LONGEST_BRIDGE_CELLS = 40
 _END_CELLS = 7
 _TIP_CELLS = 4
+_CORNER_CELLS = 1
 _MOST_COST = 2
 
 # Points are half a cell apart.
 _END_POINTS, _BEST_POINTS = 14, 20
 
 
-def join(pieces: list[np.ndarray], ridges: Ridges, gap_px: float) -> list[np.ndarray]:
-    """`gap_px` is the longest straight gap that is bridged with no sign of a track in it."""
-    pieces = _open_forks(pieces)
-    return _chain(pieces, _bridges(pieces, ridges, gap_px))
+def join(pieces: list[np.ndarray], ridges: Ridges, linking: Linking) -> list[np.ndarray]:
+    """Whole tracks from stretches of ridge."""
+    sharpest = np.radians(linking.sharpest_turn)
+    pieces = _open_forks([part for piece in pieces for part in _cut_corners(piece, sharpest)])
+    chains = _chain(pieces, _bridges(pieces, ridges, linking.gap_px, sharpest))
+    return [part for chain in chains for part in _cut_corners(chain, sharpest)]
+
+
+def _cut_corners(points: np.ndarray, sharpest: float) -> list[np.ndarray]:
+    """A ridge runs on round the corner where two tracks meet end to end."""
+    even, reach = lines.resample(points, 1.0), _CORNER_CELLS + _TIP_CELLS
+    if sharpest >= np.pi or len(even) <= 2 * reach:
+        return [points]
+    # The network rounds a corner off, so the two arms are measured a little way from it.
+    arms = lines.unit(even[_TIP_CELLS:] - even[:-_TIP_CELLS])
+    agreement = np.sum(arms[: -reach - _CORNER_CELLS] * arms[reach + _CORNER_CELLS :], axis=1)
+    if agreement.min() >= np.cos(sharpest):
+        return [points]
+    corner = reach + int(agreement.argmin())
+    return [*_cut_corners(even[:corner], sharpest), *_cut_corners(even[corner + 1 :], sharpest)]
 
 
 def _open_forks(pieces: list[np.ndarray]) -> list[np.ndarray]:
@@ -47,8 +64,11 @@ def _open_forks(pieces: list[np.ndarray]) -> list[np.ndarray]:
     return cut
 
 
-def _bridges(pieces: list[np.ndarray], ridges: Ridges, gap_px: float) -> dict[int, int]:
-    """Pair up ends, cheapest first. Piece n starts at end 2n and stops at end 2n + 1."""
+def _bridges(pieces: list[np.ndarray], ridges: Ridges, gap_px: float, sharpest: float) -> dict[int, int]:
+    """Pair up ends, cheapest first. Piece n starts at end 2n and stops at end 2n + 1.
+
+    `gap_px` is the longest straight gap that is bridged with no sign of a track in it.
+    """
     if len(pieces) < 2:
         return {}
     tips = [tip[:_TIP_CELLS] for piece in pieces for tip in (piece, piece[::-1])]
@@ -63,7 +83,7 @@ def _bridges(pieces: list[np.ndarray], ridges: Ridges, gap_px: float) -> dict[in
     turn = np.arccos(np.clip(-np.sum(outward[a] * outward[b], axis=1), -1, 1))
     # A sharp turn is believed only where the ends touch, as they do at a kink.
     cost = (turn / 2.6) ** 2 * (1 + span / 2.5) + (aside / (1.6 + 0.15 * span)) ** 2
-    possible = (cost < _MOST_COST) & (ahead > -1.5)
+    possible = (cost < _MOST_COST) & (ahead > -1.5) & (turn <= sharpest)
     a, b, chord, span, cost = (values[possible] for values in (a, b, chord, span, cost))
 
     # Where two tracks cross at a shallow angle, the first one traced has taken the ridge that they share.
@@ -112,7 +132,7 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         return []
     ridges = Ridges(output)
     found = []
-    for chain in join(ridges.trace(linking.seed_level, linking.stop_level), ridges, linking.gap_px):
+    for chain in join(ridges.trace(linking.seed_level, linking.stop_level), ridges, linking):
         points = lines.smooth(lines.resample(chain, 0.5), 4)
         likely = map_coordinates(output[maps.TRACK], points.T[::-1], order=1, mode="nearest")
         firm = _firm_stretch(likely)
@@ -124,11 +144,18 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         score = linking.score(_evidence(likely, length_px))
         if length_px < linking.min_length_px or score < linking.min_score:
             continue
-        youth = ridges.youth(points)
-        lead = float(youth[:_END_POINTS].mean() - youth[-_END_POINTS:].mean())
+        lead = _lead(points, ridges)
         points = lines.resample(maps.to_pixels(points if lead >= 0 else points[::-1]), maps.STRIDE)
         found.append(lines.Line(points, score, abs(lead) >= linking.head_margin))
     return sorted(found, key=lambda line: -line.score)
+
+
+def _lead(points: np.ndarray, ridges: Ridges) -> float:
+    """From -1 to 1, how much more the first end looks like a head than the last does."""
+    youth = ridges.youth(points)
+    lead = float(youth[:_END_POINTS].mean() - youth[-_END_POINTS:].mean())
+    ageing = ridges.ageing(points)
+    return lead if ageing is None else (lead + ageing) / 2
 
 
 def _evidence(likely: np.ndarray, length_px: float) -> float:

@@ -10,13 +10,16 @@ from cloudtracks import lines
 STRIDE = 4
 ORIENTATIONS = 12
 TRACK, HEAD, FIRST_ORIENTATION = 0, 1, 2
-CHANNELS = FIRST_ORIENTATION + ORIENTATIONS
+# The chance that a track grows older towards each of these (x, y). Tracers of version 0.1 do not give it.
+AGEING = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
+FIRST_AGEING = FIRST_ORIENTATION + ORIENTATIONS
+CHANNELS = FIRST_AGEING + len(AGEING)
 SIDE_MULTIPLE = 32
 
 ANGLES = np.arange(ORIENTATIONS) * np.pi / ORIENTATIONS
 
 
-_RIDGE_CELLS = 0.8
+_RIDGE_CELLS = 0.65
 _SPREAD_RADIANS = np.radians(13)
 _HEAD_PIXELS = 60
 _AROUND = np.indices((5, 5)).reshape(2, -1).T - 2
@@ -35,7 +38,8 @@ def draw_maps(
 ) -> np.ndarray:
     """Perfect maps for an image of `shape`.
 
-    Each track starts at its head, or `from_head` pixels after it, and may leave the image.
+    Each track starts at its head, or `from_head` pixels after it, and may leave the image. Infinity says that
+    nothing is known of the head.
     """
     rows, columns = (-(-side // STRIDE) for side in shape)
     drawn = np.zeros((rows * columns, CHANNELS), np.float32)
@@ -53,7 +57,9 @@ def draw_maps(
         tangent = lines.tangents(lines.smooth(points, 10))[nearest]
         turn = (np.arctan2(tangent[:, 1:], tangent[:, :1]) - ANGLES + np.pi / 2) % np.pi - np.pi / 2
         youth = np.exp(-(skipped + lines.distances(points)[nearest]) / _HEAD_PIXELS)
-        values = np.column_stack([np.ones(len(index)), youth, np.exp(-0.5 * (turn / _SPREAD_RADIANS) ** 2)])
+        along = np.exp(-0.5 * (turn / _SPREAD_RADIANS) ** 2)
+        ageing = 0.5 + 0.5 * np.isfinite(skipped) * tangent @ AGEING.T
+        values = np.column_stack([np.ones(len(index)), youth, along, ageing])
         ridge = np.exp(-0.5 * squared[order[first]] / _RIDGE_CELLS**2)
         drawn[index] = np.maximum(drawn[index], values * ridge[:, None])
     drawn[:, HEAD:] /= np.maximum(drawn[:, :HEAD], 1e-6)

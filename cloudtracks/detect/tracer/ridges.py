@@ -24,7 +24,8 @@ class Ridges:
     def __init__(self, output: np.ndarray) -> None:
         self._track = output[maps.TRACK]
         self._youth = output[maps.HEAD]
-        oriented = output[maps.FIRST_ORIENTATION :]
+        self._ageing = output[maps.FIRST_AGEING :]
+        oriented = output[maps.FIRST_ORIENTATION : maps.FIRST_AGEING]
         self._oriented = np.concatenate([oriented, oriented[:1]])
         self._oriented *= self._track
         self._taken = np.zeros(oriented.shape, bool)
@@ -34,6 +35,13 @@ class Ridges:
 
     def youth(self, points: np.ndarray) -> np.ndarray:
         return map_coordinates(self._youth, points.T[::-1], order=1, mode="nearest")
+
+    def ageing(self, points: np.ndarray) -> float | None:
+        """From -1 to 1, how surely a track grows older along these points."""
+        if not len(self._ageing):
+            return None
+        chances = [map_coordinates(plane, points.T[::-1], order=1, mode="nearest") for plane in self._ageing]
+        return float(np.sum(np.transpose(chances) @ maps.AGEING * lines.tangents(points)) / len(points))
 
     def trace(self, seed_level: float, stop_level: float) -> list[np.ndarray]:
         """Every stretch of ridge, once, starting from the strongest."""
