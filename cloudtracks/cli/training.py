@@ -79,8 +79,8 @@ def train(
 
 def train_starter(
     out: Annotated[Path, Option(metavar="BUNDLE", help="The bundle to write. A rerun resumes.")],
-    steps: Annotated[int, Option(min=1, help="Steps of 8 crops, in four rounds.")] = 12000,
-    skies: Annotated[int, Option(min=1, help="New skies in each round, 6 MB each in memory.")] = 400,
+    steps: Annotated[int, Option(min=1, help="Steps of 8 crops, in six rounds.")] = 12000,
+    skies: Annotated[int, Option(min=1, help="New skies in each round, 12 MB each in memory.")] = 400,
     seed: Annotated[int, Option(min=0)] = 0,
     background: Annotated[
         list[Path] | None,
@@ -91,6 +91,9 @@ def train_starter(
     textures: Annotated[
         Path | None, Option(metavar="DIR", help="Pictures of stratocumulus, 1° square.")
     ] = None,
+    mosaics: Annotated[
+        Path | None, Option(metavar="DIR", help="Larger pictures of stratocumulus, at 1 km.")
+    ] = None,
     start_from: Annotated[Path | None, Option(metavar="BUNDLE", help="A tracer to train further.")] = None,
     device: Device = None,
 ) -> None:
@@ -100,7 +103,9 @@ def train_starter(
         from cloudtracks.training.starter import train as starter
 
     chosen = DeviceSettings(device=device).device  # type: ignore[arg-type]
-    bundle = starter.train_starter(out, steps, skies, seed, background or (), textures, start_from, chosen)
+    bundle = starter.train_starter(
+        out, steps, skies, seed, background or (), textures, start_from, chosen, mosaics=mosaics
+    )
     print(f"Wrote {bundle.model_id} to {out}")
 
 

@@ -45,6 +45,11 @@ def half_precision(device: torch.device, wanted: torch.dtype) -> torch.dtype | N
     return wanted if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
 
+def has_bfloat16() -> bool:
+    """Whether this CPU computes in bfloat16. Others emulate it, slowly."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 @functools.cache
 def keep_freed_memory() -> None:
     """glibc hands every large tensor back to the kernel, which then clears its pages again at each step."""

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
 from cloudtracks.storage.files import replacing
-from cloudtracks.training.device import choose_device, half_precision, keep_freed_memory
+from cloudtracks.training.device import choose_device, half_precision, has_bfloat16, keep_freed_memory
 from cloudtracks.training.settings import Device
 
 CHECKPOINT = "checkpoint.pt"
@@ -42,7 +42,8 @@ class Training:
 
     `loss` gets the batch, with its arrays as tensors. `validate` gives a score, higher being better, every
     `validate_every` steps, and the best weights are the ones kept. With `patience`, training stops after that
-    many scores with no gain. A group of weights may have a `rate_share` of the learning rate.
+    many scores with no gain. A group of weights may have a `rate_share` of the learning rate. With
+    `half_on_cpu`, a CPU that has bfloat16 arithmetic uses mixed precision too.
     """
 
     model: nn.Module
@@ -60,6 +61,7 @@ class Training:
     title: str = "Training"
     patience: int = 0
     device: Device = "auto"
+    half_on_cpu: bool = False
 
 
 @dataclass
@@ -98,7 +100,7 @@ def annealed(step: int, steps: int) -> float:
 
 
 class Stepper:
-    """Takes a job's steps on its device, in mixed precision where that is a GPU."""
+    """Takes a job's steps on its device, in mixed precision where that is quicker."""
 
     def __init__(self, job: Training) -> None:
         self._job, self.device = job, choose_device(job.device)
@@ -106,6 +108,8 @@ class Stepper:
             keep_freed_memory()
         torch.backends.cudnn.deterministic = True
         self._half = half_precision(self.device, job.half_type)
+        if job.half_on_cpu and self.device.type == "cpu" and has_bfloat16():
+            self._half = torch.bfloat16
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self._half == torch.float16)
         job.model.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
 

@@ -1,145 +1,182 @@
-"""The skies that training crops are cut from, and the stretches of their tracks that can be seen."""
+"""The skies that training crops are cut from, on the ground grid, and how each would answer to a plume."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import cv2
 import numpy as np
-from scipy.ndimage import binary_closing, uniform_filter1d
+from scipy.special import expit, logit
 
-from cloudtracks import lines
+from cloudtracks.detect.grids import GroundGrid, Layout, SwathLayout, layout_of
 from cloudtracks.errors import CloudtracksError
-from cloudtracks.images import read_image
-from cloudtracks.modis.geometry import COLUMNS
-from cloudtracks.simulate.clouds import Weather
+from cloudtracks.images import find_pictures, read_image
+from cloudtracks.modis import geometry
+from cloudtracks.simulate.clouds import Weather, sky
+from cloudtracks.simulate.decks import thickness_of
 from cloudtracks.simulate.noise import log_uniform, ramp
-from cloudtracks.simulate.plumes import traffic
-from cloudtracks.simulate.scenes import SimulatedScene, simulate_scene
+from cloudtracks.simulate.scenes import add_noise, mostly_low_cloud
 from cloudtracks.simulate.window import Window
 
-# Contrast over clutter. Above the first a track must be found; below the second it must not be.
-_PLAIN, _INVISIBLE = 1.15, 0.55
-_STEP_PX = 2
+SIDE = 224
+LEVELS = 4096
+SHOWS, LAND, UNSURE = range(3)
 
-
-LOW_CLOUD, LAND, UNSURE = 3, 4, 5
-
-_TILE_KM = 111
-_ROWS = 500
-_SHIPS = 45
+_RANGES = np.array([(0, 110), (-2, 50), (205, 315)], np.float32)  # %, % and K
+_REAL_SIDE = SIDE + 96
+_ODDS = 14  # A real picture's levels are log-odds of brightness, over this range.
+_GRANULE = (1354, 2030)
+_LEAST_FORM_KM = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
-    points: np.ndarray
-    from_head_px: float
+class RealPicture:
+    """A real composite on the ground grid. Its fourth channel is 255 wherever nothing may be taught."""
 
+    pixels: np.ndarray
+    blurred: bool = False
 
-def clutter_of(green: np.ndarray) -> np.ndarray:
-    """How much the background varies at the scale of a track's width."""
-    detail = cv2.GaussianBlur(green, (0, 0), 1.2) - cv2.blur(green, (17, 17))
-    return 1.4 * cv2.blur(abs(detail), (25, 25)) + 0.014
+    @classmethod
+    def read(cls, path: Path, km: float) -> Self:
+        """Read NAME_image.png and its tracks' mask, NAME_mask.png. It is a swath, or a resized granule."""
+        if "_image" not in path.name:
+            raise CloudtracksError(f"{path}: name a background NAME_image.png, beside its NAME_mask.png.")
+        image, mask = read_image(path), read_image(path.with_name(path.name.replace("_image", "_mask")))
+        if mask.shape != image.shape:
+            raise CloudtracksError(f"{path} and its mask differ in size.")
+        blurred = 2 * image.shape[1] < geometry.COLUMNS
+        if image.shape[1] != geometry.COLUMNS:
+            image, mask = (
+                cv2.resize(part, _GRANULE, interpolation=cv2.INTER_CUBIC) for part in (image, mask)
+            )
+        return replace(cls.of(image, mask[..., 0], layout_of(image), km), blurred=blurred)
 
-
-def contrast_of(lift: np.ndarray, clutter: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(lift, (0, 0), 1.2) / clutter
-
-
-def plain_stretches(track: np.ndarray, contrast: np.ndarray, unsure: np.ndarray) -> list[Stretch]:
-    """The stretches that are plain to see. Those too faint to call either way are drawn on `unsure`."""
-    points = lines.resample(track, _STEP_PX)
-    x, y = np.rint(points).astype(int).T
-    inside = (x >= 0) & (x < contrast.shape[1]) & (y >= 0) & (y < contrast.shape[0])
-    if not inside.any():
-        return []
-    # A track goes on beyond the picture as it left it.
-    along = np.interp(np.arange(len(points)), np.flatnonzero(inside), contrast[y[inside], x[inside]])
-    along = uniform_filter1d(np.minimum(along, 2.5), 9, mode="nearest")
-    plain = along > _PLAIN
-    plain |= binary_closing(plain, np.ones(13, bool))
-    for start, stop in lines.runs(plain):
-        plain[start:stop] = stop - start >= 12
-    doubtful = [points[a:b].astype(np.int32) for a, b in lines.runs((along > _INVISIBLE) & ~plain)]
-    cv2.polylines(unsure, doubtful, False, 255, 13)
-    return [Stretch(points[start:stop], _STEP_PX * start) for start, stop in lines.runs(plain)]
+    @classmethod
+    def of(cls, image: np.ndarray, mask: np.ndarray, layout: Layout, km: float) -> Self:
+        """`mask` is 255 on the picture's own tracks."""
+        grid = GroundGrid(image.shape, layout, km)
+        unsure = cv2.dilate(grid.resample(np.ascontiguousarray(mask)), np.ones((13, 13), np.uint8))
+        return cls(np.dstack([grid.resample(image), unsure])[grid.picture])
 
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    """`layers` is uint8: red, green, blue, how plainly low cloud shows, land, and what is not to be taught.
+    """A plume adds its aerosol times `response` to the three `levels`, and `stretch` then gives grey levels.
 
-    `corner` is its (row, column) in a granule. A `resized` one is blurred, and has lost its scan pattern.
+    `layers` are uint8: how plainly a track would show, land, and what is not to be taught. `blur` is the
+    instrument's, in cells across and along, for each column.
     """
 
+    levels: np.ndarray
+    response: np.ndarray
     layers: np.ndarray
-    corner: tuple[int, int] = (0, 0)
-    tracks: Sequence[Stretch] = ()
-    resized: bool = False
+    blur: np.ndarray
+    stretch: np.ndarray
+    real: bool = False
+    blurred: bool = False
+    true_colour: bool = False
 
     @classmethod
-    def clean(cls, rng: np.random.Generator, tiles: list[np.ndarray]) -> Self:
-        return cls(_layers(simulate_scene(rng, Window(_ROWS), weather=Weather.random(rng), tiles=tiles)))
+    def simulated(cls, rng: np.random.Generator, forms: Sequence[np.ndarray], km: float) -> Self:
+        """A strip of swath, as the instrument sees it and a scan resamples it."""
+        window, cellular = Window(10 * int(km * (SIDE + 96) / 10)), rng.random() < 0.6
+        weather = mostly_low_cloud(rng) if rng.random() < 0.3 else Weather.random(rng)
+        aerosol = np.array([0, 1], np.float32)[:, None, None]
+        real = forms if rng.random() < 0.75 else ()
+        *fields, shows, land = sky(
+            rng, window.ground_shape, replace(weather, cellular=cellular), aerosol, real
+        )
+        clean = [window.observe(field[0]) for field in fields]
+        add_noise(rng, window, *clean)
+        change = [window.observe(field[1] - field[0]) for field in fields]
+        layers = np.dstack([window.observe(shows[1]), window.observe(land), np.zeros_like(clean[0])])
+
+        grid = GroundGrid(clean[0].shape, SwathLayout(), km)
+        scale = (LEVELS - 1) / np.ptp(_RANGES, axis=1)
+        seen = ((np.dstack(clean) - _RANGES[:, 0]) * scale).clip(0, LEVELS - 1)
+        counts = [np.bincount(plane.ravel(), minlength=LEVELS) for plane in seen[::2, ::3].astype(int).T]
+        stretch = (np.cumsum(counts, axis=1) - np.divide(counts, 2)) / counts[0].sum()
+        levels, response, layers = (
+            grid.resample(part)[grid.picture] for part in (seen, np.dstack(change) * scale, 255 * layers)
+        )
+        # Lines of cloud over land look like tracks, and are none.
+        response += layers[..., LAND, None] * np.array([2, 2, -0.3], np.float32)
+        column = grid.to_pixels(np.arange(layers.shape[1])[:, None] * (1, 0) + (grid.picture[1].start, 0))[
+            :, 0
+        ]
+        sizes = np.column_stack([geometry.pixel_width_km(column), 0.9 * geometry.pixel_length_km(column)])
+        arrays = np.rint(levels).astype(np.int16), response.astype(np.int16), layers.astype(np.uint8)
+        return cls(*arrays, 0.55 * sizes / km, stretch.astype(np.float32))
 
     @classmethod
-    def twins(cls, rng: np.random.Generator, tiles: list[np.ndarray]) -> tuple[Self, Self]:
-        """One sky without ships and with them. The difference says where their tracks show."""
-        window, weather = Window(_ROWS), Weather.random(rng)
-        gain = log_uniform(rng, 0.4, 1.6)
-        plumes = [replace(p, strength=gain * p.strength) for p in traffic(rng, window, _SHIPS)]
-        before = simulate_scene(deepcopy(rng), window, (), weather, tiles)
-        after = simulate_scene(rng, window, plumes, weather, tiles, *rng.spawn(1))
-        clean, polluted = _layers(before), _layers(after)
-        # Both through one stretch, or the ships would darken the rest of the picture.
-        levels = np.sort(after.shortwave[::7, ::7], axis=None)
-        green = (np.searchsorted(levels, before.shortwave) / len(levels)).astype(np.float32)
-        lift = (polluted[..., 1] / np.float32(255) - green) * (1 - after.land)
-        contrast, unsure = contrast_of(lift, clutter_of(green)), np.zeros(green.shape, np.uint8)
-        tracks = [part for track in after.tracks for part in plain_stretches(track.points, contrast, unsure)]
-        polluted[..., UNSURE] = unsure
-        return cls(clean), cls(polluted, tracks=tracks)
+    def cut_from(cls, rng: np.random.Generator, pictures: Sequence[RealPicture]) -> Self:
+        """A piece of real sky at any angle. Blending and recolouring make more of the few that there are."""
+        picture = pictures[rng.integers(len(pictures))]
+        pixels = _turned_piece(rng, picture)
+        if rng.random() < 0.25:
+            other, share = _turned_piece(rng, pictures[rng.integers(len(pictures))]), rng.uniform(0.3, 0.7)
+            unsure = np.maximum(pixels[..., 3], other[..., 3])
+            pixels = share * pixels + (1 - share) * other
+            pixels[..., 3] = unsure
+        red, green, blue, unsure = np.moveaxis(pixels, 2, 0)
+        low_cloud = ramp(red, 15, 50) * ramp(green, 25, 70) * ramp(blue, 20, 60)
+        shows = np.maximum(low_cloud, ramp(blue, 90, 140) * (rng.random() < 0.5))
+        reddening = rng.uniform(-0.05, 0.45) if rng.random() < 0.7 else rng.uniform(0.45, 1.2)
+        added = 1 - low_cloud
+        cooling = rng.uniform(-0.03, 0.1) + added * rng.uniform(0, 0.6)
+        colour = np.dstack([reddening + added * rng.uniform(0.5, 1.5), 1 + added, -cooling])
+        response = colour * shows[..., None] * (1.6 * LEVELS / _ODDS)
 
-    @classmethod
-    def real(cls, path: Path) -> Self:
-        """Read NAME_image.png and the mask of its own tracks, NAME_mask.png."""
-        if "_image" not in path.name:
-            raise CloudtracksError(f"{path}: name a background NAME_image.png, beside its NAME_mask.png.")
-        image, mask = read_image(path), read_image(path.with_name(path.name.replace("_image", "_mask")))
-        return cls.of(image, mask[..., 0])
-
-    @classmethod
-    def of(cls, image: np.ndarray, mask: np.ndarray) -> Self:
-        """A real composite. `mask` is 255 on its own tracks."""
-        red, green, blue = np.moveaxis(image.astype(np.float32), 2, 0)
-        low_cloud = (255 * ramp(red, 15, 50) * ramp(green, 25, 70) * ramp(blue, 20, 60)).astype(np.uint8)
-        unsure = cv2.dilate(mask, np.ones((1 + 20 * image.shape[1] // COLUMNS,) * 2, np.uint8))
-        return cls(np.dstack([image, low_cloud, 0 * unsure, unsure]), resized=image.shape[1] != COLUMNS)
+        odds = logit((pixels[..., :3] + 3) / 261)
+        odds = odds @ (np.eye(3) + rng.normal(0, 0.1, (3, 3))) + rng.normal(0, 0.25, 3)
+        levels = (odds / _ODDS + 0.5).clip(0, 1) * (LEVELS - 1)
+        stretch = np.tile(expit(_ODDS * np.linspace(-0.5, 0.5, LEVELS, dtype=np.float32)), (3, 1))
+        layers = np.dstack([255 * shows, 0 * shows, unsure]).astype(np.uint8)
+        blur = np.full((_REAL_SIDE, 2), rng.uniform(0.9, 1.6) if picture.blurred else rng.uniform(0.4, 0.9))
+        arrays = levels.astype(np.int16), response.astype(np.int16), layers
+        return cls(*arrays, blur, stretch, real=True, blurred=picture.blurred)
 
     def cut(self, row: int, column: int, side: int) -> Self:
-        """A square, moved as far as it must be to fit. It shares no memory with the whole."""
+        """A square, moved as far as it must be to fit."""
         row, column = np.clip((row, column), 0, np.array(self.layers.shape[:2]) - side).tolist()
-        moved = (Stretch(track.points - (column, row), track.from_head_px) for track in self.tracks)
-        return type(self)(
-            self.layers[row : row + side, column : column + side].copy(),
-            (self.corner[0] + row, self.corner[1] + column),
-            [track for track in moved if (abs(track.points - side / 2).max(axis=1) < side / 2 + 8).any()],
-            self.resized,
-        )
+        box = np.s_[row : row + side, column : column + side]
+        parts = {name: getattr(self, name)[box] for name in ("levels", "response", "layers")}
+        return replace(self, **parts, blur=self.blur[box[1]])
+
+    def brightness(self, levels: np.ndarray | None = None) -> np.ndarray:
+        """The sky, or these levels of it, from 0 to 1. In true colour all three are the visible channel."""
+        planes = cv2.split(self.levels if levels is None else levels.astype(np.int16))
+        if not self.true_colour:
+            return cv2.merge([s.take(p, mode="clip") for s, p in zip(self.stretch, planes, strict=True)])
+        if self.real:
+            return cv2.merge([0.08 + 0.9 * self.stretch[0].take(planes[0], mode="clip")] * 3)
+        return cv2.merge([(planes[0] * np.float32(1.3 / LEVELS)).clip(0, 1) ** 0.65] * 3)
 
 
-def _layers(scene: SimulatedScene) -> np.ndarray:
-    shares = [(255 * share.clip(0, 1)).astype(np.uint8) for share in (scene.low_cloud, scene.land)]
-    return np.dstack([scene.image(), *shares, np.zeros_like(shares[0])])
+def _turned_piece(rng: np.random.Generator, picture: RealPicture) -> np.ndarray:
+    """It is seldom enlarged, so that it is no softer than the tracks that are painted on it."""
+    zoom = log_uniform(rng, 0.5, 1.1) if picture.blurred else log_uniform(rng, 0.7, 1.25)
+    size = np.array(picture.pixels.shape[1::-1])
+    margin = np.minimum(0.4 * _REAL_SIDE / zoom, size / 2)
+    centre = rng.uniform(margin, size - margin)
+    turn = cv2.getRotationMatrix2D(centre.tolist(), rng.uniform(0, 360), zoom)
+    turn[:, 2] += _REAL_SIDE / 2 - centre
+    side = _REAL_SIDE, _REAL_SIDE
+    piece = cv2.warpAffine(picture.pixels, turn, side, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    return piece.astype(np.float32)
 
 
-def read_tiles(folder: Path) -> list[np.ndarray]:
-    """Photographs of cloud, one degree square, as 1 km texture with the large scales removed."""
-    tiles = []
-    for path in sorted(folder.iterdir()):
-        grey = read_image(path)[..., 0].astype(np.float32)
-        tile = cv2.resize(grey, (_TILE_KM, _TILE_KM), interpolation=cv2.INTER_AREA)
-        tile = tile - cv2.GaussianBlur(tile, (0, 0), 15)
-        tiles.append(tile / (tile.std() + 1))
-    return tiles
+def read_forms(folder: Path, side_km: int | None = None) -> list[np.ndarray]:
+    """True-colour pictures of cloud as forms for the simulator. They are at 1 km, or `side_km` square."""
+    forms = []
+    for path in find_pictures([folder]):
+        grey = np.ascontiguousarray(read_image(path)[..., 0])
+        if side_km:
+            grey = cv2.resize(grey, (side_km, side_km), interpolation=cv2.INTER_AREA)
+        if min(grey.shape) < _LEAST_FORM_KM:
+            raise CloudtracksError(
+                f"{path} is too small: a mosaic is {_LEAST_FORM_KM} pixels or more each way."
+            )
+        forms.append(thickness_of(grey))
+    return forms

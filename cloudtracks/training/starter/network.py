@@ -1,48 +1,58 @@
 """The tracer's network, loss and files. It is a small U of plain convolutions, which CPUs run well."""
 
+from copy import deepcopy
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
-from safetensors.torch import save
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from cloudtracks.detect.bundle import WEIGHTS
+from cloudtracks.detect.bundle import WEIGHTS, Bundle
+from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.runtime import NETWORK
 from cloudtracks.detect.tracer import maps
 from cloudtracks.detect.tracer.maps import SIDE_MULTIPLE
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.training.starter.symmetry import (
+    SymmetricConv,
+    features,
+    fixed,
+    joined,
+    moving_as,
+    orientations,
+)
 from cloudtracks.training.weights import write_onnx
 
-
-def _conv(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    padding = dilation * (size - stride) // 2
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, size, stride, padding, dilation, bias=False), nn.BatchNorm2d(outputs)
-    )
-
-
-class _Down(nn.Sequential):
-    """An even kernel keeps each output cell centred on the inputs that it covers."""
-
-    def __init__(self, inputs: int, outputs: int, size: int) -> None:
-        super().__init__(_conv(inputs, outputs, size, stride=2), nn.ReLU(inplace=True))
+GRID_KM = 1.5
+LINKING = Linking(grid_km=GRID_KM, gap_px=50, min_length_px=20, sharpest_turn=72)
+WIDTHS = (16, 32, 48, 80, 112)
 
 
 class _Residual(nn.Module):
-    def __init__(self, width: int, dilation: int = 1) -> None:
+    def __init__(self, channels: np.ndarray, dilation: int = 1) -> None:
         super().__init__()
-        self.conv = _conv(width, width, dilation=dilation)
+        self.conv = SymmetricConv(channels, channels, dilation=dilation)
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.relu(x + self.conv(x), inplace=True)
 
 
+class _Down(nn.Sequential):
+    """An even kernel keeps each output cell centred on the inputs that it covers."""
+
+    def __init__(self, inputs: np.ndarray, outputs: np.ndarray, size: int, *dilations: int) -> None:
+        halve = SymmetricConv(inputs, outputs, size, stride=2)
+        super().__init__(halve, nn.ReLU(inplace=True), *(_Residual(outputs, step) for step in dilations))
+
+
 class _Up(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: np.ndarray, outputs: np.ndarray) -> None:
         super().__init__()
-        self.narrow = nn.Conv2d(inputs, outputs, 1)
+        self.narrow = SymmetricConv(inputs, outputs, 1)
         self.mix = _Residual(outputs)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
@@ -57,18 +67,19 @@ class TracerNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.at4 = nn.Sequential(_Down(3, 16, 4), _Down(16, 24, 4), _Residual(24))
-        self.at8 = nn.Sequential(_Down(24, 48, 2), _Residual(48), _Residual(48))
-        self.at16 = nn.Sequential(_Down(48, 64, 2), _Residual(64), _Residual(64))
-        self.at32 = nn.Sequential(_Down(64, 96, 2), _Residual(96), _Residual(96, 2))
-        self.up16, self.up8, self.up4 = _Up(96, 64), _Up(64, 48), _Up(48, 24)
-        self.out = nn.Conv2d(24, maps.CHANNELS, 1)
+        c2, c4, c8, c16, c32 = map(features, WIDTHS)
+        self.at4 = nn.Sequential(_Down(fixed(3), c2, 4), _Down(c2, c4, 4, 1))
+        self.at8, self.at16 = _Down(c4, c8, 2, 1, 1), _Down(c8, c16, 2, 1, 1)
+        self.at32 = _Down(c16, c32, 2, 1, 2)
+        self.up16, self.up8, self.up4 = _Up(c32, c16), _Up(c16, c8), _Up(c8, c4)
+        outputs = joined(fixed(maps.FIRST_ORIENTATION), orientations(maps.ANGLES), moving_as(maps.AGEING))
+        self.out = SymmetricConv(c4, outputs, 1, normalised=False)
         with torch.no_grad():
             # Tracks are faint against the scene's colours, so most first filters start blind to colour.
-            first = next(self.parameters())[4:]
-            first -= first.mean(dim=(2, 3), keepdim=True)
+            first = next(self.parameters())[2:]
+            first -= first.mean(dim=2, keepdim=True)
             self.out.weight *= 0.1
-            self.get_parameter("out.bias").fill_(-1.5)[maps.TRACK] = -4.0
+            self.out.bias.fill_(-1.5)[[maps.TRACK, -1]] = torch.tensor([-4.0, 0.0])
 
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and not self.keeps_statistics)
@@ -79,15 +90,40 @@ class TracerNetwork(nn.Module):
         at16 = self.at16(at8)
         return self.out(self.up4(self.up8(self.up16(self.at32(at16), at16), at8), at4))
 
+    def plain(self) -> Self:
+        """A copy made of ordinary convolutions, for running and not for training."""
+        copy = deepcopy(self).eval()
+        for name, module in list(copy.named_modules()):
+            if isinstance(module, SymmetricConv):
+                copy.set_submodule(name, module.plain())
+        return copy
+
 
 def tracer_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
     """`counted` is 0 in cells whose truth is unsure. Head and orientation count only on tracks."""
-    logits = logits.float()
-    ridge, found = target[:, maps.TRACK] * counted, torch.sigmoid(logits[:, maps.TRACK]) * counted
-    errors = cross_entropy(logits, target, reduction="none")
+    track, ridge = logits[:, maps.TRACK].float(), target[:, maps.TRACK] * counted
+    found = track.sigmoid() * counted
     dice = 1 - (2 * (found * ridge).sum() + 1) / (found.square().sum() + ridge.square().sum() + 1)
-    detail = 0.3 * errors[:, maps.HEAD] + 2 * errors[:, maps.FIRST_ORIENTATION :].mean(dim=1)
-    return 8 * (errors[:, maps.TRACK] * counted).mean() + dice + (detail * ridge).sum() / (ridge.sum() + 50)
+    near = ridge > 0.05
+    errors = cross_entropy(logits.movedim(1, 3)[near].float(), target.movedim(1, 3)[near], reduction="none")
+    detail = 0.4 * errors[:, maps.HEAD] + 1.2 * errors[:, maps.FIRST_AGEING :].mean(dim=1)
+    detail += 2 * errors[:, maps.FIRST_ORIENTATION : maps.FIRST_AGEING].mean(dim=1)
+    everywhere = cross_entropy(track, target[:, maps.TRACK], counted)
+    return 8 * everywhere + dice + (detail * ridge[near]).sum() / (ridge.sum() + 50)
+
+
+def read_tracer(bundle: Bundle) -> TracerNetwork:
+    """A bundle's network, to be trained further."""
+    if bundle.manifest.kind != "tracer":
+        raise CloudtracksError(f"{bundle.folder} holds a {bundle.manifest.kind} model, not a tracer.")
+    if not bundle.manifest.parameters.get("grid_km"):
+        raise CloudtracksError(
+            f"{bundle.folder} holds a tracer of version 0.1, which still finds tracks but cannot be trained "
+            "further. Start from today's starter model, or from random weights."
+        )
+    network = TracerNetwork()
+    network.load_state_dict(load_file(bundle.file(WEIGHTS)))
+    return network
 
 
 def write_tracer(network: TracerNetwork, out: Path) -> list[str]:
@@ -97,5 +133,5 @@ def write_tracer(network: TracerNetwork, out: Path) -> list[str]:
         save({key: value.contiguous() for key, value in network.state_dict().items()})
     )
     sides = {axis: SIDE_MULTIPLE * torch.export.Dim(name, min=1) for axis, name in ((1, "h"), (2, "w"))}
-    write_onnx(network, out / NETWORK, torch.zeros(128, 160, 3, dtype=torch.uint8), sides)
+    write_onnx(network.plain(), out / NETWORK, torch.zeros(128, 160, 3, dtype=torch.uint8), sides)
     return [NETWORK, WEIGHTS]

@@ -5,49 +5,46 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import cache
-from itertools import chain
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
-from cloudtracks import lines
-from cloudtracks.detect.bundle import WEIGHTS, Bundle, Manifest
-from cloudtracks.detect.parameters import Linking
+from cloudtracks.detect.bundle import Bundle, Manifest
 from cloudtracks.detect.tracer import maps
-from cloudtracks.detect.tracer.detector import Tracer, predict_maps
-from cloudtracks.detect.tracer.linker import link
-from cloudtracks.errors import CloudtracksError
+from cloudtracks.detect.tracer.detector import predict_maps
 from cloudtracks.progress import progress_bar
-from cloudtracks.simulate.scenes import VALIDATION_SEED, granules_without_tracks, scenes_with_tracks
-from cloudtracks.training.calibration import calibrated
 from cloudtracks.training.device import announce
 from cloudtracks.training.loop import CHECKPOINT, Training, annealed, fit, soap, step_seconds
-from cloudtracks.training.metrics import lies_on
 from cloudtracks.training.runs import Publisher, Run, bundle_files, execute
 from cloudtracks.training.settings import Device, starting_weights
-from cloudtracks.training.starter.backgrounds import Background, read_tiles
-from cloudtracks.training.starter.crops import SIDE, Crops
-from cloudtracks.training.starter.network import TracerNetwork, tracer_loss, write_tracer
+from cloudtracks.training.starter.backgrounds import SIDE, UNSURE, Background, RealPicture, read_forms
+from cloudtracks.training.starter.calibration import calibrate
+from cloudtracks.training.starter.crops import Crops
+from cloudtracks.training.starter.network import (
+    GRID_KM,
+    LINKING,
+    TracerNetwork,
+    read_tracer,
+    tracer_loss,
+    write_tracer,
+)
+from cloudtracks.training.starter.painting import DrawnPlume
 from cloudtracks.training.verdict import Verdict, on_simulated_scenes
 
 _BATCH = 8
 _PEAK_RATE, _PEAK_RATE_FURTHER = 4e-3, 1.5e-3
-_ROUNDS = 4
-_CALIBRATION_SCENES = 40
+_ROUNDS = 6
+_CALIBRATION_SCENES = 45
+_PLUMES_PER_SKY, _REAL_PER_SKY = 15, 2
+_TILE_KM = 111
 
-_AROUND_CELLS = 17
-# Summed over those cells, a line of certainty 1 gives about 24, so this is a short or doubtful one.
-_LEAST_RESPONSE = 2.0
+_AROUND_CELLS = 13
+# Summed over those cells, a line of certainty 1 gives about 15, so this is a short or doubtful one.
+_LEAST_RESPONSE = 0.8
 _MOST_PER_SKY = 4
-_PIECE = SIDE + 96
-
-# Under the 0.1 that is aimed for, because so few events give a rough estimate.
-_FALSE_PER_GRANULE = 0.07
-_EMPTY_PER_SCENE = 3
-_WEAKEST, _STRONGEST = 0.25, 0.99
+_PIECE = SIDE + 64
 
 
 class StarterRun(Run, frozen=True):
@@ -56,7 +53,7 @@ class StarterRun(Run, frozen=True):
     steps: int
     skies: int
     seed: int
-    texture_tiles: int
+    cloud_pictures: int
     backgrounds: list[str]
     started_from: str | None
 
@@ -83,15 +80,16 @@ def train_starter(
     start_from: Path | None = None,
     device: Device = "auto",
     say: Callable[[str], object] = print,
+    mosaics: Path | None = None,
 ) -> Bundle:
     """Train the tracer on simulated tracks, as `cloudtracks train-starter` does. It needs the `train` extra.
 
-    Training runs in four rounds. Each has new skies, and dwells on what misled the network in them.
+    Training runs in six rounds. Each has new skies, and dwells on what misled the network in them.
 
     Args:
         out: The bundle to write. Checkpoints go to its folder run/, and a rerun resumes from them.
         steps: Steps of 8 crops, in all the rounds together.
-        skies: New skies in each round. Each takes 6 MB of memory.
+        skies: New skies in each round. Each takes 12 MB of memory.
         seed: The same seed and machine give the same weights.
         backgrounds: Real composites to paint tracks on, each a NAME_image.png beside the NAME_mask.png of
             its own tracks.
@@ -99,6 +97,7 @@ def train_starter(
         start_from: A tracer's bundle to train further. By default the weights start at random.
         device: "auto", "cpu" or "cuda".
         say: What to call with each message.
+        mosaics: A folder of larger pictures of stratocumulus, at 1 km. Black is a gap.
 
     Returns:
         The calibrated bundle in `out`.
@@ -114,20 +113,16 @@ def train_starter(
     """
     publisher = Publisher(out / "run", begun=("round-1",), finished=f"round-{_ROUNDS}/{CHECKPOINT}")
     publisher.check(bundle_files(out))
-    tiles = read_tiles(textures) if textures else []
-    real = [Background.real(path) for path in backgrounds]
+    forms = [*(read_forms(textures, _TILE_KM) if textures else ()), *(read_forms(mosaics) if mosaics else ())]
+    real = [RealPicture.read(path, GRID_KM) for path in backgrounds]
     torch.manual_seed(seed)
-    network = TracerNetwork()
     earlier = Bundle.open(start_from)
-    if start_from:
-        if earlier.manifest.kind != "tracer":
-            raise CloudtracksError(f"{start_from} holds a {earlier.manifest.kind} model, not a tracer.")
-        network.load_state_dict(load_file(earlier.file(WEIGHTS)))
+    network = read_tracer(earlier) if start_from else TracerNetwork()
     run = StarterRun(
         steps=steps,
         skies=skies,
         seed=seed,
-        texture_tiles=len(tiles),
+        cloud_pictures=len(forms),
         backgrounds=[path.name for path in backgrounds],
         started_from=earlier.model_id if start_from else None,
         parent=publisher.work,
@@ -138,8 +133,8 @@ def train_starter(
     length, peak_rate = -(-steps // _ROUNDS), _PEAK_RATE_FURTHER if start_from else _PEAK_RATE
 
     def round_job(network: TracerNetwork, number: int, skies: int) -> Training:
-        before, lock = deepcopy(network).eval(), threading.Lock()
-        crops = cache(lambda: _new_crops([seed, number], skies, tiles, real, before))
+        before, lock = network.plain() if number or start_from else None, threading.Lock()
+        crops = cache(lambda: new_crops([seed, number], skies, forms, real, before))
 
         def batch(rng: np.random.Generator, step: int) -> list[np.ndarray]:
             with lock:  # Made on first use, so that a rerun passes quickly over finished rounds.
@@ -160,6 +155,7 @@ def train_starter(
             identity,
             title=f"Round {number + 1} of {_ROUNDS}",
             device=device,
+            half_on_cpu=True,
         )
 
     def fit_rounds(run: StarterRun) -> None:
@@ -172,7 +168,7 @@ def train_starter(
 
     trained_on = "Simulated tracks only, in simulated skies"
     trained_on += f" and painted on {len(real)} real composites whose own tracks were ignored" if real else ""
-    trained_on += f"; cloud texture from {len(tiles)} real tiles." if tiles else "."
+    trained_on += f"; cloud texture from {len(forms)} real pictures." if forms else "."
     training = {"started_from": starting_weights("", pretrained=False)} | identity
     folder = run.folder / "bundle"
     manifest = Manifest(
@@ -180,7 +176,7 @@ def train_starter(
         kind="tracer",
         recipe="day-microphysics",
         trained_on=trained_on,
-        parameters=asdict(Linking()),
+        parameters=asdict(LINKING),
         training=training,
     )
     bundle = Bundle.seal(folder, manifest, write_tracer(network, folder))
@@ -192,60 +188,44 @@ def train_starter(
     return publisher.publish(bundle, out, verdict.objection())
 
 
-def _new_crops(
-    seed: list[int], skies: int, tiles: list[np.ndarray], real: list[Background], network: TracerNetwork
+def new_crops(
+    seed: list[int],
+    skies: int,
+    forms: Sequence[np.ndarray],
+    pictures: Sequence[RealPicture],
+    network: TracerNetwork | None,
 ) -> Crops:
-    clean, polluted, misleading = [], [], []
+    """New skies and plumes, with the pieces of those skies that mislead `network`."""
+    plumes, simulated, real, misleading = [], [], list[Background](), []
     with progress_bar("Simulating skies", skies) as advance:
         for number in range(skies):
             rng = np.random.default_rng([*seed, 7, number + 1])
-            if number % 3:
-                sky = Background.clean(rng, tiles)
-            else:
-                sky, twin = Background.twins(rng, tiles)
-                polluted.append(twin)
-            clean.append(sky)
-            misleading += misleading_pieces(network, sky)
+            simulated.append(Background.simulated(rng, forms, GRID_KM))
+            plumes += [DrawnPlume.random(rng, GRID_KM) for _ in range(_PLUMES_PER_SKY)]
+            pieces = [Background.cut_from(rng, pictures) for _ in range(_REAL_PER_SKY if pictures else 0)]
+            real += pieces
+            if network:
+                for sky in (simulated[-1], *pieces):
+                    misleading += misleading_pieces(network, replace(sky, true_colour=number % 4 == 3))
             advance(1)
-    return Crops(clean, polluted, real, misleading)
+    return Crops(plumes, simulated, real, misleading)
 
 
 @torch.no_grad()
 def misleading_pieces(network: TracerNetwork, sky: Background) -> list[Background]:
     """Natural cloud that the network takes for tracks. The worse a mistake, the more often it is listed."""
-    output = predict_maps(
-        sky.layers[..., :3], lambda image: network(torch.from_numpy(image)).sigmoid().numpy()
-    )
-    response = cv2.boxFilter(output[maps.TRACK] ** 2, -1, (_AROUND_CELLS,) * 2, normalize=False)
+    picture = cv2.convertScaleAbs(sky.brightness(), alpha=255)
+    track = predict_maps(picture, lambda image: network(torch.from_numpy(image)).sigmoid().numpy())[
+        maps.TRACK
+    ]
+    track = track * (sky.layers[:: maps.STRIDE, :: maps.STRIDE, UNSURE] == 0)
+    response = cv2.boxFilter(track**2, -1, (_AROUND_CELLS,) * 2, normalize=False)
     pieces = []
     for _ in range(_MOST_PER_SKY):
         _, worst, _, place = cv2.minMaxLoc(response)
         if worst < _LEAST_RESPONSE:
             break
         column, row = (cell * maps.STRIDE - _PIECE // 2 for cell in place)
-        pieces += [sky.cut(row, column, _PIECE)] * min(4, int(np.ceil(worst / 4)))
+        pieces += [sky.cut(row, column, _PIECE)] * min(5, int(np.ceil(worst / 1.5)))
         cv2.circle(response, place, 2 * _AROUND_CELLS, 0, -1)
     return pieces
-
-
-def calibrate(bundle: Bundle, count: int) -> Bundle:
-    """Reseal the bundle with scores fitted to `count` scenes with tracks, and three times as many without."""
-    tracer, linking = Tracer(bundle), Linking(min_score=_WEAKEST)
-    seed, empty, judged, false = VALIDATION_SEED, _EMPTY_PER_SCENE * count, [], []
-    scenes = chain(scenes_with_tracks(seed, count), granules_without_tracks(seed, empty))
-    with progress_bar("Calibrating", count + empty) as advance:
-        for number, scene in enumerate(scenes):
-            found = link(tracer.predict(scene.image()), linking)
-            true = [lines.resample(track.points, 1) for track in scene.tracks]
-            if number < 2 * count:  # The probability is for an even mix of the two kinds of scene.
-                judged += [(line.score, lies_on(line.points, true)) for line in found]
-            false += [] if true else [line.score for line in found]
-            advance(1)
-    allowed = int(_FALSE_PER_GRANULE * empty)
-    least = sorted(false + [_WEAKEST] * (allowed + 1), reverse=True)[allowed]
-    linking = calibrated(linking, judged, min(least, _STRONGEST))
-    if linking.min_score < 0.5 < linking.score(1):
-        linking = replace(linking, min_score=0.5)
-    training = bundle.manifest.training | {"calibration_lines": len(judged)}
-    manifest = bundle.manifest.model_copy(update={"parameters": asdict(linking), "training": training})
-    return Bundle.seal(bundle.folder, manifest, list(manifest.files))

@@ -1,7 +1,6 @@
 """Our tracer, trained on crops of labelled images."""
 
-from collections.abc import Sequence
-from copy import deepcopy
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -10,10 +9,10 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
-from cloudtracks.detect.bundle import WEIGHTS, Bundle
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.grids import GroundGrid, Layout, layout_of
 from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.tracer import maps
 from cloudtracks.detect.tracer.detector import grid_for, in_pixels, predict_maps
@@ -22,16 +21,23 @@ from cloudtracks.detect.tracer.maps import draw_maps
 from cloudtracks.training.calibration import Judged, calibrated
 from cloudtracks.training.data.examples import Example, Track, draw_mask
 from cloudtracks.training.settings import ModelSettings
-from cloudtracks.training.starter.backgrounds import Background
-from cloudtracks.training.starter.crops import SIDE, Crops
-from cloudtracks.training.starter.network import TracerNetwork, tracer_loss, write_tracer
+from cloudtracks.training.starter.backgrounds import SIDE, Background, RealPicture
+from cloudtracks.training.starter.crops import Crops
+from cloudtracks.training.starter.network import (
+    GRID_KM,
+    LINKING,
+    TracerNetwork,
+    read_tracer,
+    tracer_loss,
+    write_tracer,
+)
+from cloudtracks.training.starter.painting import DrawnPlume
 from cloudtracks.training.tracks.learner import Learner, Prediction
 
 _CROPS_PER_EXAMPLE = 4
 _REHEARSED_CROPS, _REHEARSAL_WEIGHT = 8, 2.0
-_FAR_FROM_HEAD_PX = 1000.0
 
-_MOST_TWINS, _STEPS_PER_TWIN = 60, 20
+_MOST_SKIES, _STEPS_PER_SKY, _PLUMES_PER_SKY, _REAL_PER_SKY = 80, 15, 15, 2
 _MOST_REAL = 16
 
 
@@ -42,13 +48,14 @@ class TracerLearner(Learner):
 
     def __init__(self, settings: ModelSettings, tile: tuple[int, int]) -> None:
         super().__init__(settings, tile)
-        self.model, self._linking = TracerNetwork(), Linking(zoom=settings.zoom)
+        self.model, self._linking = TracerNetwork(), replace(LINKING, zoom=settings.zoom)
+        self._layouts: dict[str, Layout] = {}
         self._starter = Bundle.open() if settings.pretrained else None
         self._rehearsal: Crops | None = None
         if self._starter:
-            self.model.load_state_dict(load_file(self._starter.file(WEIGHTS)))
+            self.model = read_tracer(self._starter)
             self.model.keeps_statistics = True
-            self._teacher = deepcopy(self.model).eval()
+            self._teacher = self.model.plain()
             self._linking = replace(Linking(**self._starter.manifest.parameters), zoom=settings.zoom)
             if settings.threshold == ModelSettings.named("tracer").threshold:
                 self.threshold = round(self._linking.least_evidence, 4)
@@ -61,7 +68,7 @@ class TracerLearner(Learner):
             self._rehearsal = rehearsal_crops(examples, steps)
 
     def batch(self, rng: np.random.Generator, examples: Sequence[Example]) -> list[np.ndarray]:
-        crops = [self._crop(rng, example) for example in examples for _ in range(_CROPS_PER_EXAMPLE)]
+        crops = [crop for example in examples for crop in self._crops(rng, example)]
         parts = [np.stack(part) for part in zip(*crops, strict=True)]
         if self._rehearsal:
             images, _, counted = zip(
@@ -70,32 +77,28 @@ class TracerLearner(Learner):
             parts += [np.stack(images), np.stack(counted)]
         return parts
 
-    def _crop(self, rng: np.random.Generator, example: Example) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Half the crops hold a track. Flips keep the scan pattern valid, and a turn would not."""
-        side, shape = self.settings.size, example.box.shape
-        zoom = self.settings.zoom
-        room = np.array(shape[::-1]) * zoom - side
-        corner = rng.uniform(np.minimum(room, 0), np.maximum(room, 0))
-        if example.tracks and rng.random() < 0.5:
-            point = rng.choice(example.tracks[rng.integers(len(example.tracks))].inside(shape))
-            corner = np.clip(point * zoom - rng.uniform(0, side, 2), np.minimum(room, 0), np.maximum(room, 0))
-        sign = rng.choice([-1, 1], 2)
-        shift = np.where(sign > 0, -corner.round(), corner.round() + side - 1)
-        sign, shift = sign * zoom, shift + sign * (zoom - 1) / 2
-        warp = np.column_stack([np.diag(sign), shift])
-        image = cv2.warpAffine(example.pixels(), warp, (side, side))
-
-        tracks = [np.array(track.points) * sign + shift for track in example.tracks]
-        target = draw_maps(
-            tracks, (side, side), [_FAR_FROM_HEAD_PX * (not t.head_known) for t in example.tracks]
+    def _crops(self, rng: np.random.Generator, example: Example) -> Iterator[tuple[np.ndarray, ...]]:
+        """Crops of its ground grid, of which half hold a track. The network needs no flips to learn them."""
+        side, pixels = self.settings.size, example.pixels()
+        if example.name not in self._layouts:
+            self._layouts[example.name] = layout_of(pixels)
+        grid = GroundGrid(pixels.shape, self._layouts[example.name], GRID_KM / self.settings.zoom)
+        cells = grid.resample(pixels)
+        tracks, uncertain = (
+            [grid.to_grid(track.inside(pixels.shape)) for track in kind]
+            for kind in (example.tracks, example.uncertain)
         )
-        unsure = [Track(points=(np.array(t.points) * sign + shift).tolist()) for t in example.uncertain]
-        cells = cv2.resize(
-            255 * draw_mask(unsure, (side, side)).view(np.uint8),
-            target.shape[1:],
-            interpolation=cv2.INTER_AREA,
-        )
-        return image, target, ((cells == 0) | (target[maps.TRACK] > 0.5)).astype(np.float32)
+        from_head = [_from_head(track, pixels.shape) for track in example.tracks]
+        room = np.array(cells.shape[1::-1]) - side
+        for _ in range(_CROPS_PER_EXAMPLE):
+            corner = rng.uniform(np.minimum(room, 0), np.maximum(room, 0))
+            if tracks and rng.random() < 0.5:
+                corner = rng.choice(tracks[rng.integers(len(tracks))]) - rng.uniform(0, side, 2)
+            corner = corner.clip(np.minimum(room, 0), np.maximum(room, 0)).round()
+            image = cv2.warpAffine(cells, np.column_stack([np.eye(2), -corner]), (side, side))
+            target = draw_maps([points - corner for points in tracks], (side, side), from_head)
+            unsure = draw_maps([points - corner for points in uncertain], (side, side))[maps.TRACK] > 0.02
+            yield image, target, (~unsure | (target[maps.TRACK] > 0.5)).astype(np.float32)
 
     def loss(self, *batch: Any) -> Tensor:
         images, target, counted, *rehearsed = batch
@@ -130,15 +133,25 @@ def rehearsal_crops(examples: Sequence[Example], steps: int) -> Crops:
 
     Tracks are painted on the user's images too, or the network could forget on real cloud alone.
     """
-    clean, polluted = zip(*map(_twins, range(min(_MOST_TWINS, 1 + steps // _STEPS_PER_TWIN))), strict=True)
+    rng, count = np.random.default_rng(11), min(_MOST_SKIES, 1 + steps // _STEPS_PER_SKY)
     large = [example for example in examples if min(example.box.shape) >= SIDE]
-    real = [
-        Background.of(e.pixels(), 255 * draw_mask([*e.tracks, *e.uncertain], e.box.shape).view(np.uint8))
-        for e in large[:: 1 + len(large) // _MOST_REAL]
-    ]
-    return Crops(clean, polluted, real)
+    pictures = []
+    for example in large[:: 1 + len(large) // _MOST_REAL]:
+        pixels, mask = example.pixels(), draw_mask([*example.tracks, *example.uncertain], example.box.shape)
+        pictures.append(RealPicture.of(pixels, 255 * mask.view(np.uint8), layout_of(pixels), GRID_KM))
+    return Crops(
+        [DrawnPlume.random(rng, GRID_KM) for _ in range(_PLUMES_PER_SKY * count)],
+        [_sky(number) for number in range(count)],
+        [Background.cut_from(rng, pictures) for _ in range(_REAL_PER_SKY * count if pictures else 0)],
+    )
 
 
 @cache
-def _twins(number: int) -> tuple[Background, Background]:
-    return Background.twins(np.random.default_rng([11, number]), [])
+def _sky(number: int) -> Background:
+    return Background.simulated(np.random.default_rng([11, number]), [], GRID_KM)
+
+
+def _from_head(track: Track, shape: tuple[int, ...]) -> float:
+    """Whether its first point in the picture is a ship's, or far from one for all that is known."""
+    shown = track.head_known and np.allclose(track.inside(shape)[0], track.points[0], atol=2)
+    return 0 if shown else np.inf
