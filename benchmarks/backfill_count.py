@@ -9,10 +9,10 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import shapely
 
-from cloudtracks.composites.ocean import coarse_ocean
 from cloudtracks.earthdata.search import RemoteGranule
 from cloudtracks.modis.geolocation import lon_lat
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.ocean import coarse_ocean
 from cloudtracks.regions import DEFAULT_REGIONS, great_circle_polygon, parse_region
 from cloudtracks.scan.skip import reason_to_skip
 

@@ -1,9 +1,11 @@
-"""Rebuild cloudtracks/composites/coast.npz from the ocean mask: python -m scripts.build_coast_distance"""
+"""Rebuild cloudtracks/ocean/coast.npz from the ocean mask: python -m scripts.build_coast_distance"""
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from cloudtracks.composites.ocean import (
+from cloudtracks.modis.geolocation import unit_vectors
+from cloudtracks.modis.geometry import EARTH_RADIUS_KM
+from cloudtracks.ocean import (
     BAND_ROWS,
     COAST_FILE,
     COAST_PER_DEGREE,
@@ -11,8 +13,6 @@ from cloudtracks.composites.ocean import (
     SQUARED_LEVELS_PER_KM,
     is_ocean,
 )
-from cloudtracks.modis.geolocation import unit_vectors
-from cloudtracks.modis.geometry import EARTH_RADIUS_KM
 
 # Land is pooled to about 4 km, which keeps every island.
 _POOL = 4

@@ -1,4 +1,4 @@
-"""Rebuild cloudtracks/composites/ocean.npz from NOAA's GLOBE 1 km elevation model (public domain).
+"""Rebuild cloudtracks/ocean/ocean.npz from NOAA's GLOBE 1 km elevation model (public domain).
 
     uv run --with global-land-mask python scripts/build_land_mask.py
 
@@ -8,7 +8,7 @@ That package unpacks 930 MB as it is imported. Packed into bits and bands, a gra
 import numpy as np
 from global_land_mask import globe
 
-from cloudtracks.composites.ocean import BAND_ROWS, MASK_FILE
+from cloudtracks.ocean import BAND_ROWS, MASK_FILE
 
 bits = np.packbits(globe._mask, axis=1, bitorder="little")
 bands = np.split(bits, len(bits) // BAND_ROWS)

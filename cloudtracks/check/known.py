@@ -14,9 +14,9 @@ import cv2
 import numpy as np
 from scipy import stats
 
-from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.geometry import COLUMNS, EARTH_RADIUS_KM
+from cloudtracks.ocean import is_ocean
 
 START = datetime(2002, 5, 1, 19, 20, tzinfo=UTC)
 ROWS = 1015

@@ -45,12 +45,11 @@ def detect(
     ] = None,
 ) -> None:
     """Find tracks in pictures. Write labelme files, overlays and, where the place is known, lon/lat lines."""
-    from cloudtracks.composites.ocean import is_ocean
     from cloudtracks.detect.bundle import Bundle
     from cloudtracks.detect.pictures import detect_files
 
     failed = False
-    for path, found in detect_files(images, out, Bundle.open(model), km_per_pixel, box, is_ocean):
+    for path, found in detect_files(images, out, Bundle.open(model), km_per_pixel, box):
         if isinstance(found, Exception):
             print(f"Error: {found}", file=sys.stderr)
             failed = True

@@ -12,7 +12,6 @@ from cloudtracks.composites.channels import (
     microphysics_from_paper,
     with_aqua_constants,
 )
-from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.detect.gaps import fill_bands, fill_from_neighbours, fill_holes, large_gaps
 from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
 from cloudtracks.formats import METHOD
@@ -33,6 +32,7 @@ from cloudtracks.modis.recipes import (
     stretch,
 )
 from cloudtracks.modis.stretch import blocks
+from cloudtracks.ocean import is_ocean
 
 _COS_SUNLIT = float(np.cos(np.radians(MAX_SOLAR_ZENITH)))
 # The least step that is a fault, in the channels of day-microphysics (%, %, K). Ordinary stripes are weaker.

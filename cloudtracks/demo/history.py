@@ -8,7 +8,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from cloudtracks.catalogue.sums import PLACE_DEGREES
-from cloudtracks.composites.ocean import is_ocean
+from cloudtracks.ocean import is_ocean
 from cloudtracks.regions import Box
 
 MIN_SCORE = 0.55

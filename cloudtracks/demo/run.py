@@ -17,7 +17,6 @@ from matplotlib.figure import Figure
 from cloudtracks.catalogue import description, layout
 from cloudtracks.catalogue.records import partitions, read_records
 from cloudtracks.composites.groups import read_stored
-from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.composites.store import STORE, CompositeStore
 from cloudtracks.detect.pictures import draw_overlay
 from cloudtracks.errors import CloudtracksError
@@ -25,6 +24,7 @@ from cloudtracks.images import OVERLAY, is_marked, write_image
 from cloudtracks.lines import Line
 from cloudtracks.modis.formats.hdf4_library import has_library
 from cloudtracks.modis.names import COLLECTIONS, Collection, GranuleName
+from cloudtracks.ocean import is_ocean
 from cloudtracks.scan import ScanSettings, scan
 from cloudtracks.scan.summary import ScanSummary
 from cloudtracks.simulate.archive import Archive

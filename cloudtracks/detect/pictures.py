@@ -11,7 +11,7 @@ from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.detect.labelme import check_uncorrected, write_labelme
 from cloudtracks.detect.scales import stated_scale
-from cloudtracks.detect.views import IsOcean, View, view_of
+from cloudtracks.detect.views import View, view_of
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import OVERLAY, encode_image, find_pictures, is_marked, read_image, write_image
 from cloudtracks.lines import Line
@@ -96,7 +96,6 @@ def detect_files(
     bundle: Bundle,
     km_per_pixel: float | None = None,
     box: str | Box | None = None,
-    is_ocean: IsOcean | None = None,
 ) -> Iterator[tuple[Path, Tracks | CloudtracksError]]:
     """Find the tracks in picture files, as `cloudtracks detect` does. The work is done as you iterate.
 
@@ -107,8 +106,6 @@ def detect_files(
         bundle: A model that finds tracks.
         km_per_pixel: The pictures are maps at this scale, whatever their width or their tags.
         box: West, south, east and north in degrees, for the pictures that do not say where they lie.
-        is_ocean: With `cloudtracks.composites.ocean.is_ocean`, which the command gives, lines over land are
-            dropped where the place is known.
 
     Yields:
         Each picture's path, with its tracks in pixels or with the error that stopped it. The list of
@@ -131,7 +128,7 @@ def detect_files(
         try:
             check_uncorrected(labels)
             image = read_image(path)
-            view = view_of(path, image, bundle, km_per_pixel, bounds, is_ocean)
+            view = view_of(path, image, bundle, km_per_pixel, bounds)
             if view.place:
                 from cloudtracks.detect import geojson
 

@@ -1,7 +1,6 @@
 """Settle how a picture lies on the ground, and trace it that way."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,12 +15,11 @@ from cloudtracks.detect.scales import Scale, scale_of, scale_text, stated_scale
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import is_tiff
 from cloudtracks.lines import Line
+from cloudtracks.ocean import is_ocean
 from cloudtracks.regions import Box
 
 if TYPE_CHECKING:
     from cloudtracks.detect.places import Place
-
-type IsOcean = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 # Two scales that differ by less than this factor are not worth a warning.
 _ALIKE = 1.5
@@ -34,16 +32,15 @@ class View:
     scale: Scale | None = None
     swath: bool = False
     place: "Place | None" = None
-    is_ocean: IsOcean | None = None
 
     def __str__(self) -> str:
         taken = "a MODIS swath" if self.swath else str(self.scale or "pixel for pixel")
-        land = "dropped" if self.scale and self.is_ocean else "kept"
+        land = "dropped" if self.scale else "kept"
         return f"{taken}; lon/lat written, land {land}" if self.place else taken
 
     def trace(self, image: np.ndarray, detector: Detector) -> list[list[Line]]:
         """Each track as a list of its parts, in the picture's pixels."""
-        scale, place, is_ocean = self.scale, self.place, self.is_ocean
+        scale, place = self.scale, self.place
         seen = scale.resample(image) if scale else image
         bad = black(seen)
         gaps = large_gaps(bad)
@@ -52,7 +49,7 @@ class View:
             return [parts for line in found for parts in keep_valid(line, ~gaps)]
 
         def allowed(points: np.ndarray) -> np.ndarray:
-            if not (place and is_ocean):
+            if not place:
                 return np.ones(len(points), bool)
             return is_ocean(*place.lon_lat(scale.to_pixels(points)).T)
 
@@ -65,9 +62,7 @@ class View:
         ]
 
 
-def view_of(
-    path: Path, image: np.ndarray, bundle: Bundle, km: float | None, box: Box | None, is_ocean: IsOcean | None
-) -> View:
+def view_of(path: Path, image: np.ndarray, bundle: Bundle, km: float | None, box: Box | None) -> View:
     """A model with no ground grid is given the picture as it is, unless a scale or a box is stated."""
     place = _place(path, box, image.shape)
     rescaled = bundle.manifest.parameters.get("grid_km") is not None or bool(box)
@@ -88,7 +83,7 @@ def view_of(
             else "this model has no ground grid. Give --km-per-pixel to have it resampled"
         )
         logging.warning(f"{path} is at {scale_text(place.pixel_km)}, but {used}.")
-    return View(scale, rescaled and not scale, place, is_ocean)
+    return View(scale, rescaled and not scale, place)
 
 
 def _place(path: Path, box: Box | None, shape: tuple[int, ...]) -> "Place | None":

@@ -15,12 +15,12 @@ from cloudtracks import lines
 from cloudtracks.catalogue.records import Row
 from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUD_PROPERTIES, CLOUDS
 from cloudtracks.catalogue.shapes import EARTH, parts_of
-from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.errors import GranuleError
 from cloudtracks.measure.sections import BESIDE_KM, UNMEASURED_WIDTH_KM, control_start_km
 from cloudtracks.modis import geometry, mod06
 from cloudtracks.modis.geometry import COLUMNS, ROWS_PER_SCAN
 from cloudtracks.modis.l1b import open_source
+from cloudtracks.ocean import is_ocean
 
 LINES = ("track", "shifted")
 

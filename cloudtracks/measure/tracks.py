@@ -9,11 +9,11 @@ from cloudtracks import lines
 from cloudtracks.catalogue.records import Record, Row
 from cloudtracks.catalogue.shapes import EARTH, as_line, middle_columns, shape_columns
 from cloudtracks.composites.channels import MIN_KELVIN
-from cloudtracks.composites.ocean import coast_km
 from cloudtracks.composites.scene import Flag, Scene
 from cloudtracks.measure.exposure import measure_exposure
 from cloudtracks.measure.sections import POINTS_PER_SEGMENT, SEGMENT_KM, measure_sections
 from cloudtracks.modis.geolocation import Swath
+from cloudtracks.ocean import coast_km
 from cloudtracks.regions import split_polygon
 
 # A detector's line stops a few pixels short of whatever cuts it.

@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from cloudtracks.catalogue.records import Record
-from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.composites.scene import Flag, Scene, build_scene, updated
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
@@ -22,6 +21,7 @@ from cloudtracks.lines import Line
 from cloudtracks.measure.tracks import footprint, measure_scene
 from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.ocean import is_ocean
 from cloudtracks.regions import Area
 
 if TYPE_CHECKING:  # Workers need no HTTP library.

@@ -15,7 +15,6 @@ import shapely
 
 from cloudtracks.catalogue.description import Description, Model
 from cloudtracks.catalogue.records import Record, Row
-from cloudtracks.composites.ocean import coarse_ocean
 from cloudtracks.composites.store import STORE, CompositeStore
 from cloudtracks.detect.bundle import UNKNOWN_RECIPE, Bundle
 from cloudtracks.earthdata.search import RemoteGranule, search
@@ -23,6 +22,7 @@ from cloudtracks.errors import CloudtracksError, GranuleError, SearchError
 from cloudtracks.formats import METHOD
 from cloudtracks.modis.names import PRODUCTS, GranuleName, Platform
 from cloudtracks.modis.recipes import RECIPES, check_recipe
+from cloudtracks.ocean import coarse_ocean
 from cloudtracks.regions import DEFAULT_REGIONS, Area, Region, parse_region
 from cloudtracks.scan.folders import Found, find_source
 from cloudtracks.scan.granule import identify

@@ -12,10 +12,10 @@ from cloudtracks.catalogue.records import Record, Row
 from cloudtracks.catalogue.schemas import UNFINISHED
 from cloudtracks.catalogue.shapes import EARTH
 from cloudtracks.catalogue.writer import supersedes
-from cloudtracks.composites.ocean import coarse_ocean
 from cloudtracks.earthdata.search import MARGIN_DEGREES, RemoteGranule
 from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
 from cloudtracks.modis.l1b import WANTED
+from cloudtracks.ocean import coarse_ocean
 from cloudtracks.scan.granule import count_scans
 from cloudtracks.scan.plan import Batch, Job, Plan, is_outdated
 from cloudtracks.workers import Workers

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from cloudtracks.composites.ocean import coast_km
 from cloudtracks.composites.scene import Flag
+from cloudtracks.ocean import coast_km
 from tests.drawn import ROWS, line, record, scenes
 
 

@@ -16,7 +16,6 @@ from rasterio import Affine
 from rasterio.control import GroundControlPoint
 
 from cloudtracks import lines
-from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.detect import pictures
 from cloudtracks.detect.bundle import STARTER, Bundle
 from cloudtracks.detect.detector import load_detector
@@ -61,7 +60,7 @@ def model(monkeypatch):
 
 
 def detect(path, bundle=GRIDDED, **options):
-    ((_, found),) = pictures.detect_files([path], path.parent / "out", bundle, is_ocean=is_ocean, **options)
+    ((_, found),) = pictures.detect_files([path], path.parent / "out", bundle, **options)
     return found
 
 

@@ -3,7 +3,6 @@ import pytest
 import xarray
 
 from cloudtracks.composites.groups import read_stored, store_scene
-from cloudtracks.composites.ocean import is_ocean
 from cloudtracks.composites.scene import Flag, build_scene
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
@@ -11,6 +10,7 @@ from cloudtracks.detect.detector import load_detector
 from cloudtracks.errors import GranuleError
 from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.recipes import DEFAULT_RECIPE
+from cloudtracks.ocean import is_ocean
 from cloudtracks.scan.granule import trace_scene
 from tests.granules import plant, plume
 

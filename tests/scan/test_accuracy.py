@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 from cloudtracks.catalogue.reader import read_exposure
-from cloudtracks.composites.ocean import is_ocean
+from cloudtracks.ocean import is_ocean
 from cloudtracks.scan import ScanSettings, scan
 from cloudtracks.simulate.granules import FILL, SATURATED
 from cloudtracks.simulate.orbit import Overpass

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import shapely
 
-from cloudtracks.composites.ocean import coarse_ocean, is_ocean
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.earthdata.search import RemoteGranule
+from cloudtracks.ocean import coarse_ocean, is_ocean
 from cloudtracks.scan import ScanSettings
 from cloudtracks.scan.plan import Plan
 from cloudtracks.scan.skip import ELSEWHERE, reason_to_skip

@@ -12,7 +12,7 @@ from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.maps import density
 from cloudtracks.analysis.plots.canvas import degrees, new_figure, units_label
 from cloudtracks.analysis.selection import Catalogue
-from cloudtracks.composites.ocean import is_ocean
+from cloudtracks.ocean import is_ocean
 
 # A cell with less than this share of the median exposure is too noisy to colour.
 _THIN = 0.1
