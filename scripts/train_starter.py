@@ -12,10 +12,13 @@ import numpy as np
 
 from cloudtracks.training.starter.train import train_starter
 
-STEPS, SKIES = 48_000, 400
+STEPS, SKIES = 54_000, 400
 
-# Model-labelled: this part of val52's swath edge has tracks that its mask leaves out.
-UNLABELLED = [(95, 0), (145, 0), (190, 320), (160, 480), (160, 720), (115, 720), (100, 520), (105, 200)]
+# Model-labelled: these parts of val52 have tracks that its mask leaves out.
+UNLABELLED = [
+    [(55, 0), (165, 0), (205, 330), (195, 800), (70, 800)],
+    [(465, 180), (640, 180), (640, 330), (465, 330)],
+]
 # Model-labelled: where another model's output is burnt into the Aqua picture.
 BURNT_IN = [
     *[(20, 63), (38, 165), (150, 147), (46, 290), (150, 320), (645, 340), (720, 395), (765, 415), (835, 455)],
@@ -30,7 +33,9 @@ def gather_backgrounds(data: Path, out: Path) -> list[Path]:
         for part in ("image", "mask"):
             shutil.copyfile(data / f"ship-tracks/{name}_{part}.png", out / f"{Path(name).name}_{part}.png")
     mask = out / "val52_mask.png"
-    cv2.imwrite(mask, cv2.fillPoly(cv2.imread(mask), [np.array(UNLABELLED)], (255, 255, 255)))
+    cv2.imwrite(
+        mask, cv2.fillPoly(cv2.imread(mask), [np.array(area) for area in UNLABELLED], (255, 255, 255))
+    )
 
     aqua = shutil.copyfile(data / "backgrounds/aqua-2016311.1720.png", out / "aqua_image.png")
     blobs = np.zeros_like(cv2.imread(aqua))

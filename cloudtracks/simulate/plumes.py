@@ -24,6 +24,10 @@ class Plume:
     blur_km: float = 0.0
     lumpiness: float = 0.0
 
+    def width_km(self, age: np.ndarray) -> np.ndarray:
+        """`age` runs from 0 at the head to 1 at the tail."""
+        return self.head_width_km + (self.tail_width_km - self.head_width_km) * age**0.7
+
 
 def random_path(rng: np.random.Generator, through_km: np.ndarray, heading: float | None = None) -> np.ndarray:
     """A meandering path, sometimes kinked by a wind shift, that passes a given point.
@@ -70,7 +74,7 @@ def render(rng: np.random.Generator, plume: Plume, origin_km: np.ndarray, shape:
     path = lines.resample(plume.path_km, _STEP_KM) - origin_km
     count, rough = len(path), plume.roughness
     age = np.linspace(0, 1, count)
-    sigma = (plume.head_width_km + (plume.tail_width_km - plume.head_width_km) * age**0.7) / 2.355
+    sigma = plume.width_km(age) / 2.355
     peak = plume.strength * (1 + (plume.tail_share - 1) * age) * ramp(1 - age, 0, 6 / count)
     peak *= np.exp(rough * (0.25 * wobble(rng, count, 60) + 0.22 * wobble(rng, count, 5)))
     # Convection rolls cut an ageing track into ribs, and shift it from side to side.

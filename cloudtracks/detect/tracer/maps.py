@@ -13,7 +13,8 @@ TRACK, HEAD, FIRST_ORIENTATION = 0, 1, 2
 # The chance that a track grows older towards each of these (x, y). Tracers of version 0.1 do not give it.
 AGEING = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
 FIRST_AGEING = FIRST_ORIENTATION + ORIENTATIONS
-CHANNELS = FIRST_AGEING + len(AGEING)
+WIDTH = FIRST_AGEING + len(AGEING)
+CHANNELS = WIDTH + 1
 SIDE_MULTIPLE = 32
 
 ANGLES = np.arange(ORIENTATIONS) * np.pi / ORIENTATIONS
@@ -34,7 +35,10 @@ def to_pixels(cells: np.ndarray) -> np.ndarray:
 
 
 def draw_maps(
-    tracks: Sequence[np.ndarray], shape: tuple[int, int], from_head: Sequence[float] = ()
+    tracks: Sequence[np.ndarray],
+    shape: tuple[int, int],
+    from_head: Sequence[float] = (),
+    widths: Sequence[np.ndarray] = (),
 ) -> np.ndarray:
     """Perfect maps for an image of `shape`.
 
@@ -43,7 +47,7 @@ def draw_maps(
     """
     rows, columns = (-(-side // STRIDE) for side in shape)
     drawn = np.zeros((rows * columns, CHANNELS), np.float32)
-    for track, skipped in zip_longest(tracks, from_head, fillvalue=0.0):
+    for track, skipped, width in zip_longest(tracks, from_head, widths, fillvalue=0.0):
         points = lines.resample(np.asarray(track), 1.5)
         centre = to_cells(points)
         cell = np.rint(centre).astype(int)[:, None] + _AROUND
@@ -59,7 +63,8 @@ def draw_maps(
         youth = np.exp(-(skipped + lines.distances(points)[nearest]) / _HEAD_PIXELS)
         along = np.exp(-0.5 * (turn / _SPREAD_RADIANS) ** 2)
         ageing = 0.5 + 0.5 * np.isfinite(skipped) * tangent @ AGEING.T
-        values = np.column_stack([np.ones(len(index)), youth, along, ageing])
+        wide = np.log1p(width)[nearest * len(width) // len(points)] / 3 if np.ndim(width) else 0 * youth
+        values = np.column_stack([np.ones(len(index)), youth, along, ageing, wide])
         ridge = np.exp(-0.5 * squared[order[first]] / _RIDGE_CELLS**2)
         drawn[index] = np.maximum(drawn[index], values * ridge[:, None])
     drawn[:, HEAD:] /= np.maximum(drawn[:, :HEAD], 1e-6)

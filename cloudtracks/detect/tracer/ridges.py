@@ -24,7 +24,7 @@ class Ridges:
     def __init__(self, output: np.ndarray) -> None:
         self._track = output[maps.TRACK]
         self._youth = output[maps.HEAD]
-        self._ageing = output[maps.FIRST_AGEING :]
+        self._ageing = output[maps.FIRST_AGEING : maps.WIDTH]
         oriented = output[maps.FIRST_ORIENTATION : maps.FIRST_AGEING]
         self._oriented = np.concatenate([oriented, oriented[:1]])
         self._oriented *= self._track

@@ -45,7 +45,12 @@ class Crops:
             paint_decoy(rng, image, self.plumes, sky.true_colour)
         picture = _degrade(rng, _recolour(rng, image, sky.true_colour), sky)
 
-        target = draw_maps([t.points for t in tracks], (SIDE, SIDE), [t.from_head for t in tracks])
+        target = draw_maps(
+            [t.points for t in tracks],
+            (SIDE, SIDE),
+            [t.from_head for t in tracks],
+            [t.widths for t in tracks],
+        )
         counted = cv2.resize(unsure, target.shape[1:], interpolation=cv2.INTER_AREA) < 64
         if rng.random() < 0.15:
             depth = _random_gap(rng)

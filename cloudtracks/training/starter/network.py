@@ -72,14 +72,16 @@ class TracerNetwork(nn.Module):
         self.at8, self.at16 = _Down(c4, c8, 2, 1, 1), _Down(c8, c16, 2, 1, 1)
         self.at32 = _Down(c16, c32, 2, 1, 2)
         self.up16, self.up8, self.up4 = _Up(c32, c16), _Up(c16, c8), _Up(c8, c4)
-        outputs = joined(fixed(maps.FIRST_ORIENTATION), orientations(maps.ANGLES), moving_as(maps.AGEING))
+        outputs = joined(
+            fixed(maps.FIRST_ORIENTATION), orientations(maps.ANGLES), moving_as(maps.AGEING), fixed(1)
+        )
         self.out = SymmetricConv(c4, outputs, 1, normalised=False)
         with torch.no_grad():
             # Tracks are faint against the scene's colours, so most first filters start blind to colour.
             first = next(self.parameters())[2:]
             first -= first.mean(dim=2, keepdim=True)
             self.out.weight *= 0.1
-            self.out.bias.fill_(-1.5)[[maps.TRACK, -1]] = torch.tensor([-4.0, 0.0])
+            self.out.bias.fill_(-1.5)[[maps.TRACK, -2, -1]] = torch.tensor([-4.0, 0.0, 0.0])
 
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and not self.keeps_statistics)
@@ -106,7 +108,8 @@ def tracer_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
     dice = 1 - (2 * (found * ridge).sum() + 1) / (found.square().sum() + ridge.square().sum() + 1)
     near = ridge > 0.05
     errors = cross_entropy(logits.movedim(1, 3)[near].float(), target.movedim(1, 3)[near], reduction="none")
-    detail = 0.4 * errors[:, maps.HEAD] + 1.2 * errors[:, maps.FIRST_AGEING :].mean(dim=1)
+    detail = 0.4 * errors[:, maps.HEAD] + 1.2 * errors[:, maps.FIRST_AGEING : maps.WIDTH].mean(dim=1)
+    detail += 4 * errors[:, maps.WIDTH] * (target[:, maps.WIDTH][near] > 0)
     detail += 2 * errors[:, maps.FIRST_ORIENTATION : maps.FIRST_AGEING].mean(dim=1)
     everywhere = cross_entropy(track, target[:, maps.TRACK], counted)
     return 8 * everywhere + dice + (detail * ridge[near]).sum() / (ridge.sum() + 50)

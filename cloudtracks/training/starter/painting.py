@@ -28,6 +28,7 @@ class Stretch:
 
     points: np.ndarray
     from_head: float
+    widths: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,14 @@ class DrawnPlume:
         fine = render(rng, plume, origin, (rows, columns))
         aerosol = cv2.resize(fine, None, fx=1 / km, fy=1 / km, interpolation=cv2.INTER_AREA)
         points = lines.resample((path - origin + 0.5) / km - 0.5, _STEP)
-        return cls(aerosol, Stretch(points, np.inf if plume.head_width_km == plume.tail_width_km else 0))
+        return cls(
+            aerosol,
+            Stretch(
+                points,
+                np.inf if plume.head_width_km == plume.tail_width_km else 0,
+                plume.width_km(np.linspace(0, 1, len(points))) / km,
+            ),
+        )
 
     def turned(self, rng: np.random.Generator) -> Self:
         x, y, order = rng.choice([-1, 1], 3)
@@ -129,7 +137,9 @@ def visible_stretches(track: Stretch, contrast: np.ndarray, unsure: np.ndarray) 
     found = []
     for start, stop in lines.runs(seen):
         if np.count_nonzero(along[start:stop] > _PLAIN) >= _LEAST_PLAIN_STEPS:
-            found.append(Stretch(track.points[start:stop], track.from_head + _STEP * start))
+            found.append(
+                Stretch(track.points[start:stop], track.from_head + _STEP * start, track.widths[start:stop])
+            )
         else:
             cv2.polylines(unsure, [track.points[start:stop].astype(np.int32)], False, 255, 11)
     return found

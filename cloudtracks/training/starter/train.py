@@ -34,7 +34,7 @@ from cloudtracks.training.starter.painting import DrawnPlume
 from cloudtracks.training.verdict import Verdict, on_simulated_scenes
 
 _BATCH = 8
-_PEAK_RATE, _PEAK_RATE_FURTHER = 4e-3, 1.5e-3
+_PEAK_RATE, _PEAK_RATE_FURTHER = 5e-3, 1.5e-3
 _ROUNDS = 6
 _CALIBRATION_SCENES = 45
 _PLUMES_PER_SKY, _REAL_PER_SKY = 15, 2
@@ -205,7 +205,7 @@ def new_crops(
             pieces = [Background.cut_from(rng, pictures) for _ in range(_REAL_PER_SKY if pictures else 0)]
             real += pieces
             if network:
-                for sky in (simulated[-1], *pieces):
+                for sky in (simulated[-1], *pieces[:1]):
                     misleading += misleading_pieces(network, replace(sky, true_colour=number % 4 == 3))
             advance(1)
     return Crops(plumes, simulated, real, misleading)
@@ -226,6 +226,7 @@ def misleading_pieces(network: TracerNetwork, sky: Background) -> list[Backgroun
         if worst < _LEAST_RESPONSE:
             break
         column, row = (cell * maps.STRIDE - _PIECE // 2 for cell in place)
-        pieces += [sky.cut(row, column, _PIECE)] * min(5, int(np.ceil(worst / 1.5)))
+        # In a real sky, the mistake may be the labels'.
+        pieces += [sky.cut(row, column, _PIECE)] * (1 if sky.real else min(5, int(np.ceil(worst / 1.5))))
         cv2.circle(response, place, 2 * _AROUND_CELLS, 0, -1)
     return pieces
