@@ -27,7 +27,7 @@ MODELS: dict[str, dict] = {
     "solov2-resnet18": _ADAM | {"learning_rate": 5e-4},
 }
 SIZES: dict[str, list[dict]] = {
-    "contrails": [{"size": 160, "zoom": 3}, {"size": 320}, {"size": 256}],
+    "contrails": [{"size": 160, "zoom": 4}, {"size": 320}, {"size": 256}],
     # The baselines shrink ship tracks as much as the paper's do.
     "simulated": [{"size": 160}, {"size": 192}, {"size": 256}],
 }

@@ -5,13 +5,16 @@ uv run python -m benchmarks.linker_ceiling [FOLDER of contrail labelme files]
 
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from cloudtracks import lines
+from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.labelme import read_labelme
 from cloudtracks.detect.parameters import Linking
+from cloudtracks.detect.tracer.detector import grid_for, in_pixels
 from cloudtracks.detect.tracer.linker import link
 from cloudtracks.detect.tracer.maps import draw_maps
 from cloudtracks.simulate.plumes import random_path
@@ -50,12 +53,13 @@ def labelled_scenes(folder: Path) -> Iterator[Case]:
 
 
 def report(title: str, cases: Iterable[Case], zoom: int = 1) -> None:
+    linking = replace(Linking(**Bundle.open().manifest.parameters), zoom=zoom)
     matches = true = found = 0
-    for tracks, visible, from_head, (rows, columns) in cases:
-        perfect = draw_maps(
-            [(track + 0.5) * zoom - 0.5 for track in visible], (rows * zoom, columns * zoom), from_head
-        )
-        traced = [lines.resample(line.points, 1) for line in link(perfect, Linking(zoom=zoom))]
+    for tracks, visible, from_head, shape in cases:
+        blank = np.zeros(shape, np.uint8)
+        grid = grid_for(blank, None, linking)
+        perfect = draw_maps([grid.to_grid(track) for track in visible], grid.resample(blank).shape, from_head)
+        traced = [lines.resample(line.points, 1) for line in in_pixels(link(perfect, linking), grid, shape)]
         matches, true, found = (
             matches + count_matches(tracks, traced),
             true + len(tracks),

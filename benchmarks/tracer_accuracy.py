@@ -1,4 +1,4 @@
-"""The figures of docs/model-card.md.
+"""The model card's figures on simulated scenes.
 
     uv run python -m benchmarks.tracer_accuracy [--model BUNDLE] [--split validation]
 
@@ -6,11 +6,9 @@ Thresholds are chosen on the validation seeds, and reported on the test seeds. N
 """
 
 import argparse
-import os
 from itertools import pairwise
 from pathlib import Path
 
-import cv2
 import numpy as np
 from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
@@ -18,7 +16,7 @@ from scipy.spatial import KDTree
 from cloudtracks import lines
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
-from cloudtracks.images import read_image
+from cloudtracks.detect.grids import SwathLayout
 from cloudtracks.modis import geometry
 from cloudtracks.simulate import scenes
 from cloudtracks.training.data.examples import Track, draw_mask
@@ -38,11 +36,11 @@ def contrast(image: np.ndarray, track: np.ndarray) -> float:
     return float(np.median(middle - (left + right) / 2))
 
 
-def report_simulated(detector: Detector, seed: int) -> None:
+def report(detector: Detector, seed: int, cellular: bool) -> None:
     comparisons, planted, heads, offsets, judged = [], [], [], [], []
-    for scene in scenes.scenes_with_tracks(seed, SCENES):
+    for scene in scenes.scenes_with_tracks(seed, SCENES, cellular):
         image = scene.image()
-        found, shape = detector.detect(image), scene.kelvin.shape
+        found, shape = detector.detect(image, SwathLayout()), scene.kelvin.shape
         true, predicted = (
             [lines.resample(line.points, 1) for line in side] for side in (scene.tracks, found)
         )
@@ -59,7 +57,7 @@ def report_simulated(detector: Detector, seed: int) -> None:
                     ends = np.linalg.norm(predicted[match][[0, -1]] - track[0], axis=1)
                     heads.append(ends[0] < ends[1])
     scores = summarise(comparisons)
-    print(f"{SCENES} simulated half granules, {len(planted)} tracks")
+    print(f"{SCENES} {'cellular' if cellular else 'smooth'} half granules, {len(planted)} tracks")
     print("  " + ", ".join(f"{key} {scores[key]:.2f}" for key in ("track_f1", "paper_iou", "count_mae")))
     hit, levels, view, length = np.array(planted).T
     lines_found = sum(image.predicted_lines for image in comparisons)
@@ -75,7 +73,8 @@ def report_simulated(detector: Detector, seed: int) -> None:
             f"{edges[n]}-{edges[n + 1]}: {hit[bins == n].mean():.0%} of {(bins == n).sum()}" for n in range(3)
         )
         print(f"  recall by {name}: {'; '.join(shares)}")
-    empty = [detector.detect(scene.image()) for scene in scenes.granules_without_tracks(seed, EMPTY_GRANULES)]
+    skies = scenes.granules_without_tracks(seed, EMPTY_GRANULES, cellular)
+    empty = [detector.detect(scene.image(), SwathLayout()) for scene in skies]
     false = [len(found) for found in empty]
     score, real = np.array(judged + [(line.score, False) for found in empty for line in found]).T
     for low, high in pairwise((0, 0.8, 0.9, 0.97, 1)):
@@ -87,32 +86,14 @@ def report_simulated(detector: Detector, seed: int) -> None:
     )
 
 
-def report_real(detector: Detector, folder: Path) -> None:
-    """The labelled scene that is kept out of training. It survives only at 512 x 512, so it is blurred."""
-    image, mask = (read_image(folder / f"scene1_{part}.png") for part in ("image", "mask"))
-    image = cv2.resize(image, (1354, 2030), interpolation=cv2.INTER_CUBIC)
-    true = cv2.resize(mask[..., 0], (1354, 2030)) > 127
-    predicted = draw_mask(map(Track.of, detector.detect(image)), true.shape)
-    for half, masks in zip(
-        ("top", "bottom"), zip(np.split(true, 2), np.split(predicted, 2), strict=True), strict=True
-    ):
-        scores = summarise([compare(*masks)])
-        shown = {
-            key: scores[key] and round(scores[key], 1)
-            for key in ("paper_iou", "paper_precision", "paper_recall")
-        }
-        print(f"Real held-out scene, {half} half: {shown}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path)
     parser.add_argument("--split", choices=SEEDS, default="test")
     arguments = parser.parse_args()
     detector = load_detector(Bundle.open(arguments.model))
-    report_simulated(detector, SEEDS[arguments.split])
-    if arguments.split == "test" and (data := os.environ.get("CLOUDTRACKS_TEST_DATA")):
-        report_real(detector, Path(data) / "ship-tracks" / "reduced")
+    for cellular in (False, True):
+        report(detector, SEEDS[arguments.split], cellular)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.change import FEWEST_YEARS
 from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.selection import Selection
+from cloudtracks.catalogue.model_copy import is_starter
 from cloudtracks.catalogue.schemas import CLOUD_PROPERTIES, VIEW_CLASS_EDGES
 
 VIEW_CLASSES = [
@@ -33,7 +34,6 @@ _LABELS: dict[str, Any] = {
     "from_head_km": "from {} km".format,
 }
 _LEAST_MATCHED_PCT = 80
-_STARTER = "tracer-starter"
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def cautions_for(selection: Basis) -> list[str]:
     if selection.by_default:
         found.append("Only the scanned regions are counted. `--region all` counts all that the granules saw.")
     found += selection.warnings
-    if selection.description.model.id.startswith(_STARTER):
+    if is_starter(selection.description.model.id):
         found.append("The starter model is unvalidated: it learnt from simulated tracks only.")
     return found
 

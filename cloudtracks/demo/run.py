@@ -15,6 +15,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from cloudtracks.catalogue import description, layout
+from cloudtracks.catalogue.model_copy import copy_folder
 from cloudtracks.catalogue.records import partitions, read_records
 from cloudtracks.composites.groups import read_stored
 from cloudtracks.composites.store import STORE, CompositeStore
@@ -144,7 +145,8 @@ def _remove(catalogue: Path) -> None:
     # What a killed write or a file browser leaves is nobody's work.
     if others := [path for path in others if path.suffix != ".partial" and path.name != ".DS_Store"]:
         raise would_be_lost(others[0])
-    for place in (*places, catalogue / layout.FILE):
+    model = copy_folder(catalogue, description.Description.read(catalogue).model.id)
+    for place in (*places, model, catalogue / layout.FILE):
         files.remove(place)
 
 

@@ -88,3 +88,18 @@ def test_the_released_bundle_opens_and_finds_what_it_found():
     assert bundle.model_id == "tracer-starter-c376a054ca6e"
     assert [line.score for line in found] == pytest.approx([0.9826, 0.9816, 0.9796], abs=1e-3)
     assert [length(line.points) for line in found] == pytest.approx([310, 94, 111], abs=2)
+
+
+def test_the_released_starter_finds_what_it_found():
+    rng, window = np.random.default_rng(1), Window(400)
+    image = simulate_scene(rng, window, scatter_plumes(rng, window, 4)).image()
+    found = load_detector(Bundle.open(Path(__file__).parents[1] / "released/bundle")).detect(image)
+    # Ends, score and whether the head is known, from version 0.1.
+    released = [
+        (1195.4, 333.3, 1175.3, 174.5, 0.984, 0),
+        (1017.5, 82.1, 986.2, 340.5, 0.984, 0),
+        (557.9, 208.9, 520.4, 61.5, 0.982, 1),
+        (581.1, 241.3, 410.9, 363.0, 0.982, 1),
+    ]
+    got = [(*line.points[[0, -1]].ravel(), line.score, line.head_known) for line in found]
+    np.testing.assert_allclose(got, released, atol=0.2)

@@ -7,11 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cloudtracks import lines
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.grids import PixelGrid
 from cloudtracks.detect.parameters import Linking
+from cloudtracks.detect.tracer.detector import in_pixels
 from cloudtracks.detect.tracer.linker import link
 from cloudtracks.detect.tracer.maps import draw_maps
 
 SHAPE = (400, 400)
+LINKING = Linking(sharpest_turn=Linking(**Bundle.open().manifest.parameters).sharpest_turn)
 
 
 def straight(degrees, centre=(200, 200), length=300):
@@ -22,7 +26,7 @@ def straight(degrees, centre=(200, 200), length=300):
 def assert_found(tracks, drawn=None, within=6, from_head=()):
     found = [
         shapely.LineString(line.points)
-        for line in link(draw_maps(drawn or tracks, SHAPE, from_head), Linking())
+        for line in link(draw_maps(drawn or tracks, SHAPE, from_head), LINKING)
     ]
     assert len(found) == len(tracks)
     for track in tracks:
@@ -32,7 +36,7 @@ def assert_found(tracks, drawn=None, within=6, from_head=()):
 @given(st.floats(0, 360), st.floats(0, 4), st.floats(0, 4))
 def test_a_line_comes_back_within_a_pixel_and_head_first(degrees, x, y):
     track = straight(degrees, (200 + x, 200 + y))
-    (line,) = link(draw_maps([track], SHAPE), Linking())
+    (line,) = link(draw_maps([track], SHAPE), LINKING)
     assert (
         shapely.distance(
             shapely.LineString(straight(degrees, (200 + x, 200 + y), 400)), shapely.points(line.points[1:-1])
@@ -54,9 +58,39 @@ def test_parallel_tracks_stay_apart(degrees, apart):
     assert_found([straight(degrees), straight(degrees) + side], within=8)
 
 
-@pytest.mark.parametrize("turn", [30, 60, 80])
+@pytest.mark.parametrize("turn", [30, 60])
 def test_a_kink_does_not_cut_a_track(turn):
     assert_found([np.array([(40, 200), (200, 200), straight(turn)[1]])], within=8)
+
+
+@given(
+    st.floats(0, 360),
+    st.floats(80, 140),
+    st.floats(0, 12),
+    st.sampled_from([1, -1]),
+    st.sampled_from([1, -1]),
+)
+def test_tracks_that_meet_at_a_sharp_corner_stay_apart(degrees, turn, apart, first, second):
+    arms = [
+        (straight(angle, length=2 * apart)[1], straight(angle)[1])
+        for angle in (degrees + 180, degrees + turn)
+    ]
+    tracks = [np.array(arms[0])[::first], np.array(arms[1])[::second]]
+    assert_found(tracks, within=12, from_head=[np.inf, np.inf])
+
+
+def test_a_tight_bend_is_no_corner():
+    angle = np.linspace(0, np.pi, 50)
+    bend = 200 + 30 * np.column_stack([np.sin(angle), -np.cos(angle)])
+    assert_found([np.vstack([(40, 170), bend, (40, 230)])])
+
+
+@given(st.floats(0, 360))
+def test_a_track_whose_ship_is_far_off_still_shows_which_way_it_ages(degrees):
+    track = straight(degrees)
+    (line,) = link(draw_maps([track], SHAPE, [500]), LINKING)
+    assert line.head_known and np.linalg.norm(line.points[0] - track[0]) < 7
+    assert not link(draw_maps([track], SHAPE, [np.inf]), LINKING)[0].head_known
 
 
 def test_a_short_gap_is_bridged_and_a_long_one_is_not():
@@ -74,11 +108,11 @@ def test_tracks_in_a_row_are_told_apart_by_their_heads():
 
 def test_a_closed_ring_ends():
     angle = np.linspace(0, 2 * np.pi, 200)
-    (line,) = link(draw_maps([200 + 100 * np.column_stack([np.cos(angle), np.sin(angle)])], SHAPE), Linking())
+    (line,) = link(draw_maps([200 + 100 * np.column_stack([np.cos(angle), np.sin(angle)])], SHAPE), LINKING)
     assert lines.length(line.points) == pytest.approx(628, rel=0.1)
 
 
 def test_zoom_parts_close_lines_and_reports_them_unzoomed():
-    tracks = [np.array([(10.0, y), (90, y)]) for y in (40, 45)]
-    found = link(draw_maps([(track + 0.5) * 4 - 0.5 for track in tracks], SHAPE), Linking(zoom=4))
+    tracks, grid = [np.array([(10.0, y), (90, y)]) for y in (40, 45)], PixelGrid(4)
+    found = in_pixels(link(draw_maps([grid.to_grid(t) for t in tracks], SHAPE), LINKING), grid, (100, 100))
     assert sorted(line.points[:, 1].mean() for line in found) == pytest.approx([40, 45], abs=0.2)

@@ -10,9 +10,10 @@ from cloudtracks import lines
 STRIDE = 4
 ORIENTATIONS = 12
 TRACK, HEAD, FIRST_ORIENTATION = 0, 1, 2
-# The chance that a track grows older towards each of these (x, y). Tracers of version 0.1 do not give it.
+# Tracers of version 0.1 give none of the rest. First, whether a track grows older towards each (x, y).
 AGEING = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
 FIRST_AGEING = FIRST_ORIENTATION + ORIENTATIONS
+# Its width on a logarithmic scale, which is 0 where that is not known.
 WIDTH = FIRST_AGEING + len(AGEING)
 CHANNELS = WIDTH + 1
 SIDE_MULTIPLE = 32
@@ -43,7 +44,7 @@ def draw_maps(
     """Perfect maps for an image of `shape`.
 
     Each track starts at its head, or `from_head` pixels after it, and may leave the image. Infinity says that
-    nothing is known of the head.
+    nothing is known of the head. `widths` are in pixels, at even steps along each track.
     """
     rows, columns = (-(-side // STRIDE) for side in shape)
     drawn = np.zeros((rows * columns, CHANNELS), np.float32)

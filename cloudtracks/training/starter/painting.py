@@ -24,7 +24,7 @@ _SHIPS = [0.1, 0.17, 0.2, 0.17, 0.13, 0.1, 0.06, 0.04, 0.03]
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """A part of a track, in cells, that starts `from_head` cells after its ship."""
+    """A part of a track, in cells, that starts `from_head` after its ship, and its width at each point."""
 
     points: np.ndarray
     from_head: float
