@@ -105,5 +105,6 @@ def render(rng: np.random.Generator, plume: Plume, origin_km: np.ndarray, shape:
             lumps = fractal(rng, ground[box].shape, log_uniform(rng, 3, 10), 1.5, 0.7)
             ground[box] *= np.maximum(1 + plume.lumpiness * lumps, 0)
         if plume.blur_km:
+            box = np.s_[max(y.min() - 8, 0) : y.max() + 9, max(x.min() - 8, 0) : x.max() + 9]
             ground[box] = cv2.GaussianBlur(ground[box], (0, 0), plume.blur_km)
     return ground

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
+
+import torch
 
 from cloudtracks.detect.tracer import maps
 from cloudtracks.training.starter.network import TracerNetwork

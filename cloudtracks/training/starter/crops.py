@@ -8,7 +8,7 @@ import numpy as np
 
 from cloudtracks.detect.tracer import maps
 from cloudtracks.detect.tracer.maps import draw_maps
-from cloudtracks.training.starter.backgrounds import SHOWS, SIDE, UNSURE, Background
+from cloudtracks.training.starter.backgrounds import LAND, SHOWS, SIDE, UNSURE, Background
 from cloudtracks.training.starter.painting import DrawnPlume, paint_decoy, paint_tracks
 
 _SHARES = {"simulated": 0.56, "real": 0.22, "misleading": 0.22}
@@ -43,6 +43,9 @@ class Crops:
             image, tracks = paint_tracks(rng, sky, self.plumes, unsure)
         for _ in range(rng.poisson(0.2)):
             paint_decoy(rng, image, self.plumes, sky.true_colour)
+        if sky.true_colour:  # Land is green or brown.
+            tint = rng.uniform((-0.3, -0.3, -0.9), (0.5, 0.1, -0.2)).astype(np.float32) / 255
+            image += image * (1 - image) * sky.layers[..., LAND, None] * tint
         picture = _degrade(rng, _recolour(rng, image, sky.true_colour), sky)
 
         target = draw_maps(

@@ -100,6 +100,8 @@ def paint_tracks(
         return clean, []
     across, along = sky.blur[len(sky.blur) // 2]
     aerosol = cv2.GaussianBlur(aerosol, (0, 0), across, sigmaY=along)
+    if rng.random() < 0.15:  # Air sinks beside a track, and thins the cloud there.
+        aerosol += rng.uniform(0.2, 0.8) * np.minimum(aerosol - cv2.GaussianBlur(aerosol, (0, 0), 5), 0)
     if sky.true_colour:  # More droplets, or more cloud, take it towards white.
         depth = aerosol * (sky.layers[..., SHOWS] | sky.layers[..., LAND]) * np.float32(1 / 255)
         white = LEVELS * rng.uniform(*(0.6, 0.85) if sky.real else (0.55, 0.85))
