@@ -130,7 +130,7 @@ def _check_extent(km: np.ndarray) -> None:
 
 def _averaged(image: np.ndarray, size: np.ndarray) -> np.ndarray:
     """A fourth channel holds the share of each new pixel that is not black."""
-    seen = cv2.merge([image, cv2.compare(black(image).view(np.uint8), 0, cv2.CMP_EQ)])
+    seen = cv2.merge([image, ~black(image) * np.uint8(255)])
     return cv2.resize(seen, size.tolist(), interpolation=cv2.INTER_AREA)
 
 

@@ -41,8 +41,8 @@ def simulate_clouds(
 
     polluted = np.zeros(window.ground_shape, bool)
     for plume in plumes:
-        even = replace(plume, strength=1, tail_share=1, roughness=0, lumpiness=0)
-        polluted |= render(rng, even, window.origin_km, window.ground_shape) > 0.25
+        steady = replace(plume, strength=1, tail_share=1, roughness=0, lumpiness=0)
+        polluted |= render(rng, steady, window.origin_km, window.ground_shape) > 0.25
     change = 1 + np.float32(radius_change) * polluted
     radius = window.observe(13 * field(0.08, 25) * field(0.04, 2) * change)
     tau = window.observe(12 * field(0.2, 25) * field(0.1, 2) / change)

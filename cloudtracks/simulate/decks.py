@@ -25,7 +25,7 @@ def thickness_of(grey: np.ndarray) -> np.ndarray:
 
 def patchwork(rng: np.random.Generator, shape: Shape, forms: Sequence[np.ndarray]) -> np.ndarray:
     """Pieces of real forms, turned at random, that fade into each other and so leave no seams."""
-    chosen = [forms[n] for n in rng.integers(len(forms), size=5)]
+    chosen = [forms[n] for n in rng.integers(len(forms), size=5).tolist()]
     half = min(_LARGEST_PATCH_KM, *(min(form.shape) for form in chosen)) // 2
     # The squares of overlapping weights add up to 1, which keeps the contrast even.
     fade = np.sin(np.pi / 2 * np.minimum(3 * (1 - abs(np.linspace(-1, 1, 2 * half))) / 2, 1))

@@ -36,8 +36,8 @@ def test_painted_tracks_lie_where_their_labels_say(plumes):
     for seed in range(30):
         image, target, _ = crops.sample(np.random.default_rng(seed))
         green, ridge = image[2::4, 2::4, 1].astype(float), target[maps.TRACK]
-        if (ridge > 0.8).any():
-            lifts.append(green[ridge > 0.8].mean() - np.median(green))
+        if (on_track := (ridge > 0.8) & (green > 0)).any():  # A label runs on to the edge of a black gap.
+            lifts.append(green[on_track].mean() - np.median(green))
     assert len(lifts) > 12 and min(lifts) > 3
 
 

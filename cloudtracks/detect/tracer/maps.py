@@ -48,7 +48,8 @@ def draw_maps(
     """
     rows, columns = (-(-side // STRIDE) for side in shape)
     drawn = np.zeros((rows * columns, CHANNELS), np.float32)
-    for track, skipped, width in zip_longest(tracks, from_head, widths, fillvalue=0.0):
+    for number, (track, skipped) in enumerate(zip_longest(tracks, from_head, fillvalue=0.0)):
+        width = widths[number] if widths else np.zeros(1)
         points = lines.resample(np.asarray(track), 1.5)
         centre = to_cells(points)
         cell = np.rint(centre).astype(int)[:, None] + _AROUND
@@ -64,7 +65,7 @@ def draw_maps(
         youth = np.exp(-(skipped + lines.distances(points)[nearest]) / _HEAD_PIXELS)
         along = np.exp(-0.5 * (turn / _SPREAD_RADIANS) ** 2)
         ageing = 0.5 + 0.5 * np.isfinite(skipped) * tangent @ AGEING.T
-        wide = np.log1p(width)[nearest * len(width) // len(points)] / 3 if np.ndim(width) else 0 * youth
+        wide = np.log1p(width)[nearest * len(width) // len(points)] / 3
         values = np.column_stack([np.ones(len(index)), youth, along, ageing, wide])
         ridge = np.exp(-0.5 * squared[order[first]] / _RIDGE_CELLS**2)
         drawn[index] = np.maximum(drawn[index], values * ridge[:, None])

@@ -112,10 +112,10 @@ class Background:
     @classmethod
     def cut_from(cls, rng: np.random.Generator, pictures: Sequence[RealPicture]) -> Self:
         """A piece of real sky at any angle. Blending and recolouring make more of the few that there are."""
-        picture = pictures[rng.integers(len(pictures))]
+        picture = pictures[int(rng.integers(len(pictures)))]
         pixels = _turned_piece(rng, picture)
         if rng.random() < 0.25:
-            other, share = _turned_piece(rng, pictures[rng.integers(len(pictures))]), rng.uniform(0.3, 0.7)
+            other, share = _turned_piece(rng, pictures[int(rng.integers(len(pictures)))]), rng.uniform(0.3, 0.7)
             unsure = np.maximum(pixels[..., 3], other[..., 3])
             pixels = share * pixels + (1 - share) * other
             pixels[..., 3] = unsure

@@ -9,7 +9,7 @@ import numpy as np
 from cloudtracks.detect.tracer import maps
 from cloudtracks.detect.tracer.maps import draw_maps
 from cloudtracks.training.starter.backgrounds import LAND, SHOWS, SIDE, UNSURE, Background
-from cloudtracks.training.starter.painting import DrawnPlume, paint_decoy, paint_tracks
+from cloudtracks.training.starter.painting import DrawnPlume, Stretch, paint_decoy, paint_tracks
 
 _SHARES = {"simulated": 0.56, "real": 0.22, "misleading": 0.22}
 _TRUE_COLOUR_SHARE = 0.2
@@ -38,7 +38,7 @@ class Crops:
 
         unsure = sky.layers[..., UNSURE].copy()
         if pool is self.misleading and rng.random() < _SHIP_FREE_SHARE:
-            image, tracks = sky.brightness(), []
+            image, tracks = sky.brightness(), list[Stretch]()
         else:
             image, tracks = paint_tracks(rng, sky, self.plumes, unsure)
         for _ in range(rng.poisson(0.2)):

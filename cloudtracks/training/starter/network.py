@@ -80,7 +80,7 @@ class TracerNetwork(nn.Module):
             # Tracks are faint against the scene's colours, so most first filters start blind to colour.
             first = next(self.parameters())[2:]
             first -= first.mean(dim=2, keepdim=True)
-            self.out.weight *= 0.1
+            self.out.weight.mul_(0.1)
             self.out.bias.fill_(-1.5)[[maps.TRACK, -2, -1]] = torch.tensor([-4.0, 0.0, 0.0])
 
     def train(self, mode: bool = True) -> Self:

@@ -81,7 +81,7 @@ def scatter(
         if kind < 0.12:
             corner = corner + rng.normal(0, 18, 2)
         else:
-            plume = plumes[rng.integers(len(plumes))].turned(rng)
+            plume = plumes[int(rng.integers(len(plumes)))].turned(rng)
             points = plume.track.points
             corner = rng.uniform(0.05, 0.95, 2) * side - points[rng.integers(len(points))]
             if kind < 0.2:
