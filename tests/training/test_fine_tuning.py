@@ -49,8 +49,8 @@ def test_a_few_right_lines_give_no_certainty_and_the_same_lines_are_kept():
     assert few.score(0.5999) < few.min_score <= few.score(0.6)
     starter = Linking(**Bundle.open().manifest.parameters)
     same = calibrated(starter, [], starter.least_evidence)
-    assert (same.score_slope, same.score_midpoint) == (11.79, 0.557)
-    assert same.min_score == pytest.approx(0.936, abs=1e-5)
+    assert (same.score_slope, same.score_midpoint) == (starter.score_slope, starter.score_midpoint)
+    assert same.min_score == pytest.approx(starter.min_score, abs=1e-5)
 
 
 def test_a_model_with_no_curve_to_keep_needs_validation_tracks(labelled, tmp_path):
