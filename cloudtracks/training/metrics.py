@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial import KDTree
 
 SIDE = 672
 MATCH_PX, MATCH_SHARE = 10, 0.7
 
+_REACH_PX = MATCH_PX + 1e-6
 _SQUARE = np.ones((11, 11), np.uint8)
 _DISC = (np.hypot(*np.ogrid[-5:6, -5:6]) <= 5).astype(np.uint8)
 
@@ -81,15 +83,35 @@ def count_matches(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> 
     """The most one-to-one pairs in which 70% of each line lies within 10 px of the other."""
     if not first or not second:
         return 0
+    rows, columns = (_may_lie_on(first, second) * _may_lie_on(second, first).T).nonzero()
+    trees = [[KDTree(line) for line in side] for side in (first, second)]
+    match = np.array(
+        [
+            _is_covered(first[row], trees[1][column]) and _is_covered(second[column], trees[0][row])
+            for row, column in zip(rows, columns, strict=True)
+        ],
+        bool,
+    )
+    pairs = csr_array((match[match], (rows[match], columns[match])), shape=(len(first), len(second)))
+    return int(np.count_nonzero(maximum_bipartite_matching(pairs) >= 0))
 
-    def covered(these: Sequence[np.ndarray], by: Sequence[np.ndarray]) -> np.ndarray:
-        starts, points = np.cumsum([0, *map(len, these)]), np.concatenate(these)
-        reach = MATCH_PX + 1e-6
-        near = [KDTree(line).query(points, distance_upper_bound=reach)[0] < reach for line in by]
-        return np.add.reduceat(near, starts[:-1], axis=1, dtype=int) / np.diff(starts) >= MATCH_SHARE
 
-    match = covered(second, first) & covered(first, second).T
-    return int(match[linear_sum_assignment(match, maximize=True)].sum())
+def _is_covered(line: np.ndarray, by: KDTree) -> bool:
+    return bool(np.mean(by.query(line, distance_upper_bound=_REACH_PX)[0] < _REACH_PX) >= MATCH_SHARE)
+
+
+def _may_lie_on(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> csr_array:
+    """The pairs that are near enough on a coarse grid. Measuring every pair would take quadratic time."""
+    sizes = np.array([len(line) for line in (*these, *those)])
+    x, y = (np.concatenate([*these, *those]) // _REACH_PX).astype(np.int64).T
+    cells, cell = np.unique(x << 32 | y + (1 << 31), return_inverse=True)
+    points = csr_array((np.ones(len(cell)), (np.repeat(np.arange(len(sizes)), sizes), cell)))
+    around = cells[:, None] + [(dx << 32) + dy for dx in (-1, 0, 1) for dy in (-1, 0, 1)]
+    one, step = np.nonzero(np.isin(around, cells))
+    neighbours = csr_array((np.ones(len(one)), (one, cells.searchsorted(around[one, step]))))
+    near = (points[: len(these)] @ (points[len(these) :] @ neighbours > 0).T).tocoo()
+    near.data = near.data / sizes[near.row] >= MATCH_SHARE
+    return near.tocsr()
 
 
 def lies_on(points: np.ndarray, tracks: Sequence[np.ndarray]) -> bool:

@@ -4,6 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from cloudtracks import lines
 from cloudtracks.training.metrics import compare, count_matches, summarise
@@ -127,3 +129,13 @@ def test_real_masks_score_as_a_second_implementation_does(real_data):
     assert scores["strict_iou"] == pytest.approx(100 * np.mean(strict), abs=0.01)
     assert scores["paper_precision"] == pytest.approx(100 * near / predicted, abs=0.01)
     assert summarise(comparisons[:3])["relaxed_iou"] == pytest.approx(100 * np.mean(relaxed))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_matching_agrees_with_measuring_every_pair(seed):
+    rng = np.random.default_rng(seed)
+    ends = rng.uniform(-60, 60, (25, 2, 2))
+    first, second = ([line(*(pair + rng.normal(0, 7, (2, 2)))) for pair in ends] for _ in range(2))
+    gaps = [[cdist(a, b) for b in second] for a in first]
+    match = np.array([[min((gap.min(n) <= 10).mean() for n in (0, 1)) >= 0.7 for gap in row] for row in gaps])
+    assert 0 < count_matches(first, second) == match[linear_sum_assignment(match, maximize=True)].sum() < 25

@@ -115,7 +115,10 @@ class Background:
         picture = pictures[int(rng.integers(len(pictures)))]
         pixels = _turned_piece(rng, picture)
         if rng.random() < 0.25:
-            other, share = _turned_piece(rng, pictures[int(rng.integers(len(pictures)))]), rng.uniform(0.3, 0.7)
+            other, share = (
+                _turned_piece(rng, pictures[int(rng.integers(len(pictures)))]),
+                rng.uniform(0.3, 0.7),
+            )
             unsure = np.maximum(pixels[..., 3], other[..., 3])
             pixels = share * pixels + (1 - share) * other
             pixels[..., 3] = unsure
