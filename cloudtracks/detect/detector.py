@@ -11,6 +11,8 @@ from cloudtracks.lines import Line
 
 
 class Detector(Protocol):
+    on_ground: bool  # Whether it resamples pictures to a ground grid.
+
     def detect(
         self, image: np.ndarray, layout: Layout | None = None, wanted: np.ndarray | None = None
     ) -> list[Line]:

@@ -15,6 +15,7 @@ from cloudtracks.detect.views import View, view_of
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import OVERLAY, encode_image, find_pictures, is_marked, read_image, write_image
 from cloudtracks.lines import Line
+from cloudtracks.modis.geometry import COLUMNS
 from cloudtracks.regions import Box, parse_box
 
 _COLOURS = [(0, 0, 0), (0, 40, 220), (200, 0, 0), (130, 0, 160), (0, 105, 60), (120, 60, 0)]
@@ -82,6 +83,8 @@ def find_tracks(image: np.ndarray, detector: Detector, km_per_pixel: float | Non
             print(line.points[0], line.score)
         ```
     """
+    if km_per_pixel is None and detector.on_ground and image.shape[1] != COLUMNS:
+        km_per_pixel = 1
     view = View(scale=None if km_per_pixel is None else stated_scale(image.shape, km_per_pixel))
     return _joined(view.trace(image, detector))
 

@@ -13,6 +13,8 @@ from cloudtracks.detect.labelme import write_labelme
 from cloudtracks.detect.pictures import detect_files, find_tracks
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.images import encode_image, read_image, write_image
+from cloudtracks.simulate.scenes import simulate_scene
+from cloudtracks.simulate.window import Window
 
 
 @pytest.fixture(scope="module")
@@ -107,3 +109,10 @@ def test_a_spoilt_bundle_is_refused(tmp_path, file, content, cause):
 def test_the_starter_is_small_and_says_what_it_learnt_from():
     assert sum(path.stat().st_size for path in STARTER.iterdir()) < 10e6
     assert Bundle.open().manifest.trained_on.startswith("Simulated tracks")
+
+
+@pytest.mark.parametrize("gap_rows", [0, 60])
+def test_a_lone_scan_is_no_track(detector, gap_rows):
+    for seed in range(4):
+        strip = simulate_scene(np.random.default_rng(seed), Window(10)).image()
+        assert find_tracks(np.pad(strip, [(gap_rows, gap_rows), (0, 0), (0, 0)]), detector) == []

@@ -148,3 +148,8 @@ def test_a_real_half_granule_counts_as_equalised(real_data, data, labelled):
     image = next((real_data / "ship-tracks/unlabelled").glob("*.jpg"))
     labelled(data / "a.json", size=(1015, 1354), image=False, imagePath=str(image))
     assert read(data).stretches() == {(True, True): 1}
+
+
+def test_no_piece_of_a_wide_map_has_a_swaths_width(data, labelled):
+    labelled(data / "a.json", size=(40, 2708))
+    assert [example.box.shape for example in read(data).dataset.examples] == [(40, 1353)] * 2

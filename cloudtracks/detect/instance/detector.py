@@ -17,6 +17,8 @@ def to_lines(instances: list[tuple[np.ndarray, float]]) -> list[Line]:
 
 
 class InstanceDetector:
+    on_ground = False
+
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
         self._parameters = Segmenting(**bundle.manifest.parameters)
         architecture, encoder = self._parameters.architecture, self._parameters.encoder

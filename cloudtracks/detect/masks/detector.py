@@ -29,6 +29,8 @@ def probabilities(
 
 
 class SemanticDetector:
+    on_ground = False
+
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
         self._network = open_network(bundle, threads)
         self._parameters = Segmenting(**bundle.manifest.parameters)

@@ -7,16 +7,17 @@ import cv2
 import numpy as np
 
 from cloudtracks.detect.bundle import Bundle
-from cloudtracks.detect.grids import Grid, GroundGrid, Layout, PixelGrid, layout_of
+from cloudtracks.detect.grids import Grid, GroundGrid, Layout, PixelGrid, SwathLayout, layout_of
 from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.runtime import open_network
 from cloudtracks.detect.tracer import maps
 from cloudtracks.detect.tracer.linker import link
-from cloudtracks.lines import Line
+from cloudtracks.lines import Line, runs
 
 # A granule is one tile. Larger images go in tiles that overlap by more than the network can see.
 _TILE, _HALO = 2048, 256
 _CONTEXT = 160
+_THINNEST_PX = 20
 
 
 def grid_for(image: np.ndarray, layout: Layout | None, linking: Linking) -> Grid:
@@ -41,6 +42,17 @@ def in_pixels(found: list[Line], grid: Grid, shape: tuple[int, ...]) -> list[Lin
     return kept
 
 
+def _without_thin_strips(image: np.ndarray, layout: Layout) -> np.ndarray:
+    """Between black margins or gaps, a thin strip of any sky looks like a track."""
+    if min(image.shape[:2]) < _THINNEST_PX:
+        return np.zeros_like(image)
+    if isinstance(layout, SwathLayout):
+        for start, stop in runs(image[:, ::32].any(axis=(1, 2))):
+            if stop - start < _THINNEST_PX:
+                image = np.concatenate([image[:start], np.zeros_like(image[start:stop]), image[stop:]])
+    return image
+
+
 def predict_maps(image: np.ndarray, network: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Pad an image to the sides that the network takes, run it, and cut the padding off its maps."""
     rows, columns = image.shape[:2]
@@ -53,10 +65,14 @@ class Tracer:
     def __init__(self, bundle: Bundle, threads: int = 0) -> None:
         self._network = open_network(bundle, threads)
         self._linking = Linking(**bundle.manifest.parameters)
+        self.on_ground = self._linking.grid_km is not None
 
     def detect(
         self, image: np.ndarray, layout: Layout | None = None, wanted: np.ndarray | None = None
     ) -> list[Line]:
+        if self.on_ground:
+            layout = layout or layout_of(image)
+            image = _without_thin_strips(image, layout)
         grid = grid_for(image, layout, self._linking)
         cells, corner = grid.resample(image), np.zeros(2, int)
         if wanted is not None:

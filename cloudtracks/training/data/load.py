@@ -14,6 +14,7 @@ import numpy as np
 from cloudtracks.detect.tiles import HALF, cut
 from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.images import read_image
+from cloudtracks.modis.geometry import COLUMNS
 from cloudtracks.progress import progress_bar
 from cloudtracks.training.data.examples import HOW_TO_CHECK, Dataset, Example, crop, sort_shapes, track_labels
 from cloudtracks.training.data.files import gather
@@ -73,6 +74,8 @@ def load(
             continue
         remarks += [f"{pair.name}: {remark}." for remark in shapes.remarks]
         name, boxes = pair.name.with_suffix("").as_posix(), cut(pixels.size, tile)
+        if pixels.size[1] != COLUMNS:  # A piece of a map must not be taken for a swath.
+            boxes = [box._replace(right=box.right - (box.shape[1] == COLUMNS)) for box in boxes]
         histograms[whole_of(name)] += pixels.histograms
         examples += [
             Example(

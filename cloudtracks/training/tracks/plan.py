@@ -53,7 +53,7 @@ class TrackRun(Run, frozen=True):
     dataset: Path
     fingerprint: str
     # Raised with any change to how runs are trained or judged, so that older results are not reused.
-    method: int = 2
+    method: int = 3
 
     incidental: ClassVar[set[str]] = Run.incidental | {"dataset"}
     if_out_of_memory: ClassVar[str] = "Lower --size."

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cloudtracks import lines
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.grids import GroundGrid, Layout, layout_of
 from cloudtracks.detect.parameters import Linking
@@ -83,22 +84,23 @@ class TracerLearner(Learner):
         if example.name not in self._layouts:
             self._layouts[example.name] = layout_of(pixels)
         grid = GroundGrid(pixels.shape, self._layouts[example.name], GRID_KM / self.settings.zoom)
-        cells = grid.resample(pixels)
-        tracks, uncertain = (
-            [grid.to_grid(track.inside(pixels.shape)) for track in kind]
-            for kind in (example.tracks, example.uncertain)
-        )
-        from_head = [_from_head(track, pixels.shape) for track in example.tracks]
+        unsure = 255 * draw_mask(example.uncertain, pixels.shape).view(np.uint8)
+        cells = grid.resample(np.dstack([pixels, unsure]))
+        tracks = [grid.to_grid(lines.resample(np.array(track.points), 1)) for track in example.tracks]
+        from_head = [0 if track.head_known else np.inf for track in example.tracks]
         room = np.array(cells.shape[1::-1]) - side
         for _ in range(_CROPS_PER_EXAMPLE):
             corner = rng.uniform(np.minimum(room, 0), np.maximum(room, 0))
             if tracks and rng.random() < 0.5:
-                corner = rng.choice(tracks[rng.integers(len(tracks))]) - rng.uniform(0, side, 2)
+                shown = example.tracks[rng.integers(len(tracks))].inside(pixels.shape)
+                corner = rng.choice(grid.to_grid(shown)) - rng.uniform(0, side, 2)
             corner = corner.clip(np.minimum(room, 0), np.maximum(room, 0)).round()
-            image = cv2.warpAffine(cells, np.column_stack([np.eye(2), -corner]), (side, side))
+            crop = cv2.warpAffine(cells, np.column_stack([np.eye(2), -corner]), (side, side))
             target = draw_maps([points - corner for points in tracks], (side, side), from_head)
-            unsure = draw_maps([points - corner for points in uncertain], (side, side))[maps.TRACK] > 0.02
-            yield image, target, (~unsure | (target[maps.TRACK] > 0.5)).astype(np.float32)
+            blocks = cv2.resize(crop, target.shape[1:], interpolation=cv2.INTER_AREA)
+            target[maps.TRACK] *= blocks[..., :3].any(axis=2)  # A label may run on past the picture.
+            counted = (blocks[..., 3] == 0) | (target[maps.TRACK] > 0.5)
+            yield crop[..., :3], target, counted.astype(np.float32)
 
     def loss(self, *batch: Any) -> Tensor:
         images, target, counted, *rehearsed = batch
@@ -118,7 +120,7 @@ class TracerLearner(Learner):
         found = in_pixels(link(output, lenient), grid, piece.shape)
         kept = ([line for line in found if line.score >= threshold] for threshold in thresholds)
         return [
-            Prediction(draw_mask(map(Track.of, lines), piece.shape), len(lines), lines.copy) for lines in kept
+            Prediction(draw_mask(map(Track.of, some), piece.shape), len(some), some.copy) for some in kept
         ]
 
     def export(self, folder: Path) -> list[str]:
@@ -149,9 +151,3 @@ def rehearsal_crops(examples: Sequence[Example], steps: int) -> Crops:
 @cache
 def _sky(number: int) -> Background:
     return Background.simulated(np.random.default_rng([11, number]), [], GRID_KM)
-
-
-def _from_head(track: Track, shape: tuple[int, ...]) -> float:
-    """Whether its first point in the picture is a ship's, or far from one for all that is known."""
-    shown = track.head_known and np.allclose(track.inside(shape)[0], track.points[0], atol=2)
-    return 0 if shown else np.inf
