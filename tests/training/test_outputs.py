@@ -46,7 +46,7 @@ def test_our_own_bundle_is_replaced_until_it_is_edited(tmp_path):
     for _ in range(2):
         assert publisher.publish(Bundle.open(), tmp_path) == Bundle.open(tmp_path)
     manifest = tmp_path / "bundle.json"
-    manifest.write_text(manifest.read_text().replace("0.936", "0.8"))
+    manifest.write_text(manifest.read_text().replace('"zoom": 1.0', '"zoom": 2.0'))
     with pytest.raises(CloudtracksError, match=r"bundle\.json.*would be lost"):
         publisher.publish(Bundle.open(), tmp_path)
 

@@ -34,7 +34,7 @@ def even_sky(layers):
 def test_painted_tracks_lie_where_their_labels_say(plumes):
     crops, lifts = Crops(plumes, [even_sky((255, 0, 0))]), []
     for seed in range(30):
-        image, target, _ = crops.sample(np.random.default_rng(seed))
+        image, target, *_ = crops.sample(np.random.default_rng(seed))
         green, ridge = image[2::4, 2::4, 1].astype(float), target[maps.TRACK]
         if (on_track := (ridge > 0.8) & (green > 0)).any():  # A label runs on to the edge of a black gap.
             lifts.append(green[on_track].mean() - np.median(green))
@@ -58,8 +58,8 @@ def test_a_simulated_skys_labels_are_on_the_pixels_that_ships_brightened(plumes,
 def test_lines_painted_over_land_are_not_labelled(plumes):
     crops = Crops(plumes, [even_sky((0, 255, 0))])
     samples = [crops.sample(np.random.default_rng(seed)) for seed in range(10)]
-    assert any(np.ptp(image[..., 1]) > 30 for image, _, _ in samples)
-    assert not any(target[maps.TRACK].any() for _, target, _ in samples)
+    assert any(np.ptp(image[..., 1]) > 30 for image, *_ in samples)
+    assert not any(target[maps.TRACK].any() for _, target, *_ in samples)
 
 
 def test_a_real_backgrounds_own_tracks_are_never_taught_as_sky():

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
+from scipy.special import expit, logit
 
 from cloudtracks import lines
 from cloudtracks.detect.parameters import Linking
@@ -14,6 +15,7 @@ _END_CELLS = 7
 _TIP_CELLS = 4
 _CORNER_CELLS = 1
 _MOST_COST = 2
+_SUREST = 8
 
 # Points are half a cell apart.
 _END_POINTS, _BEST_POINTS = 14, 20
@@ -141,7 +143,8 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         # In the outermost cells only one side is seen, and any edge passes for a line.
         inner = np.all((points > 1) & (points < np.array(output.shape[:0:-1]) - 2), axis=1)
         likely *= inner
-        score = linking.score(_evidence(likely, length_px))
+        genuine = ridges.genuine(points)
+        score = linking.score(_evidence(likely, length_px) if genuine is None else _verdict(likely, genuine))
         if length_px < linking.min_length_px or score < linking.min_score:
             continue
         lead = _lead(points, ridges)
@@ -158,8 +161,14 @@ def _lead(points: np.ndarray, ridges: Ridges) -> float:
     return lead if ageing is None else (lead + ageing) / 2
 
 
+def _verdict(likely: np.ndarray, genuine: np.ndarray) -> float:
+    """The mean log-odds of being genuine, weighted by the ridge's strength, on a scale from 0 to 1."""
+    odds = logit(genuine.clip(*expit([-_SUREST, _SUREST])))
+    return float(0.5 + np.average(odds, weights=likely + 1e-6) / (2 * _SUREST)) if likely.any() else 0.0
+
+
 def _evidence(likely: np.ndarray, length_px: float) -> float:
-    """Cloud often mimics a short or a faint track, and seldom a long or a plain one."""
+    """For a network that gives no verdict. Cloud often mimics a short or faint track, seldom a long one."""
     whole = np.sqrt(np.mean(likely**2)) * (1 - np.exp(-length_px / 25))
     best = np.convolve(likely, np.ones(_BEST_POINTS)).max() / _BEST_POINTS
     return float(0.4 * whole + 0.6 * best)

@@ -15,7 +15,9 @@ AGEING = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])
 FIRST_AGEING = FIRST_ORIENTATION + ORIENTATIONS
 # Its width on a logarithmic scale, which is 0 where that is not known.
 WIDTH = FIRST_AGEING + len(AGEING)
-CHANNELS = WIDTH + 1
+# Whether a ridge is a track at all. `TRACK` cannot say that well, as it also falls where the course is vague.
+GENUINE = WIDTH + 1
+CHANNELS = GENUINE + 1
 SIDE_MULTIPLE = 32
 
 ANGLES = np.arange(ORIENTATIONS) * np.pi / ORIENTATIONS
@@ -66,7 +68,7 @@ def draw_maps(
         along = np.exp(-0.5 * (turn / _SPREAD_RADIANS) ** 2)
         ageing = 0.5 + 0.5 * np.isfinite(skipped) * tangent @ AGEING.T
         wide = np.log1p(width)[nearest * len(width) // len(points)] / 3
-        values = np.column_stack([np.ones(len(index)), youth, along, ageing, wide])
+        values = np.column_stack([np.ones(len(index)), youth, along, ageing, wide, np.ones(len(index))])
         ridge = np.exp(-0.5 * squared[order[first]] / _RIDGE_CELLS**2)
         drawn[index] = np.maximum(drawn[index], values * ridge[:, None])
     drawn[:, HEAD:] /= np.maximum(drawn[:, :HEAD], 1e-6)

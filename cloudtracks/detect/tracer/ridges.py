@@ -25,6 +25,7 @@ class Ridges:
         self._track = output[maps.TRACK]
         self._youth = output[maps.HEAD]
         self._ageing = output[maps.FIRST_AGEING : maps.WIDTH]
+        self._genuine = output[maps.GENUINE] if len(output) > maps.GENUINE else None
         oriented = output[maps.FIRST_ORIENTATION : maps.FIRST_AGEING]
         self._oriented = np.concatenate([oriented, oriented[:1]])
         self._oriented *= self._track
@@ -35,6 +36,11 @@ class Ridges:
 
     def youth(self, points: np.ndarray) -> np.ndarray:
         return map_coordinates(self._youth, points.T[::-1], order=1, mode="nearest")
+
+    def genuine(self, points: np.ndarray) -> np.ndarray | None:
+        if self._genuine is None:
+            return None
+        return map_coordinates(self._genuine, points.T[::-1], order=1, mode="nearest")
 
     def ageing(self, points: np.ndarray) -> float | None:
         """From -1 to 1, how surely a track grows older along these points."""

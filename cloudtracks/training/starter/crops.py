@@ -15,6 +15,9 @@ _SHARES = {"simulated": 0.56, "real": 0.22, "misleading": 0.22}
 _TRUE_COLOUR_SHARE = 0.2
 _SHIP_FREE_SHARE = 0.5
 _NADIR_BLUR = 0.35
+# Tracks are far commoner in these crops than in the archive, so a false line costs more than a missed one.
+# Less so in a real sky, whose labels may lack a track, or a reduced picture, which was chosen by a person.
+_FALSE_COSTS = {"simulated": 8, "real": 3, "reduced": 2}
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,8 @@ class Crops:
     real: Sequence[Background] = ()
     misleading: Sequence[Background] = ()
 
-    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A uint8 image, its target maps, and the cells that count in the loss."""
+    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """A uint8 image, its target maps, the cells that count in the loss, and the cost of a false line."""
         kind = rng.choice(list(_SHARES), p=list(_SHARES.values()))
         pool = getattr(self, str(kind)) or self.simulated
         # Much of a granule could not show a track, so favour the crops that could.
@@ -46,7 +49,8 @@ class Crops:
         if sky.true_colour:  # Land is green or brown.
             tint = rng.uniform((-0.3, -0.3, -0.9), (0.5, 0.1, -0.2)).astype(np.float32) / 255
             image += image * (1 - image) * sky.layers[..., LAND, None] * tint
-        picture = _degrade(rng, _recolour(rng, image, sky.true_colour), sky)
+        picture, reduced = _degrade(rng, _recolour(rng, image, sky.true_colour), sky)
+        cost = _FALSE_COSTS["reduced" if reduced or sky.blurred else "real" if sky.real else "simulated"]
 
         target = draw_maps(
             [t.points for t in tracks],
@@ -59,7 +63,12 @@ class Crops:
             depth = _random_gap(rng)
             picture[depth > 0] = 0
             target[maps.TRACK] *= depth[2 :: maps.STRIDE, 2 :: maps.STRIDE] < 3  # A track reaches the edge.
-        return picture, target, (counted | (target[maps.TRACK] > 0.5)).astype(np.float32)
+        return (
+            picture,
+            target,
+            (counted | (target[maps.TRACK] > 0.5)).astype(np.float32),
+            np.array(cost, np.float32),
+        )
 
 
 def _cut(rng: np.random.Generator, pool: Sequence[Background]) -> Background:
@@ -92,8 +101,8 @@ def _recolour(rng: np.random.Generator, image: np.ndarray, grey: bool) -> np.nda
     return cv2.LUT(cv2.convertScaleAbs(np.maximum(image, 0), alpha=255), table[:, None])
 
 
-def _degrade(rng: np.random.Generator, image: np.ndarray, sky: Background) -> np.ndarray:
-    """Pictures also reach `detect` resized, as JPEGs, and with a bow-tie that could not be removed."""
+def _degrade(rng: np.random.Generator, image: np.ndarray, sky: Background) -> tuple[np.ndarray, bool]:
+    """Pictures also come as JPEGs, with a bow-tie left in, or reduced. The flag says which are reduced."""
     across, along = sky.blur[SIDE // 2] / _NADIR_BLUR
     if not sky.real and along > 1.2 and rng.random() < 0.15:
         y, x = np.indices((SIDE, SIDE), np.float32)
@@ -101,7 +110,7 @@ def _degrade(rng: np.random.Generator, image: np.ndarray, sky: Background) -> np
         y += ((y + rng.uniform(0, rows)) % rows - rows / 2) * np.float32((along - 1) * rng.uniform(0.3, 1))
         image = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     # Or on a blurred background, sharpness alone would tell the tracks from the cloud.
-    if rng.random() < (0.6 if sky.blurred else 0.17):
+    if reduced := rng.random() < (0.6 if sky.blurred else 0.17):
         shrink = rng.uniform(1, 2.2) * (1 if sky.real else max(across, 1)), rng.uniform(1, 3)
         smaller = [int(SIDE / factor) for factor in shrink]
         image = cv2.resize(image, smaller, interpolation=int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR])))
@@ -111,4 +120,4 @@ def _degrade(rng: np.random.Generator, image: np.ndarray, sky: Background) -> np
     if rng.random() < 0.12:
         encoded = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(80, 98))])[1]
         image = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
-    return image
+    return image, reduced

@@ -76,11 +76,13 @@ class TracerNetwork(nn.Module):
             fixed(maps.FIRST_ORIENTATION), orientations(maps.ANGLES), moving_as(maps.AGEING), fixed(1)
         )
         self.out = SymmetricConv(c4, outputs, 1, normalised=False)
+        self.genuine = SymmetricConv(c4, fixed(1), 1, normalised=False)
         with torch.no_grad():
             # Tracks are faint against the scene's colours, so most first filters start blind to colour.
             first = next(self.parameters())[2:]
             first -= first.mean(dim=2, keepdim=True)
             self.out.weight.mul_(0.1)
+            self.genuine.weight.zero_()
             self.out.bias.fill_(-1.5)[[maps.TRACK, -2, -1]] = torch.tensor([-4.0, 0.0, 0.0])
 
     def train(self, mode: bool = True) -> Self:
@@ -90,7 +92,8 @@ class TracerNetwork(nn.Module):
         at4 = self.at4(image.permute(0, 3, 1, 2).float() * (1 / 128) - 1)
         at8 = self.at8(at4)
         at16 = self.at16(at8)
-        return self.out(self.up4(self.up8(self.up16(self.at32(at16), at16), at8), at4))
+        last = self.up4(self.up8(self.up16(self.at32(at16), at16), at8), at4)
+        return torch.cat([self.out(last), self.genuine(last)], dim=1)
 
     def plain(self) -> Self:
         """A copy made of ordinary convolutions, for running and not for training."""
@@ -113,6 +116,14 @@ def tracer_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
     detail += 2 * errors[:, maps.FIRST_ORIENTATION : maps.FIRST_AGEING].mean(dim=1)
     everywhere = cross_entropy(track, target[:, maps.TRACK], counted)
     return 8 * everywhere + dice + (detail * ridge[near]).sum() / (ridge.sum() + 50)
+
+
+def judging_loss(logits: Tensor, target: Tensor, counted: Tensor, false_cost: Tensor) -> Tensor:
+    """Teach `maps.GENUINE` on the ridges that the network itself finds, true or false."""
+    found = logits[:, maps.TRACK].detach().float().sigmoid().square() * counted
+    true = (functional.max_pool2d(target[:, maps.TRACK], 3, 1, 1) > 0.5).float()
+    errors = cross_entropy(logits[:, maps.GENUINE].float(), true, reduction="none")
+    return (errors * found * (true + false_cost[:, None, None] * (1 - true))).sum() / (found.sum() + 50)
 
 
 def read_tracer(bundle: Bundle) -> TracerNetwork:

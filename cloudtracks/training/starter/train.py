@@ -1,15 +1,18 @@
 """Train the tracer on simulated tracks. This is how the starter weights are made."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
+from torch import Tensor
 
 from cloudtracks.detect.bundle import Bundle, Manifest
 from cloudtracks.detect.tracer import maps
@@ -26,6 +29,7 @@ from cloudtracks.training.starter.network import (
     GRID_KM,
     LINKING,
     TracerNetwork,
+    judging_loss,
     read_tracer,
     tracer_loss,
     write_tracer,
@@ -35,7 +39,8 @@ from cloudtracks.training.verdict import Verdict, on_simulated_scenes
 
 _BATCH = 8
 _PEAK_RATE, _PEAK_RATE_FURTHER = 5e-3, 1.5e-3
-_ROUNDS = 6
+# The first rounds teach it to find lines, and the rest also to judge them, for which more skies are searched.
+_ROUNDS, _FINDING_ROUNDS, _SEARCHED_PER_SKY = 6, 2, 2
 _CALIBRATION_SCENES = 45
 _PLUMES_PER_SKY, _REAL_PER_SKY = 15, 2
 _TILE_KM = 111
@@ -134,7 +139,14 @@ def train_starter(
 
     def round_job(network: TracerNetwork, number: int, skies: int) -> Training:
         before, lock = network.plain() if number or start_from else None, threading.Lock()
-        crops = cache(lambda: new_crops([seed, number], skies, forms, real, before))
+        judges = number >= _FINDING_ROUNDS or bool(start_from)
+        searched = skies * (_SEARCHED_PER_SKY if judges else 1)
+        crops = cache(lambda: new_crops([seed, number], skies, searched, forms, real, before))
+
+        def loss(images: Tensor, target: Tensor, counted: Tensor, false_cost: Tensor) -> Tensor:
+            logits = network(images)
+            finding = tracer_loss(logits, target, counted)
+            return finding + judging_loss(logits, target, counted, false_cost) if judges else finding
 
         def batch(rng: np.random.Generator, step: int) -> list[np.ndarray]:
             with lock:  # Made on first use, so that a rerun passes quickly over finished rounds.
@@ -148,7 +160,7 @@ def train_starter(
             network,
             soap(network.parameters()),
             batch,
-            lambda images, *truth: tracer_loss(network(images), *truth),
+            loss,
             learning_rate,
             length,
             seed * _ROUNDS + number,
@@ -191,42 +203,47 @@ def train_starter(
 def new_crops(
     seed: list[int],
     skies: int,
+    searched: int,
     forms: Sequence[np.ndarray],
     pictures: Sequence[RealPicture],
     network: TracerNetwork | None,
 ) -> Crops:
-    """New skies and plumes, with the pieces of those skies that mislead `network`."""
-    plumes, simulated, real, misleading = [], [], list[Background](), []
-    with progress_bar("Simulating skies", skies) as advance:
-        for number in range(skies):
-            rng = np.random.default_rng([*seed, 7, number + 1])
-            simulated.append(Background.simulated(rng, forms, GRID_KM))
-            plumes += [DrawnPlume.random(rng, GRID_KM) for _ in range(_PLUMES_PER_SKY)]
-            pieces = [Background.cut_from(rng, pictures) for _ in range(_REAL_PER_SKY if pictures else 0)]
-            real += pieces
-            if network:
-                for sky in (simulated[-1], *pieces[:1]):
-                    misleading += misleading_pieces(network, replace(sky, true_colour=number % 4 == 3))
+    """New skies and plumes, with the pieces of those and further skies that mislead `network`."""
+
+    def make(number: int) -> Crops:
+        rng, kept = np.random.default_rng([*seed, 7, number + 1]), number < skies
+        sky = Background.simulated(rng, forms, GRID_KM)
+        plumes = [DrawnPlume.random(rng, GRID_KM) for _ in range(_PLUMES_PER_SKY * kept)]
+        real = [Background.cut_from(rng, pictures) for _ in range(_REAL_PER_SKY * kept if pictures else 0)]
+        looks = [replace(each, true_colour=number % 4 == 3) for each in (sky, *real[:1])]
+        misleading = [piece for look in looks if network for piece in misleading_pieces(network, look)]
+        return Crops(plumes, [sky] * kept, real, misleading)
+
+    made = []
+    with progress_bar("Simulating skies", searched) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
+        for crops in pool.map(make, range(searched)):
+            made.append(crops)
             advance(1)
-    return Crops(plumes, simulated, real, misleading)
+    return Crops(*([item for crops in made for item in getattr(crops, f.name)] for f in fields(Crops)))
 
 
 @torch.no_grad()
 def misleading_pieces(network: TracerNetwork, sky: Background) -> list[Background]:
     """Natural cloud that the network takes for tracks. The worse a mistake, the more often it is listed."""
     picture = cv2.convertScaleAbs(sky.brightness(), alpha=255)
-    track = predict_maps(picture, lambda image: network(torch.from_numpy(image)).sigmoid().numpy())[
-        maps.TRACK
-    ]
-    track = track * (sky.layers[:: maps.STRIDE, :: maps.STRIDE, UNSURE] == 0)
-    response = cv2.boxFilter(track**2, -1, (_AROUND_CELLS,) * 2, normalize=False)
+    output = predict_maps(picture, lambda image: network(torch.from_numpy(image)).sigmoid().numpy())
+    taught = sky.layers[:: maps.STRIDE, :: maps.STRIDE, UNSURE] == 0
+    # Until it is taught, the chance of being genuine is a half everywhere.
+    mistaken = (output[maps.TRACK] * taught) ** 2 * 2 * output[maps.GENUINE]
+    response = cv2.boxFilter(mistaken, -1, (_AROUND_CELLS,) * 2, normalize=False)
     pieces = []
     for _ in range(_MOST_PER_SKY):
         _, worst, _, place = cv2.minMaxLoc(response)
         if worst < _LEAST_RESPONSE:
             break
         column, row = (cell * maps.STRIDE - _PIECE // 2 for cell in place)
+        piece = deepcopy(sky.cut(row, column, _PIECE))  # A view would keep the whole sky in memory.
         # In a real sky, the mistake may be the labels'.
-        pieces += [sky.cut(row, column, _PIECE)] * (1 if sky.real else min(5, int(np.ceil(worst / 1.5))))
+        pieces += [piece] * (1 if sky.real else min(5, int(np.ceil(worst / 1.5))))
         cv2.circle(response, place, 2 * _AROUND_CELLS, 0, -1)
     return pieces

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from cloudtracks import lines
 from cloudtracks.detect.bundle import Bundle
@@ -28,6 +29,7 @@ from cloudtracks.training.starter.network import (
     GRID_KM,
     LINKING,
     TracerNetwork,
+    judging_loss,
     read_tracer,
     tracer_loss,
     write_tracer,
@@ -36,6 +38,7 @@ from cloudtracks.training.starter.painting import DrawnPlume
 from cloudtracks.training.tracks.learner import Learner, Prediction
 
 _CROPS_PER_EXAMPLE = 4
+_FALSE_COST = 3.0
 _REHEARSED_CROPS, _REHEARSAL_WEIGHT = 8, 2.0
 
 _MOST_SKIES, _STEPS_PER_SKY, _PLUMES_PER_SKY, _REAL_PER_SKY = 80, 15, 15, 2
@@ -72,7 +75,7 @@ class TracerLearner(Learner):
         crops = [crop for example in examples for crop in self._crops(rng, example)]
         parts = [np.stack(part) for part in zip(*crops, strict=True)]
         if self._rehearsal:
-            images, _, counted = zip(
+            images, _, counted, _ = zip(
                 *(self._rehearsal.sample(rng) for _ in range(_REHEARSED_CROPS)), strict=True
             )
             parts += [np.stack(images), np.stack(counted)]
@@ -104,13 +107,20 @@ class TracerLearner(Learner):
 
     def loss(self, *batch: Any) -> Tensor:
         images, target, counted, *rehearsed = batch
-        loss = tracer_loss(self.model(images), target, counted)
+        logits, false_cost = self.model(images), target.new_full([len(images)], _FALSE_COST)
+        loss = tracer_loss(logits, target, counted) + judging_loss(logits, target, counted, false_cost)
         if not rehearsed:
             return loss
         images, counted = rehearsed
         with torch.no_grad():
             answers = self._teacher.to(images.device)(images).float().sigmoid()
-        return loss + _REHEARSAL_WEIGHT * tracer_loss(self.model(images), answers, counted)
+        logits, found = self.model(images), answers[:, maps.TRACK].square()
+        verdicts = cross_entropy(
+            logits[:, maps.GENUINE].float(), answers[:, maps.GENUINE], found, reduction="sum"
+        )
+        return loss + _REHEARSAL_WEIGHT * (
+            tracer_loss(logits, answers, counted) + verdicts / (found.sum() + 50)
+        )
 
     def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
         """Thresholds and the lines' scores are evidence, before any calibration."""
