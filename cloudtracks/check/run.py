@@ -1,16 +1,14 @@
 """Fetch the known granule as a scan would, and judge each step."""
 
-import platform
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cloudtracks.check import known
-from cloudtracks.check.steps import STEPS, NotChecked, Step, judge, judge_clouds, judge_picture
+from cloudtracks.check.result import CheckResult, NotChecked, Step, judge
+from cloudtracks.check.steps import STEPS, judge_clouds, judge_picture
 from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.earthdata.fetch import Link, fetch
 from cloudtracks.earthdata.ranges import DAMAGED, Surprise, fetch_extract
@@ -25,36 +23,6 @@ from cloudtracks.scan.granule import identify
 from cloudtracks.workers import Workers
 
 _REGION = "ne-pacific"
-_PACKAGES = ("cloudtracks", "numpy", "onnxruntime", "pyhdf", "earthaccess")
-
-
-@dataclass(frozen=True, repr=False)
-class CheckResult:
-    """The `steps` in order, each with a `name`, a `status` and a `detail`."""
-
-    steps: list[Step]
-
-    def __repr__(self) -> str:
-        return "\n".join([*map(str, self.steps), "", self.conclusion])
-
-    @property
-    def failed(self) -> list[str]:
-        return [step.name for step in self.steps if step.status == "failed"]
-
-    @property
-    def conclusion(self) -> str:
-        if not self.failed:
-            unchecked = [step.name for step in self.steps if step.status != "ok"]
-            return "The check passed" + (
-                f", but could not judge: {', '.join(unchecked)}." if unchecked else "."
-            )
-        packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
-        return (
-            f"The check failed at: {', '.join(self.failed)}.\n"
-            "If its line gives no remedy, or the remedy does not help, send us all of this output "
-            "in an issue. It holds no token, password or signed link.\n"
-            f"Versions: {packages}, Python {platform.python_version()}, {platform.platform()}"
-        )
 
 
 def run_check(

@@ -30,6 +30,7 @@ app.command()(pictures.evaluate)
 app.command()(training.train)
 app.command()(training.benchmark)
 app.command()(training.train_starter)
+app.command()(training.check_gpu)
 app.add_typer(patterns.app, name="patterns")
 
 

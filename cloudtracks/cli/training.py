@@ -1,9 +1,10 @@
-"""The commands that train track models: `train`, `train-starter` and `benchmark`."""
+"""The commands that train track models: `train`, `train-starter`, `check-gpu` and `benchmark`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from cloudtracks.errors import needs_extra
 
@@ -79,7 +80,7 @@ def train(
 
 def train_starter(
     out: Annotated[Path, Option(metavar="BUNDLE", help="The bundle to write. A rerun resumes.")],
-    steps: Annotated[int, Option(min=1, help="Steps of 8 crops, in six rounds.")] = 12000,
+    steps: Annotated[int, Option(min=1, help="Steps in all six rounds together.")] = 12000,
     skies: Annotated[int, Option(min=1, help="New skies in each round, 12 MB each in memory.")] = 400,
     seed: Annotated[int, Option(min=0)] = 0,
     background: Annotated[
@@ -107,6 +108,27 @@ def train_starter(
         out, steps, skies, seed, background or (), textures, start_from, chosen, mosaics=mosaics
     )
     print(f"Wrote {bundle.model_id} to {out}")
+
+
+def check_gpu(
+    models: Annotated[
+        list[str] | None, Option("--model", metavar="NAME", help="Check only this one; repeatable.")
+    ] = None,
+    device: Device = None,
+) -> None:
+    """Check that every kind of model learns, resumes and answers rightly on this GPU, and time it.
+
+    It takes a few minutes, downloads nothing, and exits with 1 if a step fails. A CPU gets miniature models.
+    """
+    with needs_extra("train"):
+        from cloudtracks.check.gpu import run
+        from cloudtracks.training.settings import DeviceSettings
+
+    chosen = DeviceSettings(device=device).device  # type: ignore[arg-type]
+    result = run.check_gpu(chosen, models or (), partial(print, flush=True))
+    print(f"\n{result.conclusion}")
+    if result.failed:
+        raise Exit(1)
 
 
 def benchmark(

@@ -3,6 +3,7 @@
 import os
 from multiprocessing.connection import Client
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from cloudtracks.detect.bundle import Bundle
 from cloudtracks.errors import CloudtracksError
 
 NETWORK = "model.onnx"
+CUDA = "CUDAExecutionProvider"
 SHARED_ADDRESS, SHARED_KEY = "CLOUDTRACKS_NETWORK_ADDRESS", "CLOUDTRACKS_NETWORK_KEY"
 
 
@@ -48,12 +50,14 @@ def input_size(network: onnxruntime.InferenceSession | SharedNetwork) -> tuple[i
     return tuple(network.get_inputs()[0].shape[2:])
 
 
-def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+def open_session(path: Path, threads: int, gpu: bool = True) -> onnxruntime.InferenceSession:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    providers = [p for p in onnxruntime.get_available_providers() if p.startswith(("CUDA", "CPU"))]
-    if "CUDAExecutionProvider" in providers:
+    providers: list[Any] = ["CPUExecutionProvider"]
+    if gpu and CUDA in onnxruntime.get_available_providers():
         onnxruntime.preload_dlls()  # CUDA may have come as wheels, which the loader does not search.
+        # In full precision it finds the CPU's tracks. A search would be repeated for each size of picture.
+        providers.insert(0, (CUDA, {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}))
     return onnxruntime.InferenceSession(path, options, providers=providers)

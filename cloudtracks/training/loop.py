@@ -3,9 +3,7 @@
 import json
 import math
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -20,13 +18,13 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
 from cloudtracks.storage.files import replacing
 from cloudtracks.training.device import choose_device, half_precision, has_bfloat16, keep_freed_memory
+from cloudtracks.training.gpu import Batch, Replayed, from_processes, read_ahead, with_repeats
 from cloudtracks.training.settings import Device
 
 CHECKPOINT = "checkpoint.pt"
 
 _CHECKPOINT_SECONDS = 60
 _LOG_STEPS = 50
-_LOADERS = 6
 _TIMED_STEPS = 3
 # Beside a step this long, warming up is nothing.
 _LONG_STEP_S = 10
@@ -44,6 +42,10 @@ class Training:
     `validate_every` steps, and the best weights are the ones kept. With `patience`, training stops after that
     many scores with no gain. A group of weights may have a `rate_share` of the learning rate. With
     `half_on_cpu`, a CPU that has bfloat16 arithmetic uses mixed precision too.
+
+    The rest apply on a GPU. With `fixed_work`, `loss` launches the same kernels for every batch of one shape,
+    so they can be replayed. `processes` make the batches in place of threads, and each step also sees
+    `repeats` earlier batches.
     """
 
     model: nn.Module
@@ -62,6 +64,9 @@ class Training:
     patience: int = 0
     device: Device = "auto"
     half_on_cpu: bool = False
+    fixed_work: bool = False
+    processes: int = 0
+    repeats: int = 0
 
 
 @dataclass
@@ -115,42 +120,44 @@ class Stepper:
 
     def run(self, steps: range) -> Iterator[Tensor]:
         """Yield the loss of each step."""
-        job = self._job
+        job, replays = self._job, self._job.fixed_work and self.device.type == "cuda"
+        backward = Replayed(job.model, self._backward) if replays else self._backward
         for step, batch in zip(steps, self._batches(steps), strict=True):
             torch.manual_seed(int(np.random.default_rng([job.seed, step, 1]).integers(1 << 62)))
             for group in job.optimiser.param_groups:
                 group["lr"] = job.learning_rate(step) * group.get("rate_share", 1)
-            data = (torch.from_numpy(a).to(self.device) if isinstance(a, np.ndarray) else a for a in batch)
-            job.optimiser.zero_grad()
-            with torch.autocast(self.device.type, self._half, enabled=self._half is not None):
-                loss = job.loss(*data)
-            self.scaler.scale(loss).backward()
+            loss = backward(*batch)
             if job.clip_norm:
                 self.scaler.unscale_(job.optimiser)
                 nn.utils.clip_grad_norm_(job.model.parameters(), job.clip_norm)
             self.scaler.step(job.optimiser)
             self.scaler.update()
-            yield loss.detach().float()
+            yield loss
 
-    def _batches(self, steps: range) -> Iterator[Sequence[Any]]:
-        """Made ahead on threads for a GPU, which would otherwise wait for them."""
+    def _backward(self, *batch: Any) -> Tensor:
+        self._job.optimiser.zero_grad()
+        with torch.autocast(self.device.type, self._half, self._half is not None, cache_enabled=False):
+            loss = self._job.loss(*batch)
+        self.scaler.scale(loss).backward()
+        return loss.detach().float()
 
-        def make(step: int) -> Sequence[Any]:
-            return self._job.batch(np.random.default_rng([self._job.seed, step]), step)
+    def _batches(self, steps: range) -> Iterator[Batch]:
+        job = self._job
+
+        def make(step: int) -> Batch:
+            return job.batch(np.random.default_rng([job.seed, step]), step)
 
         if self.device.type == "cpu":
-            yield from map(make, steps)
-        else:
-            yield from read_ahead(make, steps)
+            return (on_device(make(step), self.device) for step in steps)
+        made = from_processes(make, steps, job.processes) if job.processes else read_ahead(make, steps)
+        batches = (on_device(batch, self.device) for batch in made)
+        rng = np.random.default_rng([job.seed, steps.start, 3])
+        return with_repeats(batches, job.repeats, rng) if job.repeats else batches
 
 
-def read_ahead[T](make: Callable[[int], T], steps: range) -> Iterator[T]:
-    with ThreadPoolExecutor(_LOADERS) as pool:
-        waiting = deque(pool.submit(make, step) for step in steps[:_LOADERS])
-        for step in steps:
-            if step + _LOADERS in steps:
-                waiting.append(pool.submit(make, step + _LOADERS))
-            yield waiting.popleft().result()
+def on_device(batch: Batch, device: torch.device) -> Batch:
+    arrays = np.ndarray, Tensor
+    return [torch.as_tensor(a).to(device, non_blocking=True) if isinstance(a, arrays) else a for a in batch]
 
 
 def fit(job: Training, folder: Path) -> None:

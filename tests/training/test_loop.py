@@ -8,6 +8,7 @@ from cloudtracks.errors import CloudtracksError
 
 torch = pytest.importorskip("torch")
 loop = pytest.importorskip("cloudtracks.training.loop")
+gpu = pytest.importorskip("cloudtracks.training.gpu")
 
 
 def job(seed=0, killed_at=None, **changes):
@@ -83,4 +84,4 @@ def test_the_mixed_precision_path_learns(tmp_path, monkeypatch, half_type):
 
 @pytest.mark.parametrize("steps", [range(3, 5), range(1, 30)])
 def test_batches_made_ahead_come_in_order(steps):
-    assert list(loop.read_ahead(lambda step: step, steps)) == list(steps)
+    assert list(gpu.read_ahead(lambda step: step, steps)) == list(steps)

@@ -198,6 +198,7 @@ def make_job(network: PatternNetwork, run: PatternRun, dataset: PatternData) -> 
         patience=member.patience,
         title=run.title,
         device=run.device,
+        fixed_work=True,
     )
 
 

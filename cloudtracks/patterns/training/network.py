@@ -180,11 +180,13 @@ class _TrustingRAdam(torch.optim.RAdam):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         weights = [w for group in self.param_groups for w in group["params"] if w.grad is not None]
-        before = [weight.clone() for weight in weights]
+        before = [torch.empty_like(weight) for weight in weights]
+        # These take every tensor in one call, where a loop would keep a GPU waiting.
+        torch._foreach_copy_(before, weights)
         loss = super().step(closure)
-        for weight, old in zip(weights, before, strict=True):
-            old_norm, new_norm = old.norm().clamp(max=_MOST_NORM), weight.norm()
-            weight.copy_(old.lerp(weight, torch.where(old_norm * new_norm > 0, old_norm / new_norm, 1)))
+        old, new = (torch.stack(torch._foreach_norm(tensors)) for tensors in (before, weights))
+        trust = torch.where(old * new > 0, old.clamp(max=_MOST_NORM) / new, 1)
+        torch._foreach_lerp_(weights, before, (1 - trust).tolist())
         return loss
 
 

@@ -109,13 +109,13 @@ def tracer_loss(logits: Tensor, target: Tensor, counted: Tensor) -> Tensor:
     track, ridge = logits[:, maps.TRACK].float(), target[:, maps.TRACK] * counted
     found = track.sigmoid() * counted
     dice = 1 - (2 * (found * ridge).sum() + 1) / (found.square().sum() + ridge.square().sum() + 1)
-    near = ridge > 0.05
-    errors = cross_entropy(logits.movedim(1, 3)[near].float(), target.movedim(1, 3)[near], reduction="none")
+    near = ridge * (ridge > 0.05)
+    errors = cross_entropy(logits.float(), target, reduction="none")
     detail = 0.4 * errors[:, maps.HEAD] + 1.2 * errors[:, maps.FIRST_AGEING : maps.WIDTH].mean(dim=1)
-    detail += 4 * errors[:, maps.WIDTH] * (target[:, maps.WIDTH][near] > 0)
+    detail += 4 * errors[:, maps.WIDTH] * (target[:, maps.WIDTH] > 0)
     detail += 2 * errors[:, maps.FIRST_ORIENTATION : maps.FIRST_AGEING].mean(dim=1)
-    everywhere = cross_entropy(track, target[:, maps.TRACK], counted)
-    return 8 * everywhere + dice + (detail * ridge[near]).sum() / (ridge.sum() + 50)
+    everywhere = (errors[:, maps.TRACK] * counted).mean()
+    return 8 * everywhere + dice + (detail * near).sum() / (ridge.sum() + 50)
 
 
 def judging_loss(logits: Tensor, target: Tensor, counted: Tensor, false_cost: Tensor) -> Tensor:

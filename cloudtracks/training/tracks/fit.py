@@ -123,6 +123,7 @@ def make_job(learner: Learner, dataset: Dataset, run: TrackRun) -> Training:
         max(ceil(min(100, steps / _LEAST_VALIDATIONS)), steps // _MOST_VALIDATIONS),
         run.title,
         device=run.device,
+        fixed_work=learner.fixed_work,
     )
 
 

@@ -30,6 +30,7 @@ class InstanceLearner(Learner):
     thresholds = (0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7)
     clip_norm = 35.0
     half_type = torch.float16  # A full mmcv has no bfloat16 kernels.
+    fixed_work = False  # It depends on the number of tracks.
 
     def __init__(self, settings: ModelSettings, tile: tuple[int, int]) -> None:
         super().__init__(settings, tile)

@@ -31,6 +31,7 @@ class Learner(ABC):
     thresholds: tuple[float, ...]
     clip_norm: float | None = None
     half_type = torch.bfloat16
+    fixed_work = True
 
     def __init__(self, settings: ModelSettings, tile: tuple[int, int]) -> None:
         self.settings, self.tile, self.threshold = settings, tile, settings.threshold

@@ -1,0 +1,1 @@
+"""The check of a GPU, before days of training."""
