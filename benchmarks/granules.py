@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from cloudtracks.images import read_image
 from cloudtracks.modis.l1b import TIE_ARRAYS
 from cloudtracks.modis.names import COLLECTIONS, Collection, GranuleName
 from cloudtracks.simulate.archive import Archive
@@ -16,12 +17,19 @@ from cloudtracks.simulate.granules import DATASETS, SATURATED, Granule
 from cloudtracks.simulate.orbit import Overpass
 from cloudtracks.simulate.scenes import scatter_plumes, simulate_scene
 from cloudtracks.simulate.window import Window
+from tests.oregon import RANGES
 
 FOLDER = Path("runs/granules")
 DISTINCT = 12
 JUNE = ("--start", "2016-06-01", "--end", "2016-06-30", "--region", "ne-pacific")
 # Open ocean, a coast, and across 180°.
 PLACES = (Overpass(-140, 30), Overpass(-126, 38), Overpass(-178, 40))
+KINDS = {
+    "ocean": (Overpass(-150, 35), Weather(0.85, high_cloud=0.05, cellular=True)),
+    "half-land": (Overpass(-123, 41), Weather(0.85, high_cloud=0.05, cellular=True)),
+    "high-cloud": (Overpass(-150, 35), Weather(0.6, high_cloud=0.85, cellular=True)),
+    "real-texture": (Overpass(-150, 35), None),
+}
 
 
 def rechunk(source: Path, target: Path, band_chunk: str = "1x10x1354", tie_rows: int = 32) -> None:
@@ -55,10 +63,33 @@ def full_size_granule(folder: Path, seed: int, collection: Collection = "6.1") -
     window = Window(overpass.rows)
     scene = simulate_scene(rng, window, scatter_plumes(rng, window, 12), Weather(0.85, high_cloud=0.1))
     granule = Granule.showing(name, overpass.swath(start), scene.visible, scene.shortwave, scene.kelvin)
-    granule.counts["2"][scene.visible > np.quantile(scene.visible, 0.99)] = SATURATED
+    return _stored(granule, scene.visible, rng, path)
+
+
+def granule_of_kind(folder: Path, kind: str, seed: int, data: Path) -> Path:
+    """One of `KINDS`. Real texture is a real composite and its mirror image, mapped back to counts."""
+    start = datetime(2016, 6, 1, 21, 0, tzinfo=UTC) + timedelta(days=seed)
+    name = GranuleName("MOD021KM", start, "061", "2018059014343")
+    if (path := folder / kind / name.filename).exists():
+        return path
+    rng, (overpass, weather) = np.random.default_rng([2, seed]), KINDS[kind]
+    if weather:
+        window = Window(overpass.rows)
+        scene = simulate_scene(rng, window, scatter_plumes(rng, window, 12), weather)
+        channels = [scene.visible, scene.shortwave, scene.kelvin]
+    else:
+        half = read_image(data / "ship-tracks/labelled/val52_image.png")[:1010]
+        grey = np.pad(half, ((0, overpass.rows - len(half)), (0, 0), (0, 0)), "symmetric")
+        shares = np.moveaxis(grey + rng.uniform(-0.5, 0.5, grey.shape), 2, 0) / 255
+        channels = [low + (high - low) * share for share, (low, high) in zip(shares, RANGES, strict=True)]
+    return _stored(Granule.showing(name, overpass.swath(start), *channels), channels[0], rng, path)
+
+
+def _stored(granule: Granule, visible: np.ndarray, rng: np.random.Generator, path: Path) -> Path:
+    granule.counts["2"][visible > np.quantile(visible, 0.99)] = SATURATED
     fill_other_bands(granule, rng)
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder) as scratch:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent) as scratch:
         written = granule.write(Path(scratch), compress=path.suffix == ".nc")
         if path.suffix == ".hdf":
             rechunk(written, Path(scratch) / "chunked")
@@ -67,16 +98,23 @@ def full_size_granule(folder: Path, seed: int, collection: Collection = "6.1") -
     return path
 
 
+def copies(files: list[Path], links: Path, count: int) -> list[Path]:
+    """`count` links to the files in turn, under names five minutes apart."""
+    paths = []
+    for index in range(count):
+        step, number = divmod(index, len(files))
+        name = GranuleName.parse(files[number].name)
+        paths.append(links / replace(name, start=name.start + timedelta(minutes=5 * step)).filename)
+        paths[-1].symlink_to(files[number].resolve())
+    return paths
+
+
 def listed_copies(
     archive: Archive, folder: Path, links: Path, count: int, collection: Collection = "6.1"
 ) -> list[Path]:
-    """List `count` granules of June 2016, as links to the `DISTINCT` ones under names five minutes apart."""
-    paths = []
-    for index in range(count):
-        step, seed = divmod(index, DISTINCT)
-        source = full_size_granule(folder, seed, collection)
-        name = GranuleName.parse(source.name)
-        paths.append(links / replace(name, start=name.start + timedelta(minutes=5 * step)).filename)
-        paths[-1].symlink_to(source.resolve())
-        archive.add(paths[-1], PLACES[seed % len(PLACES)].corners())
+    """List `count` granules of June 2016, as copies of the `DISTINCT` ones."""
+    files = [full_size_granule(folder, seed, collection) for seed in range(min(count, DISTINCT))]
+    paths = copies(files, links, count)
+    for index, path in enumerate(paths):
+        archive.add(path, PLACES[index % DISTINCT % len(PLACES)].corners())
     return paths

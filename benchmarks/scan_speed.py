@@ -1,6 +1,6 @@
-"""CPU time per granule: the reference pipeline and ours, in one run, on the same simulated files.
+"""CPU time per granule: the reference pipeline and ours, in one run, on the same files.
 
-make benchmark ARGS="--responses FOLDER"
+make benchmark ARGS="--data FOLDER"
 """
 
 import argparse
@@ -8,12 +8,13 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.granules import DISTINCT, FOLDER, full_size_granule
+from benchmarks.granules import FOLDER, KINDS, copies, granule_of_kind
 from cloudtracks.workers import Workers
 
 
@@ -59,70 +60,62 @@ def composite(paths: list[Path]) -> float:
     return float(np.median(seconds[1:]))
 
 
-def ours(paths: list[Path]) -> tuple[float, float]:
-    """CPU seconds of a whole `cloudtracks scan` with its worker, and the larger one's peak memory in GB."""
+def ours(paths: list[Path], *options: str) -> tuple[float, float, float, float]:
+    """A whole `cloudtracks scan` with its worker: CPU and wall seconds, peak GB, and MB in the store."""
     with TemporaryDirectory(dir=paths[0].parent.parent) as folder:
-        source = Path(folder) / "l1b"
+        source, out = Path(folder) / "l1b", Path(folder) / "out"
         source.mkdir()
         for path in paths:
             (source / path.name).symlink_to(path.resolve())
-        command = [
-            "-m",
-            "cloudtracks",
-            "scan",
-            "--from",
-            source,
-            "--out",
-            Path(folder) / "out",
-            "--workers",
-            "1",
-        ]
+        command = ["-m", "cloudtracks", "scan", "--from", source, "--out", out, "--workers", "1", *options]
         # A child inherits its parent's peak memory, so a fresh interpreter does the measuring.
         meter = (
             "import resource, subprocess, sys;"
             "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
             "u = resource.getrusage(resource.RUSAGE_CHILDREN); print(sum(u[:2]), u.ru_maxrss * 1024e-9)"
         )
+        started = time.perf_counter()
         cpu, memory = subprocess.check_output([sys.executable, "-c", meter, sys.executable, *command]).split()
-    return float(cpu), float(memory)
+        wall = time.perf_counter() - started
+        stored = sum(file.stat().st_size for file in (out / "composites.zarr").rglob("*") if file.is_file())
+    return float(cpu), wall, float(memory), stored / 1e6
+
+
+def report(kind: str, paths: list[Path], reference_s: float) -> None:
+    """The cost of a further granule is the difference between a scan of them all and a scan of one."""
+    for title, options in (("to Zarr and catalogue", ()), ("with --no-composites", ("--no-composites",))):
+        (one_s, wall_s, *_), (all_s, _, memory, stored) = ours(paths[:1], *options), ours(paths, *options)
+        further_s = (all_s - one_s) / (len(paths) - 1)
+        print(
+            f"{kind}, {title}: {further_s:.3f} ({reference_s / further_s:.1f}x); with the start-up of "
+            f"{len(paths)} granules {reference_s * len(paths) / all_s:.1f}x; one granule {wall_s:.1f} s of "
+            f"wall time; {stored / len(paths):.1f} MB stored each; peak {memory:.2f} GB",
+            flush=True,
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     data = os.environ.get("CLOUDTRACKS_TEST_DATA")
-    curves = Path(data) / "modis" / "spectral-response" if data else None
-    parser.add_argument(
-        "--responses", type=Path, default=curves, required=not data, help="NASA's band 20 curves"
-    )
-    parser.add_argument("--granules", type=int, default=DISTINCT)
+    parser.add_argument("--data", type=Path, default=data, required=not data, help="the real test data")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--granules", type=int, default=24, help="of each kind; three of them differ")
     parser.add_argument("--files", type=Path, default=FOLDER, help="where the granules are kept")
     parser.add_argument(
         "--default-allocator", action="store_true", help="do not give the reference our workers' settings"
     )
     arguments = parser.parse_args()
-    paths = [full_size_granule(arguments.files, seed) for seed in range(arguments.granules)]
-
-    # In one of our workers, the reference has the same allocator and thread settings as we do.
+    responses = arguments.data / "modis" / "spectral-response"
     with Workers(1) as worker:
-        composite_s = worker.call(composite, paths[:7])
-        if arguments.default_allocator:
-            satpy_s, unet_s = reference(paths[:4], arguments.responses)
-        else:
-            satpy_s, unet_s = worker.call(reference, paths[:4], arguments.responses)
-    (one_s, _), (all_s, memory) = ours(paths[:1]), ours(paths)
-    further_s = (all_s - one_s) / (len(paths) - 1)
-
-    total = satpy_s + unet_s
-    print(
-        f"{len(paths)} simulated granules of {paths[0].stat().st_size / 1e6:.0f} MB; CPU seconds per granule"
-    )
-    print(f"Reference: satpy {satpy_s:.2f} + U-Net {unet_s:.2f} = {total:.2f} (start-up not counted)")
-    print(f"Ours, L1B to Zarr and catalogue: {further_s:.3f} ({total / further_s:.1f}x faster)")
-    print(
-        f"  with start-up spread over the run: {all_s / len(paths):.2f} ({total * len(paths) / all_s:.1f}x)"
-    )
-    print(f"  the composite alone, with positions: {composite_s:.3f} ({satpy_s / composite_s:.1f}x satpy)")
-    print(f"  a scan of one granule: {one_s:.2f}; peak memory of the worker: {memory:.2f} GB")
+        for kind in arguments.kinds:
+            files = [granule_of_kind(arguments.files, kind, seed, arguments.data) for seed in range(3)]
+            # In one of our workers, the reference has the same allocator and thread settings as we do.
+            timed = reference if arguments.default_allocator else partial(worker.call, reference)
+            satpy_s, unet_s = timed(files, responses)
+            composite_s = worker.call(composite, files)
+            print(f"{kind}, CPU seconds: satpy {satpy_s:.2f} (ours {composite_s:.2f}) + U-Net {unet_s:.2f}")
+            with TemporaryDirectory(dir=arguments.files) as links:
+                report(kind, copies(files, Path(links), arguments.granules), satpy_s + unet_s)
 
 
 if __name__ == "__main__":

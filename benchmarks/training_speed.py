@@ -13,47 +13,29 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import torch
 
+from cloudtracks.check.gpu.run import plain_steps
 from cloudtracks.simulate.release import simulate_release
 from cloudtracks.training.data import examples
-from cloudtracks.training.loop import Stepper, Training
+from cloudtracks.training.loop import Stepper
 from cloudtracks.training.settings import DataSettings, ModelSettings
 from cloudtracks.training.tracks.fit import make_job, make_learner
-from cloudtracks.training.tracks.learner import Learner
 from cloudtracks.training.tracks.plan import prepare
 
 GPU = torch.cuda.is_available()
 
 
-def plain_steps(learner: Learner, job: Training, steps: range) -> Iterator[torch.Tensor]:
-    """What a first script would do: PyTorch's defaults, stock layers, and one batch after another."""
-    settings, device = learner.settings, "cuda" if GPU else "cpu"
-    model = learner.model.to(device, memory_format=torch.contiguous_format).train()
-    getattr(model, "backbone", model).register_forward_pre_hook(lambda _, given: given[0].contiguous())
-    if settings.family == "instance":
-        from mmcv.ops import modulated_deform_conv
-        from torchvision.ops import deform_conv2d
+def use_stock_layers() -> None:
+    """The plain loop gets torchvision's deformable convolution."""
+    from mmcv.ops import modulated_deform_conv
+    from torchvision.ops import deform_conv2d
 
-        modulated_deform_conv.modulated_deform_conv2d = lambda image, offset, mask, *rest: deform_conv2d(
-            image, offset, *rest[:5], mask
-        )
-    options = {"lr": settings.learning_rate, "weight_decay": 1e-4}
-    if settings.optimiser == "sgd":
-        optimiser = torch.optim.SGD(model.parameters(), momentum=0.9, **options)
-    else:
-        optimiser = torch.optim.Adam(model.parameters(), **options)
-    for step in steps:
-        batch = job.batch(np.random.default_rng([job.seed, step]), step)
-        loss = job.loss(*(torch.from_numpy(a).to(device) if isinstance(a, np.ndarray) else a for a in batch))
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        yield loss.detach()
+    modulated_deform_conv.modulated_deform_conv2d = lambda image, offset, mask, *rest: deform_conv2d(
+        image, offset, *rest[:5], mask
+    )
 
 
 def measure(name: str, loop: str, folder: Path, steps: int, warm_up: int) -> dict[str, float]:
@@ -63,8 +45,10 @@ def measure(name: str, loop: str, folder: Path, steps: int, warm_up: int) -> dic
     torch.manual_seed(0)
     learner = make_learner(run.model, prepared.dataset.tile)
     job, numbers = make_job(learner, prepared.dataset, run), range(1, warm_up + steps + 1)
+    if loop == "plain" and run.model.family == "instance":
+        use_stock_layers()
     clock, times, losses = time.perf_counter if GPU else time.process_time, [], []
-    for loss in Stepper(job).run(numbers) if loop == "ours" else plain_steps(learner, job, numbers):
+    for loss in Stepper(job).run(numbers) if loop == "ours" else plain_steps(job, numbers):
         losses.append(float(loss))
         times.append(clock())
     peak = torch.cuda.max_memory_allocated() if GPU else 1024 * resource.getrusage(resource.RUSAGE_SELF)[2]

@@ -23,7 +23,14 @@ class Line:
 
 def distances(points: np.ndarray) -> np.ndarray:
     """Distance along the polyline to each of its points."""
-    return np.concatenate([[0.0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
+    along = np.zeros(max(len(points), 1))
+    np.cumsum(_lengths(points[1:] - points[:-1]), out=along[1:])
+    return along
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    """A scan asks for thousands of these, and np.linalg.norm is slow on short arrays."""
+    return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
 
 
 def length(points: np.ndarray) -> float:
@@ -47,12 +54,13 @@ def smooth(points: np.ndarray, passes: int) -> np.ndarray:
 
 def tangents(points: np.ndarray) -> np.ndarray:
     """Unit direction at each point."""
-    return unit(np.gradient(points, axis=0))
+    ends = np.concatenate([points[:1], points, points[-1:]])
+    return unit(ends[2:] - ends[:-2])
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     """Each row at length 1. A zero row stays zero."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return vectors / np.maximum(_lengths(vectors), 1e-12)[:, None]
 
 
 def runs(flags: np.ndarray) -> np.ndarray:

@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from multiprocessing import resource_tracker
 from typing import Any, Self
 
@@ -29,6 +30,7 @@ _ENVIRONMENT = {
     # loky restarts a worker that has grown by 300 MB, which the first granule alone does.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",
 }
+_started_early: list[ProcessPoolExecutor] = []
 
 
 def serve(parent: int) -> None:
@@ -92,7 +94,10 @@ class Workers:
                 return self._pools[index].submit(function, *arguments)
 
     def _new_pool(self) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, initializer=serve, initargs=(os.getpid(),), env=self._environment)
+        with suppress(IndexError):
+            if self._environment == _ENVIRONMENT:
+                return _started_early.pop()
+        return _pool(self._environment)
 
     def _replace(self, index: int) -> None:
         if not self._closed:
@@ -103,6 +108,29 @@ class Workers:
         self._closed = True
         for pool in self._pools:
             pool.shutdown(kill_workers=True)
+
+
+def _pool(environment: dict[str, str]) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, initializer=serve, initargs=(os.getpid(),), env=environment)
+
+
+@contextmanager
+def start_early(*modules: str) -> Iterator[None]:
+    """Have the first worker of the next `Workers` import these, while this process imports its own."""
+    with _interrupts_held():
+        (pool := _pool(_ENVIRONMENT)).submit(_import, modules)
+    _started_early.append(pool)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # It was taken.
+            _started_early.remove(pool)
+            pool.shutdown(kill_workers=True)
+
+
+def _import(modules: tuple[str, ...]) -> None:
+    for name in modules:
+        import_module(name)
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from cloudtracks.modis.names import Platform
 from cloudtracks.modis.recipes import Channel
 from cloudtracks.modis.stretch import quantise
 
+# Of red, green and blue, in % or K. Finer steps would keep only noise. Widths are measured in green.
+_STEPS = (0.25, 0.025, 0.1)
 # Band 33 is not stored. Over low cloud, carbon dioxide lets about this much of band 20's emission through.
 _USUAL_TRANSMISSION = 0.8
 
@@ -37,8 +39,9 @@ class StoredChannel:
     offset: float
 
     @classmethod
-    def of(cls, channel: Channel) -> "StoredChannel":
-        scale, offset = 0.02, -100.0  # Finer than the instrument's noise, in % or K.
+    def of(cls, channel: Channel, scale: float) -> "StoredChannel":
+        """In steps of `scale`, if it is in % or K."""
+        offset = -100 + scale / 2  # So round thresholds fall between two levels, and are not shifted.
         if channel.units not in ("%", "K"):
             low, high = float(np.nanmin(channel.values)), float(np.nanmax(channel.values))
             scale = (high - low or 1) / 65000
@@ -46,7 +49,8 @@ class StoredChannel:
         return cls(channel.description, channel.units, quantise(channel.values, scale, offset), scale, offset)
 
     def level(self, value: float) -> int:
-        return round((value - self.offset) / self.scale)
+        """The highest level that is not above a value."""
+        return int((value - self.offset) / self.scale + 1e-6)
 
     def table(self) -> np.ndarray:
         """The value of each level."""
@@ -59,6 +63,10 @@ class StoredChannel:
         return replace(self, levels=quantise(values, self.scale, self.offset))
 
 
+def as_stored(channels: list[Channel]) -> list[StoredChannel]:
+    return [StoredChannel.of(channel, step) for channel, step in zip(channels, _STEPS, strict=True)]
+
+
 def microphysics_from_paper(
     channels: list[StoredChannel], platform: Platform, cos_zenith: np.ndarray
 ) -> list[StoredChannel]:
@@ -69,7 +77,7 @@ def microphysics_from_paper(
     emitted = _USUAL_TRANSMISSION * _emission(band32, platform)
     available = np.maximum(radiometry.band20_sunlight(platform, cos_zenith) - emitted, 0.005)
     shortwave = 100 * (_emission(band20, platform) - emitted) / available
-    return [band1.holding(visible), band1.holding(shortwave), band32]
+    return [band1.holding(visible), replace(band20, units="%").holding(shortwave), band32]
 
 
 def with_aqua_constants(channels: list[StoredChannel], cos_zenith: np.ndarray) -> list[StoredChannel]:

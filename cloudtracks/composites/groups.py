@@ -4,9 +4,9 @@ import json
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import google_crc32c
 import numpy as np
-import zarr
 from numcodecs import blosc
 
 from cloudtracks.composites.channels import StoredChannel
@@ -23,11 +23,15 @@ if TYPE_CHECKING:
 
 _METADATA = "zarr.json"
 _SHUFFLES = {"noshuffle": blosc.NOSHUFFLE, "shuffle": blosc.SHUFFLE}
-_LEVEL = 1
+_LEVEL, _BLOCK_BYTES = 1, 1 << 18
+# Added to differences. The high bytes of small ones are then all 0, and no longer repeat their signs.
+_BIAS = 128
 
 # Positions are stored to 1/1024 of a degree, so within 54 m. The lower bits would not compress.
 _STEP_DEGREES = 1 / 1024
 _ROUNDING = np.float32(1.5 * 2**23 * _STEP_DEGREES)
+
+type _Codec = dict[str, Any]
 
 
 class GroupFiles:
@@ -41,31 +45,38 @@ class GroupFiles:
         self._arrays: dict[str, Any] = {}
         self._chunks: dict[str, bytes] = {}
 
-    def add(self, name: str, data: np.ndarray, dimensions: tuple[str, ...], **attributes: Any) -> None:
+    def add(
+        self,
+        name: str,
+        data: np.ndarray,
+        dimensions: tuple[str, ...],
+        differences: bool = False,
+        last_axis_first: bool = False,
+        **attributes: Any,
+    ) -> None:
+        """With `differences`, integers are stored as steps from the one before, which are mostly small."""
+        stream, codecs = np.ascontiguousarray(data), list[_Codec]()
+        if last_axis_first:
+            stream = cv2.transpose(stream.reshape(-1, data.shape[-1]))
+            codecs.append(_codec("transpose", order=np.roll(range(data.ndim), 1).tolist()))
+        if differences and data.dtype.kind != "f":
+            stream, following = _differences(stream.ravel())
+            codecs += following
         shuffle = "noshuffle" if data.itemsize == 1 else "shuffle"
-        packed = blosc.compress(np.ascontiguousarray(data), b"lz4", _LEVEL, _SHUFFLES[shuffle])
+        packed = blosc.compress(stream, b"zstd", _LEVEL, _SHUFFLES[shuffle], _BLOCK_BYTES)
         checksum = google_crc32c.value(packed).to_bytes(4, "little")
         self._chunks["/".join([name, "c", *"0" * data.ndim])] = packed + checksum
-        packing = {
-            "typesize": data.itemsize,
-            "cname": "lz4",
-            "clevel": _LEVEL,
-            "shuffle": shuffle,
-            "blocksize": 0,
-        }
+        packing = {"cname": "zstd", "clevel": _LEVEL, "shuffle": shuffle, "blocksize": _BLOCK_BYTES}
+        codecs += [_codec("bytes", endian="little"), _codec("blosc", typesize=data.itemsize, **packing)]
         self._arrays[name] = {
             "zarr_format": 3,
             "node_type": "array",
             "shape": data.shape,
             "data_type": data.dtype.name,
-            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": data.shape}},
-            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+            "chunk_grid": _codec("regular", chunk_shape=data.shape),
+            "chunk_key_encoding": _codec("default", separator="/"),
             "fill_value": "NaN" if data.dtype.kind == "f" else 0,
-            "codecs": [
-                {"name": "bytes", "configuration": {"endian": "little"}},
-                {"name": "blosc", "configuration": packing},
-                {"name": "crc32c"},
-            ],
+            "codecs": [*codecs, {"name": "crc32c"}],
             "attributes": attributes,
             "dimension_names": dimensions,
         }
@@ -80,12 +91,28 @@ class GroupFiles:
         return self._chunks | {path: json.dumps(about).encode() for path, about in documents.items()}
 
 
+def _codec(name: str, **configuration: Any) -> _Codec:
+    return {"name": name, "configuration": configuration}
+
+
+def _differences(values: np.ndarray) -> tuple[np.ndarray, list[_Codec]]:
+    """Unsigned integers wrap round. Signed ones must leave room for the bias."""
+    steps, dtype = np.empty_like(values), values.dtype.str
+    steps[0] = values[0]
+    np.subtract(values[1:], values[:-1], out=steps[1:])
+    codecs = [_codec("numcodecs.delta", dtype=dtype)]
+    if values.dtype.kind == "i":
+        steps += _BIAS
+        codecs.append(_codec("numcodecs.fixedscaleoffset", offset=-_BIAS, scale=1, dtype=dtype))
+    return steps, codecs
+
+
 def store_scene(store: CompositeStore, scene: Scene) -> None:
     store.put(scene.name.granule_id, _group_files(scene))
 
 
 def read_stored(store: CompositeStore, granule_id: str) -> Scene:
-    import zarr
+    import zarr  # It is slow to import, and writing does without it.
 
     folder = store.location(granule_id)
     try:
@@ -100,7 +127,7 @@ def read_stored(store: CompositeStore, granule_id: str) -> Scene:
 
 
 def _group_files(scene: Scene) -> dict[str, bytes]:
-    about = {
+    about: dict[str, Any] = {
         "granule_id": scene.name.granule_id,
         "source": scene.name.filename,
         "platform": scene.name.platform,
@@ -110,24 +137,34 @@ def _group_files(scene: Scene) -> dict[str, bytes]:
         "data": "simulated" if scene.simulated else "observed",
     }
     group = GroupFiles(about)
-    pixels, located = ("y", "x"), {"coordinates": "lon lat"}
-    group.add("composite", scene.image, (*pixels, "band"), long_name=f"{scene.recipe}, RGB", **located)
-    meanings = {"flag_masks": [int(f) for f in Flag], "flag_meanings": " ".join(Flag.__members__).lower()}
+    pixels = "y", "x"
+    located: dict[str, Any] = {"coordinates": "lon lat"}
+    about = {"long_name": f"{scene.recipe}, RGB"} | located
+    group.add("composite", scene.image, (*pixels, "band"), differences=True, last_axis_first=True, **about)
+    if scene.stretch is not None:
+        group.add(
+            "stretch", scene.stretch, ("band", "grey"), long_name="The value that each grey level shows"
+        )
+    meanings: dict[str, Any] = {
+        "flag_masks": [int(f) for f in Flag],
+        "flag_meanings": " ".join(Flag.__members__).lower(),
+    }
     group.add("flags", scene.flags, pixels, **meanings, **located)
     for colour, channel in zip(COLOURS, scene.channels, strict=True):
-        about = {"long_name": channel.description, "units": channel.units}
-        group.add(
-            colour, channel.levels, pixels, **about, **_coding(channel.scale, channel.offset), **located
-        )
+        about = {"long_name": channel.description, "units": channel.units} | located
+        signed = channel.levels.max() <= np.iinfo(np.int16).max - _BIAS
+        levels = channel.levels.view(np.int16) if signed else channel.levels
+        group.add(colour, levels, pixels, differences=True, **about, **_coding(channel.scale, channel.offset))
     for name, degrees, side in zip(("lon", "lat"), scene.swath.pixels, ("east", "north"), strict=True):
         stored, coding = _positions(degrees)
-        group.add(name, stored, pixels, units=f"degrees_{side}", **coding)
+        about = {"units": f"degrees_{side}"} | coding
+        group.add(name, stored, pixels, differences=True, last_axis_first=True, **about)
     for field in fields(Swath):
         group.add(f"tie_{field.name}", getattr(scene.swath, field.name), ("tie_y", "tie_x"), units="degrees")
     return group.files()
 
 
-def _positions(degrees: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
+def _positions(degrees: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
     """In 16 bits where the range allows, which takes a third of the time to pack."""
     low, high = float(np.nanmin(degrees)), float(np.nanmax(degrees))
     if not high - low < 65000 * _STEP_DEGREES:
@@ -136,7 +173,7 @@ def _positions(degrees: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
     return quantise(degrees, _STEP_DEGREES, offset), _coding(_STEP_DEGREES, offset)
 
 
-def _coding(scale: float, offset: float) -> dict[str, float]:
+def _coding(scale: float, offset: float) -> dict[str, Any]:
     return {"scale_factor": scale, "add_offset": offset, "_FillValue": 0}
 
 
@@ -146,8 +183,9 @@ def _read_group(group: "zarr.Group", recipe: str) -> Scene:
 
     def channel(name: str) -> StoredChannel:
         about: Any = group[name].attrs
+        levels = array(name).view(np.uint16)
         return StoredChannel(
-            about["long_name"], about["units"], array(name), about["scale_factor"], about["add_offset"]
+            about["long_name"], about["units"], levels, about["scale_factor"], about["add_offset"]
         )
 
     if not (name := GranuleName.parse(str(group.attrs["source"]))):
@@ -156,11 +194,17 @@ def _read_group(group: "zarr.Group", recipe: str) -> Scene:
     channels = [channel(colour) for colour in COLOURS]
     about: Any = group.attrs
     simulated, method = about["data"] == "simulated", about.get("method", 1)
-    return Scene(name, recipe, array("composite"), channels, array("flags"), swath, simulated, method)
+    image, stretch = (
+        np.ascontiguousarray(array("composite")),
+        array("stretch") if "stretch" in group else None,
+    )
+    return Scene(name, recipe, image, channels, array("flags"), swath, simulated, method, stretch)
 
 
 def is_sound(store: CompositeStore, granule_id: str) -> bool:
     """Each chunk has a checksum, and each array's metadata is kept twice."""
+    import zarr
+
     folder = store.folder / granule_id
     try:
         arrays = json.loads((folder / "zarr.json").read_bytes())["consolidated_metadata"]["metadata"]

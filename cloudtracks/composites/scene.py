@@ -3,17 +3,19 @@
 from dataclasses import dataclass, replace
 from enum import IntFlag
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from cloudtracks.composites.channels import (
     StoredChannel,
+    as_stored,
     is_low_cloud,
     microphysics_from_paper,
     with_aqua_constants,
 )
 from cloudtracks.detect.gaps import fill_bands, fill_from_neighbours, fill_holes, large_gaps
-from cloudtracks.errors import GranuleError, GranuleSkipped, NightGranule
+from cloudtracks.errors import CloudtracksError, GranuleError, GranuleSkipped, NightGranule
 from cloudtracks.formats import METHOD
 from cloudtracks.modis.faults import miscalibrated_columns, miscalibrated_rows, stripes, without_misplaced
 from cloudtracks.modis.geolocation import Swath, fill_pixels
@@ -61,6 +63,7 @@ class Scene:
     swath: Swath
     simulated: bool
     method: int = METHOD
+    stretch: np.ndarray | None = None  # For each colour, the value that each grey level shows.
 
     def mask(self, flag: Flag) -> np.ndarray:
         return (self.flags & np.uint8(flag)) > 0
@@ -71,6 +74,25 @@ class Scene:
         faulty = (self.flags[:, ::64] & np.uint8(Flag.FAULT)).reshape(self.swath.scans, -1)
         return int(faulty.all(axis=1).sum()) if self.method > 1 else None
 
+    def showing(self, channels: list[StoredChannel]) -> Self:
+        """The scene with changed channels. Its picture keeps its stretch, and changes only where they do."""
+        if self.recipe not in RECIPES:
+            raise CloudtracksError(f"satpy stretched the {self.recipe} picture, so it cannot be redrawn.")
+        image = self.image.copy()
+        for colour, (old, new) in enumerate(zip(self.channels, channels, strict=True)):
+            shown = (
+                stretch(self.recipe, colour, old.values())[1]
+                if self.stretch is None
+                else self.stretch[colour]
+            )
+            changed = (new.levels != old.levels) & (new.levels > 0) & (old.levels > 0)
+            # The picture was made before rounding, and by satpy's conventions, so it is moved, not replaced.
+            before, after = (channel.table()[channel.levels[changed]] for channel in (old, new))
+            grey = image[changed, colour]
+            start = np.where((grey == 0) | (grey == 255), before, shown[grey])
+            image[changed, colour] = np.rint(np.interp(start + after - before, shown, np.arange(256)))
+        return replace(self, image=image, channels=channels)
+
     def mended_image(self) -> np.ndarray:
         """The picture as a detector should see it: without stripes, holes or thin bands of bad rows."""
         image, gap = self.image, self.mask(Flag.GAP)
@@ -80,7 +102,7 @@ class Scene:
             self.recipe in RECIPES
             and (found := stripes(green.levels, _LEAST_FAULT[1] / green.scale)) is not None
         ):
-            grey = stretch(self.recipe, 1, green.values() - found * np.float32(green.scale))
+            grey = stretch(self.recipe, 1, green.values() - found * np.float32(green.scale))[0]
             image = image.copy()
             np.copyto(image[..., 1], grey, where=green.levels > 0)
         unfilled = self.flags & np.uint8(Flag.BAD | Flag.FILLED) == Flag.BAD
@@ -113,17 +135,17 @@ def build_scene(granule: L1B, recipe: str) -> Scene:
         raise _night(granule)
     fields = Fields(granule, fill_dead=True)
     composite = _composite(fields, recipe)
-    channels = [StoredChannel.of(channel) for channel in composite.channels]
+    channels = as_stored(composite.channels)
     if recipe in RECIPES:
         judged = _as_microphysics(channels, recipe, fields.platform, fields.cos_zenith)
     else:
-        judged = [StoredChannel.of(channel) for channel in build_composite(fields, DEFAULT_RECIPE).channels]
+        judged = as_stored(build_composite(fields, DEFAULT_RECIPE).channels)
     flags = _flags(judged, composite.bad, granule.swath, fields.cos_zenith)
     filled = flags[fields.filled]
     filled[filled & np.uint8(Flag.BAD) == 0] |= np.uint8(Flag.BAD | Flag.FILLED)
     flags[fields.filled] = filled
     scene = Scene(granule.name, recipe, composite.image, channels, flags, granule.swath, granule.simulated)
-    return _usable(scene, granule.path.name, fields.cos_zenith)
+    return _usable(replace(scene, stretch=composite.stretch), granule.path.name, fields.cos_zenith)
 
 
 def updated(scene: Scene) -> Scene:

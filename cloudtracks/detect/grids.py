@@ -11,7 +11,6 @@ from math import ceil
 
 import cv2
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from cloudtracks.detect.tracer.maps import SIDE_MULTIPLE
 from cloudtracks.errors import CloudtracksError
@@ -64,7 +63,9 @@ def layout_of(image: np.ndarray) -> Layout:
         for columns in (np.r_[:_OUTER_COLUMNS, -_OUTER_COLUMNS:0], np.s_[400:-400:3])
     )
     # Stripes and lost rows cross the whole swath, and cancel.
-    jumps = outer - inner - uniform_filter1d(outer - inner, ROWS_PER_SCAN)
+    jumps = (
+        outer - inner - cv2.blur((outer - inner)[None], (ROWS_PER_SCAN, 1), borderType=cv2.BORDER_REFLECT)[0]
+    )
     # A jump is one row wide, so it has harmonics. The first alone is misled where a picture was resampled.
     wave = np.exp(2j * np.pi * np.arange(1, len(image)) / _SCAN_ROWS[:, None])
     harmonics = np.column_stack([waves @ jumps for waves in accumulate([wave] * _HARMONICS, np.multiply)])

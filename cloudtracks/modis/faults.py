@@ -14,6 +14,7 @@ from cloudtracks.lines import runs
 from cloudtracks.modis import geometry
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.modis.geometry import COLUMNS, EARTH_RADIUS_KM, ROWS_PER_SCAN, TIE_COLUMNS, TIE_STEP
+from cloudtracks.modis.stretch import blocks
 
 _TIE_SPACING_KM = np.diff(geometry.across_km(TIE_COLUMNS))
 _SCAN_KM = float(ROWS_PER_SCAN)
@@ -168,10 +169,13 @@ def _between_steps(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _sharp_steps(values: np.ndarray) -> np.ndarray:
     """Into each row, less what a soft edge would give, judging by the rows on either side."""
-    rise = np.diff(np.pad(values, ((2, 1), (0, 0)), "edge"), axis=0)
-    higher, lower = np.fmax(rise[:-2], rise[2:]), np.fmin(rise[:-2], rise[2:])
-    up, down = rise[1:-1] - 3 * higher.clip(min=0), rise[1:-1] - 3 * lower.clip(max=0)
-    return up.clip(min=0) + down.clip(max=0)
+    rises, steps = np.diff(np.pad(values, ((2, 1), (0, 0)), "edge"), axis=0), np.empty_like(values)
+    for rows in blocks(values.shape):
+        before, rise, after = rises[:-2][rows], rises[1:-1][rows], rises[2:][rows]
+        higher, lower = np.fmax(before, after), np.fmin(before, after)
+        up, down = rise - 3 * np.maximum(higher, 0), rise - 3 * np.minimum(lower, 0)
+        steps[rows] = np.maximum(up, 0) + np.minimum(down, 0)
+    return steps
 
 
 def _steps_between(scans: np.ndarray) -> np.ndarray:
@@ -198,7 +202,11 @@ def _is_abrupt(scans: np.ndarray) -> np.ndarray:
 
 
 def _medians(steps: np.ndarray) -> np.ndarray:
-    return np.sort(np.nan_to_num(steps).reshape(-1, _PARTS, _PER_PART), axis=2)[..., _PER_PART // 2]
+    """Of each part. `steps` is spoilt."""
+    cv2.patchNaNs(steps, 0)
+    parts = steps.reshape(-1, _PARTS, _PER_PART)
+    parts.sort(axis=2)
+    return parts[..., _PER_PART // 2]
 
 
 def _agreed(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from cloudtracks.modis.geolocation import fill_pixels
 from cloudtracks.modis.l1b import L1B, MAX_COUNT, Band
 from cloudtracks.modis.names import COLLECTIONS, Platform
 from cloudtracks.modis.radiometry import towards_sun
-from cloudtracks.modis.stretch import blocks, equalise, linear
+from cloudtracks.modis.stretch import blocks, equalise_with_curve, linear
 
 DEFAULT_RECIPE = "day-microphysics"
 # What a scan reads for each recipe. Low cloud is judged from the recipe's own channels.
@@ -42,6 +42,7 @@ class Composite:
     image: np.ndarray
     channels: list[Channel]
     bad: np.ndarray
+    stretch: np.ndarray | None = None
 
 
 def recipe_name(text: str) -> str:
@@ -161,13 +162,15 @@ def build_composite(fields: Fields, recipe: str) -> Composite:
             Channel("11 um brightness temperature (band 31)", "K", fields.kelvin31),
         ]
     bad = share_gaps([*planes, channels[1].values])
-    grey = [stretch(recipe, colour, plane) for colour, plane in enumerate(planes)]
-    return Composite(cv2.merge(grey), channels, bad)
+    grey, shown = zip(*(stretch(recipe, colour, plane) for colour, plane in enumerate(planes)), strict=True)
+    return Composite(cv2.merge(grey), channels, bad, np.array(shown, np.float32))
 
 
-def stretch(recipe: str, colour: int, values: np.ndarray) -> np.ndarray:
-    """The grey levels of the red (0), green or blue channel of one of `RECIPES`."""
-    return linear(values, *_FIXED_STRETCH[colour]) if recipe == "day-microphysics-fixed" else equalise(values)
+def stretch(recipe: str, colour: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The red (0), green or blue channel of one of `RECIPES` in grey levels, and the value of each level."""
+    if recipe == "day-microphysics-fixed":
+        return linear(values, *_FIXED_STRETCH[colour]), np.linspace(*_FIXED_STRETCH[colour], 256)
+    return equalise_with_curve(values)
 
 
 def share_gaps(planes: list[np.ndarray]) -> np.ndarray:

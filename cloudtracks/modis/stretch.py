@@ -29,7 +29,12 @@ def quantise(values: np.ndarray, scale: float, offset: float) -> np.ndarray:
 
 
 def equalise(values: np.ndarray) -> np.ndarray:
-    """satpy's histogram stretch of a float32 image.
+    """satpy's histogram stretch of a float32 image."""
+    return equalise_with_curve(values)[0]
+
+
+def equalise_with_curve(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The grey levels, and the value that each of the 256 stands for.
 
     satpy sorts the image for its 2048 percentiles. Counting fine levels gives the same ones.
     """
@@ -37,7 +42,7 @@ def equalise(values: np.ndarray) -> np.ndarray:
     if np.count_nonzero(sample == sample) < 10_000:
         sample = values
     if not (sample := sample[sample == sample]).size:
-        return np.zeros(values.shape, np.uint8)
+        return np.zeros(values.shape, np.uint8), np.full(256, np.nan)
     # Outliers would use up the levels, and come out black or white anyway.
     low, high = np.quantile(sample, [0.0005, 0.9995]).tolist()
     scale = max(high - low, 1e-2 * abs(high), 1e-6) / (_LEVELS - 200)
@@ -52,7 +57,7 @@ def equalise(values: np.ndarray) -> np.ndarray:
     percentiles = under + (over - under) * (rank % 1)
     table = np.rint(255 * np.interp(np.arange(_LEVELS), percentiles, shares)).astype(np.uint8)
     table[0] = 0
-    return cv2.LUT(levels, table)
+    return cv2.LUT(levels, table), low + scale * (np.interp(np.arange(256) / 255, shares, percentiles) - 100)
 
 
 def linear(values: np.ndarray, black: float, white: float) -> np.ndarray:

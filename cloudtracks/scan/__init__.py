@@ -34,7 +34,10 @@ def scan(settings: ScanSettings) -> "ScanSummary":
         print(summary.granules["ok"], summary.n_tracks)
         ```
     """
-    # Imported here because workers import this package too, and need none of the loop.
-    from cloudtracks.scan.run import run_scan
+    from cloudtracks.workers import start_early
 
-    return run_scan(settings)
+    with start_early("cloudtracks.scan.granule", "cloudtracks.detect.tracer.detector"):
+        # Imported here because workers import this package too, and need none of the loop.
+        from cloudtracks.scan.run import run_scan
+
+        return run_scan(settings)

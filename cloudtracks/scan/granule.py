@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from cloudtracks.catalogue.records import Record
+from cloudtracks.composites.groups import read_stored, store_scene
 from cloudtracks.composites.scene import Flag, Scene, build_scene, updated
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
@@ -54,9 +55,6 @@ def scan_granule(
     within: Area | None = None,
 ) -> GranuleResult:
     """Scan the L1B file at `path` and store its scene or, with no path, scan the stored scene."""
-    # Only workers need zarr, which is slow to import.
-    from cloudtracks.composites.groups import read_stored, store_scene
-
     detector = load_model(bundle.folder, bundle.model_id)
     outline = None
     try:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, closing
 from functools import partial
+from importlib import import_module
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
@@ -204,6 +205,7 @@ class _Scan:
                 for _ in range(min(len(waiting), 2 * scanner.capacity() - len(running))):
                     job = waiting.pop()
                     running[scanner.submit(job)] = job
+                import_module("zarr")  # Publishing needs it, and this thread has nothing else to do yet.
                 done, _ = wait(running, _SAVE_S, FIRST_COMPLETED)
                 # Results first, so that an error that stops the scan loses none.
                 for future in sorted(done, key=lambda f: f.cancelled() or f.exception() is not None):

@@ -85,3 +85,18 @@ def test_the_mixed_precision_path_learns(tmp_path, monkeypatch, half_type):
 @pytest.mark.parametrize("steps", [range(3, 5), range(1, 30)])
 def test_batches_made_ahead_come_in_order(steps):
     assert list(gpu.read_ahead(lambda step: step, steps)) == list(steps)
+
+
+@pytest.mark.parametrize("steps", [range(0), range(4, 9)])
+def test_batches_made_by_processes_come_in_order(steps):
+    made = gpu.from_processes(lambda step: [np.full(2, step)], steps, 2)
+    assert [batch[0].tolist() for batch in made] == [[step, step] for step in steps]
+
+
+def test_a_repeated_batch_starts_with_new_examples_and_keeps_each_with_its_target():
+    batches = ([torch.full((2,), step), torch.full((2,), -step)] for step in range(30))
+    joined = list(gpu.with_repeats(batches, 3, np.random.default_rng(0)))
+    for step, (images, targets) in enumerate(joined):
+        assert len(images) == 8 and images[:2].tolist() == [step, step] and images.max() == step
+        assert torch.equal(images, -targets)
+    assert len(joined[-1][0].unique()) > 2
