@@ -21,10 +21,10 @@ def quantise(values: np.ndarray, scale: float, offset: float) -> np.ndarray:
     """uint16 levels for which value = offset + scale * level. Level 0 is kept for gaps."""
     levels = np.empty(values.shape, np.uint16)
     for rows in blocks(values.shape):
-        clipped = values[rows].clip(offset + scale, offset + scale * (_LEVELS - 1))
-        cv2.patchNaNs(clipped, offset)
-        clipped -= offset
-        cv2.addWeighted(clipped, 1 / scale, clipped, 0, 0, levels[rows], cv2.CV_16U)
+        above = values[rows] - np.float32(offset)
+        if not (above.min() >= scale and above.max() < scale * _LEVELS):
+            cv2.patchNaNs(above.clip(scale, scale * (_LEVELS - 1), out=above), 0)
+        cv2.addWeighted(above, 1 / scale, above, 0, 0, levels[rows], cv2.CV_16U)
     return levels
 
 

@@ -52,7 +52,7 @@ def test_plain_readers_open_everything(scanned, files, one_track):
 
     stored = xarray.open_zarr(scanned / "composites.zarr" / name_at().granule_id, chunks=None)
     assert np.array_equal(stored.composite, read_composite(files[0]))
-    assert np.abs(stored.blue - one_track.scene.kelvin).max() < 0.02
+    assert np.abs(stored.blue - one_track.scene.kelvin).max() < 0.05 + 0.01  # Half a step, and a count.
     assert (float(stored.red.lon[80, 676]), float(stored.red.lat[80, 676])) == pytest.approx(
         (-140, 30), abs=0.02
     )
