@@ -33,15 +33,17 @@ class MemberSettings(Settings):
     decoder: Decoder = "fpn"
     size: tuple[int, int] = (352, 544)
     pretrained: bool = True
-    epochs: int = Field(50, gt=0)
-    steps: int | None = Field(None, gt=0, description="Squeeze the whole schedule into this many steps.")
-    batch_size: int = Field(16, ge=2)
+    epochs: int = Field(default=50, gt=0)
+    steps: int | None = Field(
+        default=None, gt=0, description="Squeeze the whole schedule into this many steps."
+    )
+    batch_size: int = Field(default=16, ge=2)
     optimiser: Literal["rangerlars", "adamw"] = "rangerlars"
-    learning_rate: float = Field(1e-3, gt=0, le=1)
-    encoder_share: float = Field(1.0, description="The encoder's share of the learning rate.")
-    frozen_share: float = Field(0.1, description="The share of the steps before the encoder learns.")
-    frozen_stride: int = Field(0, description="The encoder's layers down to this stride never learn.")
-    patience: int = Field(7, description="Stop after this many epochs with no gain. With 0, never.")
+    learning_rate: float = Field(default=1e-3, gt=0, le=1)
+    encoder_share: float = Field(default=1.0, description="The encoder's share of the learning rate.")
+    frozen_share: float = Field(default=0.1, description="The share of the steps before the encoder learns.")
+    frozen_stride: int = Field(default=0, description="The encoder's layers down to this stride never learn.")
+    patience: int = Field(default=7, description="Stop after this many epochs with no gain. With 0, never.")
     loss: Literal["paper", "bce"] = "paper"
     augment: Literal["paper", "gentle", "flips"] = "paper"
 
@@ -123,18 +125,18 @@ class PatternSettings(Settings):
     encoders: tuple[str, ...] = ()
     decoder: Decoder | None = None
     sizes: tuple[str, ...] = ()
-    epochs: int | None = Field(None, gt=0)
-    steps: int | None = Field(None, gt=0)
-    batch_size: int | None = Field(None, ge=2)
-    learning_rate: float | None = Field(None, gt=0, le=1)
+    epochs: int | None = Field(default=None, gt=0)
+    steps: int | None = Field(default=None, gt=0)
+    batch_size: int | None = Field(default=None, ge=2)
+    learning_rate: float | None = Field(default=None, gt=0, le=1)
     pretrained: bool = True
     pseudo_labels: PseudoLabels | None = None
-    keep: int | None = Field(None, gt=0)
+    keep: int | None = Field(default=None, gt=0)
     distil: bool = False
     test: bool = False
     mask_size: str | None = None
-    seed: int = Field(0, ge=0)
-    workers: int | None = Field(None, gt=0)
+    seed: int = Field(default=0, ge=0)
+    workers: int | None = Field(default=None, gt=0)
     device: Device = "auto"
 
     @property
