@@ -12,6 +12,8 @@ from tests.granules import plant, plume
 from tests.s3 import bucket, s3_server  # noqa: F401
 
 os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false", HF_HUB_DISABLE_TELEMETRY="1")
+# The hub's HTTP client overflows on a wait of over 24 days, which some caches ask for.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 10)), 600))
 if "PYTEST_XDIST_WORKER" in os.environ:  # Workers that each spin on every core slow torch badly.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
