@@ -39,10 +39,19 @@ def write_geoparquet(table: pa.Table, path: Path, shape: str, about: dict[str, s
     write_parquet(table, path, {"geo": json.dumps(geo), "cloudtracks": json.dumps(about)}, **layout)
 
 
-def write_parquet(table: pa.Table, path: Path, metadata: dict[str, str] | None = None, **layout: Any) -> None:
+def write_parquet(
+    table: pa.Table,
+    path: Path,
+    metadata: dict[str, str] | None = None,
+    row_group_size: int | None = None,
+    **layout: Any,
+) -> None:
     table = table.replace_schema_metadata({**(metadata or {}), "checksum": BLANK_CHECKSUM})
     sink = pa.BufferOutputStream()
-    parquet.write_table(table, sink, compression="zstd", **layout)
+    with parquet.ParquetWriter(sink, table.schema, **{"compression": "zstd"} | layout) as file:
+        file.write_table(table, row_group_size)
+        if not layout.get("store_schema", True):  # The metadata would otherwise have gone with the schema.
+            file.add_key_value_metadata(table.schema.metadata)
     write_bytes(path, with_checksum(sink.getvalue()))
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -42,9 +43,12 @@ ENTRY = ("granule_id", "status", "source", "method", "n_scans")
 _CHAIN = timedelta(minutes=15)
 
 # A query skips row groups by their statistics, but first reads every file's footer. So footers are small.
-_ROWS_PER_GROUP = 2700
+_ROWS_PER_GROUP = 3600
 _BARE = pa.schema(field.remove_metadata() for field in TRACKS)
-_LAYOUT = {
+_LAYOUT: dict[str, Any] = {
+    "store_schema": False,
+    # The lines are most of the bytes. zstd would save 6%, and make a query a quarter slower.
+    "compression": dict.fromkeys(TRACKS.names, "zstd") | dict.fromkeys(("geometry", "pixels_wkt"), "lz4"),
     "write_statistics": ["time", "platform", "region", "bbox.xmin", "bbox.ymin", "bbox.xmax", "bbox.ymax"],
     "use_dictionary": ["granule_id", "platform", "region", "head_stop", "tail_stop", "model_id"],
 }
