@@ -226,6 +226,7 @@ class Swath:
     def _overlap(self) -> np.ndarray:
         """Row spacing within a scan over that between scans: 1 at nadir, 2 at the edge."""
         rows, middles = self._middles
-        within = np.linalg.norm(self.vectors[:, 1::2] - self.vectors[:, ::2], axis=0) / TIE_STEP
+        steps: np.ndarray = self.vectors[:, 1::2] - self.vectors[:, ::2]
+        within = np.linalg.norm(steps, axis=0) / TIE_STEP
         between = np.linalg.norm(np.diff(middles, axis=1), axis=0) / np.diff(rows)[:, None]
         return np.maximum(np.nanmean(within, axis=0) / np.maximum(between.mean(axis=0), 1e-12), 1)

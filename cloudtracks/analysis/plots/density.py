@@ -48,7 +48,8 @@ def plot_density(catalogue: Catalogue, **options: Any) -> Figure:
     rate, area = (grid[name].to_numpy()[cut] for name in ("rate", selection.denominator))
     thin = area < _THIN * np.nanmedian(area) if seen.any() else np.zeros(area.shape, bool)
     rate[thin] = np.nan
-    top = max(np.nanpercentile(rate[rate > 0], 98), 1e-9) if (rate > 0).any() else 1
+    positive: np.ndarray = rate[rate > 0]
+    top = max(float(np.nanpercentile(positive, 98)), 1e-9) if positive.size else 1
 
     first, second = axes.flat
     placed: dict[str, Any] = {"origin": "lower", "extent": extent, "interpolation": "nearest"}

@@ -36,7 +36,8 @@ def _cut_corners(points: np.ndarray, sharpest: float) -> list[np.ndarray]:
         return [points]
     # The network rounds a corner off, so the two arms are measured a little way from it.
     arms = lines.unit(even[_TIP_CELLS:] - even[:-_TIP_CELLS])
-    agreement = np.sum(arms[: -reach - _CORNER_CELLS] * arms[reach + _CORNER_CELLS :], axis=1)
+    before, after = arms[: -reach - _CORNER_CELLS], arms[reach + _CORNER_CELLS :]
+    agreement = np.vecdot(before, after)
     if agreement.min() >= np.cos(sharpest):
         return [points]
     corner = reach + int(agreement.argmin())

@@ -78,10 +78,19 @@ class Background:
     true_colour: bool = False
 
     @classmethod
-    def simulated(cls, rng: np.random.Generator, forms: Sequence[np.ndarray], km: float) -> Self:
-        """A strip of swath, as the instrument sees it and a scan resamples it."""
+    def simulated(
+        cls, rng: np.random.Generator, forms: Sequence[np.ndarray], km: float, misleading: bool = False
+    ) -> Self:
+        """A strip of swath, as the instrument sees it and a scan resamples it.
+
+        A `misleading` one has filaments of higher cloud, and often so little low cloud that equalisation
+        makes every wisp bright.
+        """
         window, cellular = Window(10 * int(km * (SIDE + 96) / 10)), rng.random() < 0.6
         weather = mostly_low_cloud(rng) if rng.random() < 0.3 else Weather.random(rng)
+        if misleading:
+            low_cloud = log_uniform(rng, 0.01, 0.1) if rng.random() < 0.6 else weather.low_cloud
+            weather = replace(Weather.random(rng), low_cloud=low_cloud, high_cloud=rng.uniform(0.02, 0.2))
         aerosol = np.array([0, 1], np.float32)[:, None, None]
         real = forms if rng.random() < 0.75 else ()
         *fields, shows, land = sky(

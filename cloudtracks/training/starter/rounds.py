@@ -23,7 +23,8 @@ from cloudtracks.training.starter.network import GRID_KM, TracerNetwork, judging
 from cloudtracks.training.starter.painting import DrawnPlume
 
 # The first rounds teach it to find lines, and the rest also to judge them, for which more skies are searched.
-ROUNDS, _FINDING_ROUNDS, _SEARCHED_PER_SKY = 6, 2, 2
+# The last rounds also search the kinds of sky that mislead it most.
+ROUNDS, _FINDING_ROUNDS, _LAST_ROUNDS, _SEARCHED_PER_SKY = 6, 2, 2, 2
 _PEAK_RATE, _PEAK_RATE_FURTHER = 5e-3, 1.5e-3
 _CPU_BATCH, _GPU_BATCH, _GPU_REPEATS = 8, 20, 5
 # A round's skies come in this many groups, and a step uses one, so a loading process makes only its own.
@@ -55,11 +56,11 @@ class Rounds:
         judges, length = number >= _FINDING_ROUNDS or self.further, -(-self.steps // ROUNDS)
         size = _CPU_BATCH if choose_device(self.device).type == "cpu" else _GPU_BATCH
         groups = min(_GROUPS, self.skies)
+        searched = self.skies * ((_SEARCHED_PER_SKY if judges else 1) + (number >= ROUNDS - _LAST_ROUNDS))
 
         @cache  # Made on first use, so that a rerun passes quickly over finished rounds.
         def crops(group: int) -> Crops:
-            skies = range(group, self.skies * (_SEARCHED_PER_SKY if judges else 1), groups)
-            made = [self._crops(number, sky, before) for sky in skies]
+            made = [self._crops(number, sky, before) for sky in range(group, searched, groups)]
             return Crops(*([item for one in made for item in getattr(one, f.name)] for f in fields(Crops)))
 
         def batch(rng: np.random.Generator, step: int) -> list[np.ndarray]:
@@ -95,7 +96,7 @@ class Rounds:
     def _crops(self, round_number: int, number: int, network: TracerNetwork | None) -> Crops:
         """One sky with its plumes, and what misleads `network` there. Any past `skies` is only searched."""
         rng, kept = np.random.default_rng([self.seed, round_number, 7, number + 1]), number < self.skies
-        sky = Background.simulated(rng, self.forms, GRID_KM)
+        sky = Background.simulated(rng, self.forms, GRID_KM, number >= self.skies * _SEARCHED_PER_SKY)
         plumes = [DrawnPlume.random(rng, GRID_KM) for _ in range(_PLUMES_PER_SKY * kept)]
         pieces = _REAL_PER_SKY if kept and self.pictures else 0
         real = [Background.cut_from(rng, self.pictures) for _ in range(pieces)]
