@@ -16,6 +16,9 @@ _TIP_CELLS = 4
 _CORNER_CELLS = 1
 _MOST_COST = 2
 _SUREST = 8
+# These weights are in log-odds, and were fitted on the starter's validation scenes.
+_STRENGTH_WEIGHT, _USUAL_STRENGTH = 4, 0.8
+_YOUTH_WEIGHT, _AGEING_WEIGHT, _WIDENING_WEIGHT = 3.2, 0.5, 11
 
 # Points are half a cell apart.
 _END_POINTS, _BEST_POINTS = 14, 20
@@ -144,8 +147,8 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
         # In the outermost cells only one side is seen, and any edge passes for a line.
         inner = np.all((points > 1) & (points < np.array(output.shape[:0:-1]) - 2), axis=1)
         likely *= inner
-        genuine = ridges.genuine(points)
-        score = linking.score(_evidence(likely, length_px) if genuine is None else _verdict(likely, genuine))
+        evidence, genuine = _strength(likely, length_px), ridges.along(maps.GENUINE, points)
+        score = linking.score(evidence if genuine is None else _verdict(likely, genuine, evidence))
         if length_px < linking.min_length_px or score < linking.min_score:
             continue
         lead = _lead(points, ridges)
@@ -158,18 +161,27 @@ def _lead(points: np.ndarray, ridges: Ridges) -> float:
     """From -1 to 1, how much more the first end looks like a head than the last does."""
     youth = ridges.youth(points)
     lead = float(youth[:_END_POINTS].mean() - youth[-_END_POINTS:].mean())
-    ageing = ridges.ageing(points)
-    return lead if ageing is None else (lead + ageing) / 2
+    if (width := ridges.along(maps.WIDTH, points)) is None:
+        return lead
+    third = max(len(points) // 3, 1)
+    widening = width[-third:].mean() - width[:third].mean()
+    ageing = np.arctanh(np.clip(ridges.ageing(points), -0.999, 0.999))
+    odds = _YOUTH_WEIGHT * lead + _AGEING_WEIGHT * ageing + _WIDENING_WEIGHT * widening
+    return float(np.tanh(odds / 2))
 
 
-def _verdict(likely: np.ndarray, genuine: np.ndarray) -> float:
-    """The mean log-odds of being genuine, weighted by the ridge's strength, on a scale from 0 to 1."""
-    odds = logit(genuine.clip(*expit([-_SUREST, _SUREST])))
-    return float(0.5 + np.average(odds, weights=likely + 1e-6) / (2 * _SUREST)) if likely.any() else 0.0
+def _verdict(likely: np.ndarray, genuine: np.ndarray, strength: float) -> float:
+    """From 0 to 1. It is mostly the mean log-odds of being genuine, weighted by the ridge's strength."""
+    if not likely.any():
+        return 0.0
+    odds = np.average(logit(genuine.clip(*expit([-_SUREST, _SUREST]))), weights=likely)
+    return float(
+        np.clip(0.5 + (odds + _STRENGTH_WEIGHT * (strength - _USUAL_STRENGTH)) / (2 * _SUREST), 0, 1)
+    )
 
 
-def _evidence(likely: np.ndarray, length_px: float) -> float:
-    """For a network that gives no verdict. Cloud often mimics a short or faint track, seldom a long one."""
+def _strength(likely: np.ndarray, length_px: float) -> float:
+    """Cloud often mimics a short or faint track, and seldom a long one."""
     whole = np.sqrt(np.mean(likely**2)) * (1 - np.exp(-length_px / 25))
     best = np.convolve(likely, np.ones(_BEST_POINTS)).max() / _BEST_POINTS
     return float(0.4 * whole + 0.6 * best)

@@ -22,10 +22,7 @@ class Ridges:
     """How strongly a track passes each place in each direction."""
 
     def __init__(self, output: np.ndarray) -> None:
-        self._track = output[maps.TRACK]
-        self._youth = output[maps.HEAD]
-        self._ageing = output[maps.FIRST_AGEING : maps.WIDTH]
-        self._genuine = output[maps.GENUINE] if len(output) > maps.GENUINE else None
+        self._output, self._track = output, output[maps.TRACK]
         oriented = output[maps.FIRST_ORIENTATION : maps.FIRST_AGEING]
         self._oriented = np.concatenate([oriented, oriented[:1]])
         self._oriented *= self._track
@@ -35,18 +32,15 @@ class Ridges:
         return map_coordinates(self._oriented, [angle % np.pi / _BIN, y, x], order=1, mode="nearest")
 
     def youth(self, points: np.ndarray) -> np.ndarray:
-        return map_coordinates(self._youth, points.T[::-1], order=1, mode="nearest")
+        return _at(self._output[maps.HEAD], points)
 
-    def genuine(self, points: np.ndarray) -> np.ndarray | None:
-        if self._genuine is None:
-            return None
-        return map_coordinates(self._genuine, points.T[::-1], order=1, mode="nearest")
+    def along(self, channel: int, points: np.ndarray) -> np.ndarray | None:
+        """None if the network has no such channel."""
+        return _at(self._output[channel], points) if channel < len(self._output) else None
 
-    def ageing(self, points: np.ndarray) -> float | None:
+    def ageing(self, points: np.ndarray) -> float:
         """From -1 to 1, how surely a track grows older along these points."""
-        if not len(self._ageing):
-            return None
-        chances = [map_coordinates(plane, points.T[::-1], order=1, mode="nearest") for plane in self._ageing]
+        chances = [_at(plane, points) for plane in self._output[maps.FIRST_AGEING : maps.WIDTH]]
         return float(np.sum(np.transpose(chances) @ maps.AGEING * lines.tangents(points)) / len(points))
 
     def trace(self, seed_level: float, stop_level: float) -> list[np.ndarray]:
@@ -104,6 +98,10 @@ class Ridges:
         k, y, x = centre[:, :, None] + _NEARBY[:, None]
         rows, columns = self._track.shape
         self._taken[k % maps.ORIENTATIONS, y.clip(0, rows - 1), x.clip(0, columns - 1)] = True
+
+
+def _at(plane: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return map_coordinates(plane, points.T[::-1], order=1, mode="nearest")
 
 
 def _angles(points: np.ndarray) -> np.ndarray:

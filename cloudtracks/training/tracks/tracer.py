@@ -47,7 +47,7 @@ _MOST_REAL = 16
 
 class TracerLearner(Learner):
     model: TracerNetwork
-    thresholds = (0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9)
+    thresholds = tuple(percent / 100 for percent in range(30, 81, 2))
     clip_norm = 5.0
 
     def __init__(self, settings: ModelSettings, tile: tuple[int, int]) -> None:
