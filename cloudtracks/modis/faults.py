@@ -203,7 +203,7 @@ def _is_abrupt(scans: np.ndarray) -> np.ndarray:
 
 def _medians(steps: np.ndarray) -> np.ndarray:
     """Of each part. `steps` is spoilt."""
-    cv2.patchNaNs(steps, 0)
+    steps[np.isnan(steps)] = 0
     parts = steps.reshape(-1, _PARTS, _PER_PART)
     parts.sort(axis=2)
     return parts[..., _PER_PART // 2]

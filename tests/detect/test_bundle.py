@@ -35,7 +35,7 @@ def edited(folder, **changes):
     ("kind", "change", "named"),
     [
         ("tracer", {"min_score": 90}, "min_score 90"),
-        ("tracer", {"min_score": 0.999}, "min_score 0.999 would keep no track"),
+        ("tracer", {"min_score": 0.999, "score_slope": 10}, "min_score 0.999 would keep no track"),
         ("tracer", {"seed_level": float("nan")}, "seed_level nan"),
         ("tracer", {"stop_level": 0.9}, "stop_level 0.9"),
         ("tracer", {"zoom": 0}, "zoom 0"),

@@ -23,6 +23,7 @@ def network():
     network = TracerNetwork()
     with torch.no_grad():
         network.out.weight.normal_()
+        network.genuine.weight.normal_()
         for _ in range(5):  # Lopsided pictures, whose statistics must not make the network lopsided.
             network(torch.randint(255, (2, 64, 96, 3)).sort(dim=1).values.byte())
     return network.eval().requires_grad_(False)
