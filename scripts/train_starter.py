@@ -12,7 +12,7 @@ import numpy as np
 
 from cloudtracks.training.starter.train import train_starter
 
-STEPS, SKIES = 18_000, 150
+STEPS, SKIES = 18_000, 80
 
 # Model-labelled: these parts of val52 have tracks that its mask leaves out.
 UNLABELLED = [

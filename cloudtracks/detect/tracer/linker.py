@@ -18,7 +18,7 @@ _MOST_COST = 2
 _SUREST = 8
 # These weights are in log-odds, and were fitted on the starter's validation scenes.
 _STRENGTH_WEIGHT, _USUAL_STRENGTH = 4, 0.8
-_YOUTH_WEIGHT, _AGEING_WEIGHT, _WIDENING_WEIGHT = 3.2, 0.5, 11
+_YOUTH_WEIGHT, _AGEING_WEIGHT, _WIDENING_WEIGHT = 2, 0.75, 6.5
 
 # Points are half a cell apart.
 _END_POINTS, _BEST_POINTS = 14, 20

@@ -28,7 +28,7 @@ from cloudtracks.training.starter.symmetry import (
 from cloudtracks.training.weights import write_onnx
 
 GRID_KM = 1.5
-LINKING = Linking(grid_km=GRID_KM, gap_px=50, min_length_px=20, sharpest_turn=72, head_margin=0.6)
+LINKING = Linking(grid_km=GRID_KM, gap_px=50, min_length_px=20, sharpest_turn=72, head_margin=0.64)
 WIDTHS = (16, 32, 48, 80, 112)
 
 
