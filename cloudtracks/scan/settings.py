@@ -42,7 +42,7 @@ class ScanSettings(Settings):
         model: A model bundle's folder. The default is the catalogue's own model or, for a new catalogue, the
             starter. `"starter"` does the same, but refuses a catalogue of any other model than a starter.
         composites: The composite store. The default is `composites.zarr` in the catalogue.
-        keep_composites: Whether to store composites, which take about 26 MB a granule.
+        keep_composites: Whether to store composites, which take about 14 MB a granule.
         scratch: A local folder for downloads. The default is in the catalogue.
         workers: How many processes compute granules. The default is one for each core.
         scheduler: The address of a Dask scheduler, whose workers then do the granules.

@@ -119,14 +119,13 @@ def test_a_smooth_track_along_a_whole_scan_is_no_fault(measure, row, width_km):
 
 
 def test_tracks_along_a_scan_are_kept_as_the_detector_finds_them(measure):
-    """The starter itself misses the one in the first sky."""
     bundle, kept = Bundle.open(), []
     for seed in range(4):
         found = measure(plant([plume((-250, 74.5), (250, 74.5))], seed=seed).granule())
         seen = load_model(bundle.folder, bundle.model_id).detect(found["scene"].image)
         assert (found["n_tracks"], found["n_faulty_scans"]) == (len(seen), 0)
         kept.append(found["track_km"])
-    assert kept[1:] == pytest.approx([500] * 3, rel=0.1)
+    assert kept == pytest.approx([500] * 4, rel=0.1)
 
 
 @pytest.mark.parametrize("rows", [np.arange(160) // 10 % 2 == 0, np.s_[0::10], np.s_[3::10]])
