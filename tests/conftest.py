@@ -21,6 +21,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--passed", type=Path, help="Leave out the tests that this file lists, and add those that pass."
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if (path := config.getoption("passed")) and path.exists():
+        passed = set(path.read_text("utf-8").splitlines())
+        items[:] = [item for item in items if item.nodeid not in passed]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if path := config.getoption("passed"):
+        with path.open("a", encoding="utf-8") as file:
+            file.writelines(f"{report.nodeid}\n" for report in terminalreporter.stats.get("passed", ()))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("CLOUDTRACKS_TEST_DATA")

@@ -28,6 +28,7 @@ def test_the_real_scene_passes(top, tmp_path, case):
 
 
 @pytest.mark.parametrize("case", each(FAULTY))
+@pytest.mark.slow
 def test_a_fault_fails_its_own_step_and_no_other(top, tmp_path, case):
     blamed, words, build = FAULTY[case]
     steps = judge_picture(build(top).write(tmp_path, compress=False))

@@ -21,6 +21,7 @@ from tests.granules import DAY, name_at, statuses, table
 ALL_OK = {name_at(minutes).granule_id: "ok" for minutes in (0, 5, 10)}
 
 
+@pytest.mark.slow
 def test_bad_downloads_and_bad_files(archive, run, out, one_track, tmp_path):
     def serve(minutes, spoil=lambda good: good, **listing):
         path = one_track.granule(name_at(minutes)).write(tmp_path / "served")
@@ -101,6 +102,7 @@ def test_credentials_stop_the_scan_at_once(archive, run, out, monkeypatch):
     assert statuses(out) == {}
 
 
+@pytest.mark.slow
 def test_a_messy_folder(run, out, files, tmp_path):
     folder = tmp_path / "l1b"
     (folder / "2016").mkdir(parents=True)
@@ -148,6 +150,7 @@ def test_a_worker_that_crashes_is_replaced():
         assert workers.call(os.getpid) != os.getpid()
 
 
+@pytest.mark.slow
 def test_a_killed_scan_leaves_no_process_and_a_rerun_finishes_it(archive, run, out, files):
     archive.fail(files[2].name, "stall")
     command = [sys.executable, "-m", "cloudtracks", "scan", "--start", DAY, "--end", DAY, "--out", out]

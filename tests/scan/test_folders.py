@@ -45,6 +45,7 @@ def test_a_renamed_subset_is_known_by_its_count_of_scans(run, out, short):
 
 
 @pytest.mark.parametrize("fetched", [False, True])
+@pytest.mark.slow
 def test_a_fuller_file_replaces_a_short_one(archive, run, out, files, short, fetched):
     run(source=short)
     whole = {} if fetched else {"source": files[0]}

@@ -105,8 +105,13 @@ def test_a_full_disk(archive, run, out, journey, source):
     def fill():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    result = cloudtracks("scan", *arguments, "--out", out, "--workers", 1, preexec_fn=fill)
-    assert result.returncode == 2 and "File too large" in result.stderr and result.stderr.count("\n") == 1
+    def assert_refused():
+        result = cloudtracks("scan", *arguments, "--out", out, "--workers", 1, preexec_fn=fill)
+        assert result.returncode == 2 and "File too large" in result.stderr and result.stderr.count("\n") == 1
+
+    assert_refused()  # At the copy of the model, which a day with no granules then makes.
+    run(start="2016-06-01", end="2016-06-01")
+    assert_refused()
     assert "failed" not in statuses(out).values()
     run()
     journey.assert_clean(out)
