@@ -60,6 +60,7 @@ def test_plain_readers_open_everything(scanned, files, one_track):
     assert sorted(tree.children) == sorted(statuses(scanned))
 
 
+@pytest.mark.slow
 def test_a_new_model_scans_the_store_with_no_download(archive, run, out, scanned, tmp_path):
     model = other_model(tmp_path / "model", name="other")
     run(source=scanned / "composites.zarr", model=model.folder)
@@ -87,6 +88,7 @@ def test_a_stored_scene_with_a_lost_chunk_fails(run, out, scanned, tmp_path):
     assert run(source=store).granules == {"ok": 2, "failed": 1}
 
 
+@pytest.mark.slow
 def test_a_newer_production_replaces_the_old_unless_it_fails(archive, run, out, one_track, tmp_path):
     run()
     newer = plant([]).granule(name_at(production="2020001000000")).write(tmp_path)
@@ -104,6 +106,7 @@ def test_a_newer_production_replaces_the_old_unless_it_fails(archive, run, out, 
     )
 
 
+@pytest.mark.slow
 def test_days_and_regions_filter_local_files_only_when_given(run, out, files):
     folder = files[0].parent
     assert not run(source=folder, regions="se-atlantic").granules
@@ -133,6 +136,7 @@ def test_scratch_stays_bounded(archive, run, out, one_track, tmp_path):
     assert max(held) == 3
 
 
+@pytest.mark.slow
 def test_granules_of_204_scans_or_7_or_1_scan_normally(run, out, tmp_path):
     for minutes, scans, tracks in ((0, 204, 1), (5, 7, 1), (10, 1, 0)):
         plumes = [plume((-100, 10 * scans - 55), (100, 10 * scans - 15))] * tracks
