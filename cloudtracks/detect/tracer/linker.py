@@ -1,14 +1,13 @@
 """From the tracer's maps to one scored polyline per track."""
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 from scipy.spatial import KDTree
 from scipy.special import expit, logit
 
 from cloudtracks import lines
 from cloudtracks.detect.parameters import Linking
 from cloudtracks.detect.tracer import maps
-from cloudtracks.detect.tracer.ridges import Ridges
+from cloudtracks.detect.tracer.ridges import Ridges, values_at
 
 _LONGEST_BRIDGE_CELLS = 40
 _END_CELLS = 7
@@ -140,7 +139,7 @@ def link(output: np.ndarray, linking: Linking) -> list[lines.Line]:
     found = []
     for chain in join(ridges.trace(linking.seed_level, linking.stop_level), ridges, linking):
         points = lines.smooth(lines.resample(chain, 0.5), 4)
-        likely = map_coordinates(output[maps.TRACK], points.T[::-1], order=1, mode="nearest")
+        likely = values_at(output[maps.TRACK], points)
         firm = _firm_stretch(likely)
         points, likely = points[firm], likely[firm]
         length_px = lines.length(points) * maps.STRIDE

@@ -32,15 +32,15 @@ class Ridges:
         return map_coordinates(self._oriented, [angle % np.pi / _BIN, y, x], order=1, mode="nearest")
 
     def youth(self, points: np.ndarray) -> np.ndarray:
-        return _at(self._output[maps.HEAD], points)
+        return values_at(self._output[maps.HEAD], points)
 
     def along(self, channel: int, points: np.ndarray) -> np.ndarray | None:
         """None if the network has no such channel."""
-        return _at(self._output[channel], points) if channel < len(self._output) else None
+        return values_at(self._output[channel], points) if channel < len(self._output) else None
 
     def ageing(self, points: np.ndarray) -> float:
         """From -1 to 1, how surely a track grows older along these points."""
-        chances = [_at(plane, points) for plane in self._output[maps.FIRST_AGEING : maps.WIDTH]]
+        chances = [values_at(plane, points) for plane in self._output[maps.FIRST_AGEING : maps.WIDTH]]
         return float(np.sum(np.transpose(chances) @ maps.AGEING * lines.tangents(points)) / len(points))
 
     def trace(self, seed_level: float, stop_level: float) -> list[np.ndarray]:
@@ -100,7 +100,7 @@ class Ridges:
         self._taken[k % maps.ORIENTATIONS, y.clip(0, rows - 1), x.clip(0, columns - 1)] = True
 
 
-def _at(plane: np.ndarray, points: np.ndarray) -> np.ndarray:
+def values_at(plane: np.ndarray, points: np.ndarray) -> np.ndarray:
     return map_coordinates(plane, points.T[::-1], order=1, mode="nearest")
 
 
