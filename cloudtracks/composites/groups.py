@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _METADATA = "zarr.json"
 _SHUFFLES = {"noshuffle": blosc.NOSHUFFLE, "shuffle": blosc.SHUFFLE}
-_LEVEL, _BLOCK_BYTES = 1, 1 << 18
+_LEVEL, _BLOCK_BYTES = 1, 1 << 20
 # Added to differences. The high bytes of small ones are then all 0, and no longer repeat their signs.
 _BIAS = 128
 

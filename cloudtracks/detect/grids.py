@@ -134,8 +134,7 @@ class GroundGrid:
         """Each cell is about the mean of the ground that it covers. `image` is uint8 or float32."""
         columns, rows = self._inner.tolist()
         if isinstance(self._layout, SwathLayout):
-            sources = _sources(len(image), self._layout, rows, columns)
-            inner = cv2.remap(self._blur(image), *sources, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            inner = _remap(self._blur(image), *_sources(len(image), self._layout, rows, columns))
         else:
             smaller = np.minimum(self._inner, self._size).tolist()
             inner = cv2.resize(cv2.resize(image, smaller, interpolation=cv2.INTER_AREA), (columns, rows))
@@ -171,6 +170,14 @@ class GroundGrid:
 
 
 type Grid = PixelGrid | GroundGrid
+
+
+def _remap(image: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    if image.shape[2:] == (3,):  # OpenCV takes less than half as long over four channels.
+        return cv2.cvtColor(
+            _remap(cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), columns, rows), cv2.COLOR_RGBA2RGB
+        )
+    return cv2.remap(image, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 @lru_cache(maxsize=4)

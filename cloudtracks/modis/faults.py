@@ -152,7 +152,7 @@ def _stripes(scans: np.ndarray) -> np.ndarray:
 
 def _votes(steps: np.ndarray, least: float) -> np.ndarray:
     votes = (steps > least).view(np.int8) - (steps < -least).view(np.int8)
-    return votes.reshape(*steps.shape[:-1], _PARTS, _PER_PART).mean(axis=-1)
+    return np.einsum("...i->...", votes.reshape(*steps.shape[:-1], _PARTS, _PER_PART)) / _PER_PART
 
 
 def _between_steps(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -169,12 +169,14 @@ def _between_steps(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _sharp_steps(values: np.ndarray) -> np.ndarray:
     """Into each row, less what a soft edge would give, judging by the rows on either side."""
-    rises, steps = np.diff(np.pad(values, ((2, 1), (0, 0)), "edge"), axis=0), np.empty_like(values)
+    rises = np.zeros((len(values) + 2, values.shape[1]), np.float32)
+    np.subtract(values[1:], values[:-1], out=rises[2:-1])
+    cv2.patchNaNs(rises, 0)
+    steps = np.empty_like(rises[2:])
     for rows in blocks(values.shape):
         before, rise, after = rises[:-2][rows], rises[1:-1][rows], rises[2:][rows]
-        higher, lower = np.fmax(before, after), np.fmin(before, after)
-        up, down = rise - 3 * np.maximum(higher, 0), rise - 3 * np.minimum(lower, 0)
-        steps[rows] = np.maximum(up, 0) + np.minimum(down, 0)
+        lowest, highest = (3 * extreme(extreme(before, after), 0.0) for extreme in (cv2.min, cv2.max))
+        steps[rows] = rise - cv2.min(cv2.max(rise, lowest), highest)
     return steps
 
 

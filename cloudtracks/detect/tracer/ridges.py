@@ -3,6 +3,8 @@
 Positions here are in cells of the network's output.
 """
 
+import cmath
+
 import cv2
 import numpy as np
 from scipy.ndimage import map_coordinates
@@ -13,6 +15,8 @@ from cloudtracks.detect.tracer import maps
 _STEP = 2.0
 _BIN = np.pi / maps.ORIENTATIONS
 _TURN, _SLIP = (a.ravel() for a in np.meshgrid(np.radians(np.arange(-36, 37, 6)), np.linspace(-0.7, 0.7, 5)))
+# Each step that may be taken, as x + iy, for a line that heads along x.
+_MOVES = (_STEP + 1j * _SLIP) * np.exp(0.5j * _TURN)
 _EFFORT = 0.55 * _TURN**2 + 0.16 * _SLIP**2
 _ACROSS = np.linspace(-1.5, 1.5, 7)
 _NEARBY = np.indices((3, 3, 3)).reshape(3, -1) - 1
@@ -24,8 +28,9 @@ class Ridges:
     def __init__(self, output: np.ndarray) -> None:
         self._output, self._track = output, output[maps.TRACK]
         oriented = output[maps.FIRST_ORIENTATION : maps.FIRST_AGEING]
-        self._oriented = np.concatenate([oriented, oriented[:1]])
-        self._oriented *= self._track
+        self._oriented = np.empty_like(output[: maps.ORIENTATIONS + 1])
+        np.multiply(oriented, self._track, out=self._oriented[:-1])
+        self._oriented[-1] = self._oriented[0]
         self._taken = np.zeros(oriented.shape, bool)
 
     def strength(self, x: np.ndarray, y: np.ndarray, angle: np.ndarray) -> np.ndarray:
@@ -45,7 +50,7 @@ class Ridges:
 
     def trace(self, seed_level: float, stop_level: float) -> list[np.ndarray]:
         """Every stretch of ridge, once, starting from the strongest."""
-        y, x = np.nonzero(self._track > seed_level)
+        y, x = np.divmod(np.flatnonzero(self._track > seed_level), self._track.shape[1])
         crest = self._track[y, x] >= 0.85 * cv2.dilate(self._track, np.ones((3, 3), np.uint8))[y, x]
         y, x = y[crest], x[crest]
         column = self._oriented[:-1, y, x]
@@ -71,11 +76,10 @@ class Ridges:
         path: list[tuple[float, float]] = []
         visited, start = set(), complex(x, y)
         while True:
-            cos, sin = np.cos(angle + _TURN / 2), np.sin(angle + _TURN / 2)
-            xs, ys = x + _STEP * cos - _SLIP * sin, y + _STEP * sin + _SLIP * cos
-            strength = self.strength(xs, ys, angle + _TURN)
-            best = np.argmax(strength - _EFFORT * strength.max())
-            x, y, angle = float(xs[best]), float(ys[best]), float(angle + _TURN[best])
+            places, angles = complex(x, y) + cmath.rect(1, angle) * _MOVES, angle + _TURN
+            strength = self.strength(places.real, places.imag, angles)
+            best = (strength - _EFFORT * strength.max()).argmax()
+            x, y, angle = places.real.item(best), places.imag.item(best), angles.item(best)
             cell = round(angle / _BIN) % maps.ORIENTATIONS, round(y), round(x)
             if strength[best] < stop_level or not (0 <= cell[1] < rows and 0 <= cell[2] < columns):
                 return path
