@@ -1,8 +1,10 @@
 """Full-size simulated granules, stored as NASA stores them."""
 
 import subprocess
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -54,42 +56,51 @@ def fill_other_bands(granule: Granule, rng: np.random.Generator) -> Granule:
 
 
 def full_size_granule(folder: Path, seed: int, collection: Collection = "6.1") -> Path:
-    """Twelve tracks, noise in every band, and some saturation in band 2. Made once, and kept in `folder`."""
-    start = datetime(2016, 6, 1, 21, 0, tzinfo=UTC) + timedelta(days=seed)
-    name = GranuleName("MOD021KM", start, COLLECTIONS[collection], "2018059014343")
-    if (path := folder / name.filename).exists():
-        return path
-    rng, overpass = np.random.default_rng([1, seed]), PLACES[seed % len(PLACES)]
-    window = Window(overpass.rows)
-    scene = simulate_scene(rng, window, scatter_plumes(rng, window, 12), Weather(0.85, high_cloud=0.1))
-    granule = Granule.showing(name, overpass.swath(start), scene.visible, scene.shortwave, scene.kelvin)
-    return _stored(granule, scene.visible, rng, path)
+    """Twelve tracks under mostly low cloud."""
+    overpass, sky = PLACES[seed % len(PLACES)], partial(_simulated, Weather(0.85, high_cloud=0.1))
+    return _kept(folder, seed, collection, overpass, sky, np.random.default_rng([1, seed]))
 
 
 def granule_of_kind(folder: Path, kind: str, seed: int, data: Path) -> Path:
-    """One of `KINDS`. Real texture is a real composite and its mirror image, mapped back to counts."""
-    start = datetime(2016, 6, 1, 21, 0, tzinfo=UTC) + timedelta(days=seed)
-    name = GranuleName("MOD021KM", start, "061", "2018059014343")
-    if (path := folder / kind / name.filename).exists():
+    """One of `KINDS`. `data` holds the real test data."""
+    overpass, weather = KINDS[kind]
+    sky = partial(_simulated, weather) if weather else partial(_real_texture, data)
+    return _kept(folder / kind, seed, "6.1", overpass, sky, np.random.default_rng([2, seed]))
+
+
+def _simulated(weather: Weather, rows: int, rng: np.random.Generator) -> list[np.ndarray]:
+    window = Window(rows)
+    scene = simulate_scene(rng, window, scatter_plumes(rng, window, 12), weather)
+    return [scene.visible, scene.shortwave, scene.kelvin]
+
+
+def _real_texture(data: Path, rows: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """A real composite and its mirror image, mapped back to physical values."""
+    half = read_image(data / "ship-tracks/labelled/val52_image.png")[:1010]
+    grey = np.pad(half, ((0, rows - len(half)), (0, 0), (0, 0)), "symmetric")
+    shares = np.moveaxis(grey + rng.uniform(-0.5, 0.5, grey.shape), 2, 0) / 255
+    return [low + (high - low) * share for share, (low, high) in zip(shares, RANGES, strict=True)]
+
+
+def _kept(
+    folder: Path,
+    day: int,
+    collection: Collection,
+    overpass: Overpass,
+    sky: Callable[[int, np.random.Generator], list[np.ndarray]],
+    rng: np.random.Generator,
+) -> Path:
+    """With noise in every band, and some saturation in band 2. Made once, and kept in `folder`."""
+    start = datetime(2016, 6, 1, 21, 0, tzinfo=UTC) + timedelta(days=day)
+    name = GranuleName("MOD021KM", start, COLLECTIONS[collection], "2018059014343")
+    if (path := folder / name.filename).exists():
         return path
-    rng, (overpass, weather) = np.random.default_rng([2, seed]), KINDS[kind]
-    if weather:
-        window = Window(overpass.rows)
-        scene = simulate_scene(rng, window, scatter_plumes(rng, window, 12), weather)
-        channels = [scene.visible, scene.shortwave, scene.kelvin]
-    else:
-        half = read_image(data / "ship-tracks/labelled/val52_image.png")[:1010]
-        grey = np.pad(half, ((0, overpass.rows - len(half)), (0, 0), (0, 0)), "symmetric")
-        shares = np.moveaxis(grey + rng.uniform(-0.5, 0.5, grey.shape), 2, 0) / 255
-        channels = [low + (high - low) * share for share, (low, high) in zip(shares, RANGES, strict=True)]
-    return _stored(Granule.showing(name, overpass.swath(start), *channels), channels[0], rng, path)
-
-
-def _stored(granule: Granule, visible: np.ndarray, rng: np.random.Generator, path: Path) -> Path:
+    visible, *others = sky(overpass.rows, rng)
+    granule = Granule.showing(name, overpass.swath(start), visible, *others)
     granule.counts["2"][visible > np.quantile(visible, 0.99)] = SATURATED
     fill_other_bands(granule, rng)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent) as scratch:
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder) as scratch:
         written = granule.write(Path(scratch), compress=path.suffix == ".nc")
         if path.suffix == ".hdf":
             rechunk(written, Path(scratch) / "chunked")
