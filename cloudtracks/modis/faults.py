@@ -175,7 +175,8 @@ def _sharp_steps(values: np.ndarray) -> np.ndarray:
     steps = np.empty_like(rises[2:])
     for rows in blocks(values.shape):
         before, rise, after = rises[:-2][rows], rises[1:-1][rows], rises[2:][rows]
-        lowest, highest = (3 * extreme(extreme(before, after), 0.0) for extreme in (cv2.min, cv2.max))
+        flat = np.zeros_like(rise)
+        lowest, highest = (3 * extreme(extreme(before, after), flat) for extreme in (cv2.min, cv2.max))
         steps[rows] = rise - cv2.min(cv2.max(rise, lowest), highest)
     return steps
 
