@@ -10,6 +10,7 @@ The last two repeat the labelled images of a folder in Kaggle's layout, at whate
 
 import argparse
 import itertools
+import json
 import os
 import subprocess
 import sys
@@ -52,9 +53,12 @@ def pictures(files: Path, work: Path) -> None:
     write_image(work / "ten.png", np.tile(read_image(work / "one.png"), (2, 5, 1)))
     for size in ("one", "ten"):
         command(f"detect, the size of {size}", "detect", work / f"{size}.png", "--out", work / size)
-        command(
-            f"evaluate, the size of {size}", "evaluate", "--truth", work / size, "--predicted", work / size
-        )
+        # Only the time matters here, so the model's own lines stand in for labels.
+        found = json.loads((work / size / f"{size}.json").read_bytes())
+        (truth := work / f"{size}-truth").mkdir()
+        found["flags"]["checked"] = True
+        (truth / f"{size}.json").write_text(json.dumps(found), encoding="utf-8")
+        command(f"evaluate, the size of {size}", "evaluate", "--truth", truth, "--predicted", work / size)
 
 
 def scans(files: Path, work: Path, count: int) -> None:

@@ -23,7 +23,7 @@ from cloudtracks.scan.skip import left_to_do
 from cloudtracks.storage.files import explained, is_remote
 
 # For a full granule and the starter model. docs/performance.md says how they were measured.
-CPU_SECONDS = 0.97
+CPU_SECONDS = 0.93
 COMPOSITE_BYTES = 14e6
 CATALOGUE_BYTES = 0.09e6
 # By collection: a file's usual size, and the share that byte ranges fetch. A chunk of 7 holds unused bands.
