@@ -19,6 +19,7 @@ from cloudtracks.errors import GranuleError
 
 GRANULE_TIMEOUT_S = 600
 
+_FEEDER_WAIT_S = 2
 _SUSPECTS = "The file may be damaged, or memory short"
 _ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLOSC_NTHREADS"), "1"),
@@ -101,17 +102,26 @@ class Workers:
 
     def _replace(self, index: int) -> None:
         if not self._closed:
-            self._pools[index].shutdown(kill_workers=True)
+            _stop(self._pools[index])
             self._pools[index] = self._new_pool()
 
     def close(self) -> None:
         self._closed = True
         for pool in self._pools:
-            pool.shutdown(kill_workers=True)
+            _stop(pool)
 
 
 def _pool(environment: dict[str, str]) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, initializer=serve, initargs=(os.getpid(),), env=environment)
+
+
+def _stop(pool: ProcessPoolExecutor) -> None:
+    # loky does not wait for this daemon thread. Cut off by the program's end while it frees a
+    # semaphore, it would leave a warning of a leak on the user's terminal.
+    feeder = getattr(pool._call_queue, "_thread", None)
+    pool.shutdown(kill_workers=True)
+    if feeder:
+        feeder.join(_FEEDER_WAIT_S)
 
 
 @contextmanager
@@ -125,7 +135,7 @@ def start_early(*modules: str) -> Iterator[None]:
     finally:
         with suppress(ValueError):  # It was taken.
             _started_early.remove(pool)
-            pool.shutdown(kill_workers=True)
+            _stop(pool)
 
 
 def _import(modules: tuple[str, ...]) -> None:
