@@ -1,0 +1,1 @@
+"""Each figure, described once."""
