@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from shapely import LineString, MultiLineString, MultiPolygon, Polygon
 from shapely.affinity import translate
 
+from cloudtracks import eca
 from cloudtracks.errors import CloudtracksError
 
 type Box = tuple[float, float, float, float]
@@ -32,6 +33,7 @@ DEFAULT_REGIONS: dict[str, Box] = {
     "ne-atlantic": (-45, 15, -5, 62),
     "australia": (75, -45, 120, -18),
 }
+NAMES = (*DEFAULT_REGIONS, eca.NAME)
 
 _MAX_BOXES = 8
 # A ring that would be this thin across 180° is a band round the globe that stops just short of it.
@@ -120,6 +122,8 @@ def parse_region(text: str) -> Region:
     text = text.strip()
     if (name := _plain(text)) in DEFAULT_REGIONS:
         return Region(name, shapely.box(*DEFAULT_REGIONS[name]))
+    if name == eca.NAME:
+        return Region(name, eca.area())
     if box_fields(text):
         west, south, east, north = box = parse_box(text)
         spans = [(west, east)] if west < east else [(west, 180), (-180, east)]
@@ -129,7 +133,7 @@ def parse_region(text: str) -> Region:
         return _file_region(path)
     raise CloudtracksError(
         f"Region {text!r} is not a known name, a box or a file that exists: "
-        f"give one of {', '.join(DEFAULT_REGIONS)}, a box as W,S,E,N, or a polygon file."
+        f"give one of {', '.join(NAMES)}, a box as W,S,E,N, or a polygon file."
     )
 
 
@@ -140,9 +144,7 @@ def split_regions(text: str) -> list[str]:
     if " + " in text:
         return [region for part in text.split(" + ") for region in split_regions(part)]
     pieces = [piece for piece in re.split(r"\s*[,;+]\s*", text.strip()) if piece]
-    if not any(
-        _plain(piece) in DEFAULT_REGIONS or (_existing(piece) and not box_fields(piece)) for piece in pieces
-    ):
+    if not any(_plain(piece) in NAMES or (_existing(piece) and not box_fields(piece)) for piece in pieces):
         return [text]
     runs = groupby(pieces, lambda piece: len(box_fields(piece)) == 1)
     return [region for numbers, run in runs for region in ([",".join(run)] if numbers else run)]

@@ -87,7 +87,7 @@ def compare(
 def compare_periods(periods: Periods, by: str | Sequence[str] = ()) -> geopandas.GeoDataFrame:
     selection, day = periods.both, periods.day
     by = choices("grouping for a comparison", by, ("region", "platform", "season", "view"))
-    names = ("tracks", "track_km") if selection.measure == "km" else ("tracks",)
+    names = list(dict.fromkeys(("tracks", selection.numerator)))
     amounts = [
         selection.denominator,
         *(selection.amount(n, level) for n in names for level in range(SCORE_LEVELS)),

@@ -15,7 +15,7 @@ from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.analysis.tracks import segments_of, track_months
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each, read_file
-from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUDS, SEGMENTS
+from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUDS, SEGMENTS, UNMEASURED_WIDTH_KM
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.geometry import pixel_width_km
 
@@ -168,8 +168,6 @@ def _is_measurable(rows: pandas.DataFrame) -> pandas.Series:
     A traced line runs on past the track's ends by up to a segment, and pixels at the swath's side are wider
     than a narrow track. Either would mix clean cloud into the core, and mostly at the head.
     """
-    from cloudtracks.measure.sections import UNMEASURED_WIDTH_KM  # It is slow to import.
-
     along = rows.groupby("track_id")["from_head_km"]
     inner = rows["from_head_km"].between(along.transform("min"), along.transform("max"), "neither")
     resolved = rows["width_km"].fillna(UNMEASURED_WIDTH_KM) >= _PIXELS_ACROSS * pixel_width_km(

@@ -21,10 +21,8 @@ from cloudtracks.catalogue.reader import read_each
 from cloudtracks.catalogue.schemas import AMOUNTS, UNITS
 from cloudtracks.errors import CloudtracksError
 
-# A month of one platform is 450 MB, if the whole world is asked for.
+# A month of one platform is 640 MB, if the whole world is asked for.
 MAX_GRID_BYTES = 4 << 30
-
-_SUMS = ("ocean_km2", "low_cloud_km2", "track_km", "tracks")
 
 
 def density(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
@@ -47,7 +45,7 @@ def density(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
         ```
     """
     selection = Basis.of(catalogue, **options)
-    amounts = [selection.amount(name) for name in _SUMS]
+    amounts = [selection.amount(name) for name in selection.totals]
     totals = np.zeros((len(amounts), sums.GRID[1] * sums.GRID[2]))
 
     def read(month: Month) -> np.ndarray:
@@ -65,11 +63,11 @@ def density(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
         totals += np.sum(read_each(months[start : start + 48], read), axis=0, dtype=float)
     shares = sums.cell_shares(selection.area) if selection.regions else 1
     grids = totals.reshape(-1, *sums.GRID[1:]) * shares
-    grids[:, grids[0] == 0] = np.nan
+    grids[:, grids[amounts.index("ocean_km2")] == 0] = np.nan
     found = xarray.Dataset(
         {
             name: (("lat", "lon"), grid, {"units": UNITS[name]})
-            for name, grid in zip(_SUMS, grids, strict=True)
+            for name, grid in zip(selection.totals, grids, strict=True)
         },
         {"lat": np.arange(-89.5, 90), "lon": np.arange(-179.5, 180)},
         {"min_score": selection.thresholds[selection.level], **_attributes(selection)},
@@ -88,8 +86,8 @@ def read_grids(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
 
     Returns:
         Grids by `platform`, `day`, `view_class`, `lat` and `lon`. `ocean_km2` and `low_cloud_km2` are the
-        areas seen. `tracks` and `track_km` go with the low cloud, `ocean_tracks` and `ocean_track_km` with
-        the ocean, and these four are by `score_threshold` too. What was not observed is NaN.
+        areas seen. `tracks`, `track_km` and `track_km2` go with the low cloud, and the same after `ocean_`
+        with the ocean. These are by `score_threshold` too. What was not observed is NaN.
 
     Example:
         ```python
@@ -113,8 +111,11 @@ def read_grids(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
         group = xarray.open_zarr(str(month.grids), chunks=None)
         days = slice(*(day and str(day) for day in (selection.start, selection.end)))
         group = group.sel(day=days).isel(lat=rows, lon=columns, view_class=slice(selection.view_classes))
-        held = UNITS if "method" in group.attrs else _SUMS
-        grids = group.load().assign({name: group[sums.stored_name(name, held)] for name in UNITS})
+        current = "method" in group.attrs
+        stored = {name: name if current else sums.stored_name(name, group) for name in UNITS}
+        grids = group.load().assign(
+            {name: group[own] for name, own in stored.items() if current or own in group}
+        )
         return grids.where(inside & is_of_method(selection, group.attrs))
 
     parts = read_each(months, read)

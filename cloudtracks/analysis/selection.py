@@ -13,11 +13,12 @@ from pyarrow import compute
 
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.layout import TABLES, Month, warn_of_strays
+from cloudtracks.catalogue.layout import TABLES, Month, update_command, warn_of_strays
 from cloudtracks.catalogue.reader import list_months, pending
 from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.formats import FORMAT_VERSION
 from cloudtracks.modis.names import PRODUCTS
 from cloudtracks.regions import Region, each_region, parse_region
 from cloudtracks.storage import files
@@ -28,6 +29,12 @@ EVERYWHERE = Region(sums.ALL, shapely.box(-180, -90, 180, 90))
 
 type Catalogue = str | Path | Selection
 
+# The sum that each measure counts, and its words.
+_MEASURES = {
+    "km": ("track_km", "km of track"),
+    "tracks": ("tracks", "tracks"),
+    "area": ("track_km2", "km² of track"),
+}
 _YEARS = range(1990, 2051)
 _log = logging.getLogger(__name__)
 
@@ -48,7 +55,7 @@ class Selection:
         max_view: Leave out view zenith angles from 30, 45 or 55 degrees up.
         score: `"low"`, `"medium"` or `"high"`: which of the catalogue's three score thresholds a track
             has to reach.
-        measure: What a rate counts: `"km"` of track, or `"tracks"`.
+        measure: What a rate counts: `"km"` of track, `"tracks"`, or their `"area"` in km².
         per: The area that a rate is divided by: `"low-cloud"` or `"ocean"`.
 
     Example:
@@ -90,7 +97,9 @@ class Selection:
             raise CloudtracksError(f"The view angle {max_view} is no class's edge: give 30, 45 or 55.")
         self.max_view = max_view
         self.level = SCORES.index(choice("score", score, SCORES))
-        self.measure = choice("measure", measure, ("km", "tracks"))
+        self.measure = choice("measure", measure, list(_MEASURES))
+        if self.measure == "area":
+            self.need_current_format("track area")
         self.per = choice("area", per, ("low-cloud", "ocean"))
         if behind:
             _log.warning(
@@ -125,28 +134,39 @@ class Selection:
         vars(other).update(attributes)
         return other
 
+    def need_current_format(self, wanted: str) -> None:
+        if self.description.format_version < FORMAT_VERSION:
+            raise CloudtracksError(
+                f"{self.folder} is at an older format, which has no sums of {wanted}. "
+                f"{update_command(self.folder)} adds them."
+            )
+
+    @property
+    def totals(self) -> list[str]:
+        """The sums that a result gives beside its rate."""
+        return list(dict.fromkeys(("tracks", "track_km", self.numerator, "ocean_km2", "low_cloud_km2")))
+
     @property
     def view_classes(self) -> int:
         return 1 + (VIEW_CLASS_EDGES.index(self.max_view) if self.max_view else len(VIEW_CLASS_EDGES))
 
     @property
     def numerator(self) -> str:
-        return "track_km" if self.measure == "km" else "tracks"
+        return _MEASURES[self.measure][0]
 
     @property
     def denominator(self) -> str:
         return "ocean_km2" if self.per == "ocean" else "low_cloud_km2"
 
     def amount(self, name: str, level: int | None = None) -> str:
-        """The sums' column for an area, or for the tracks or track_km that go with this denominator."""
-        if name.endswith("km2"):
+        """The sums' column for an area seen, or for an amount of track that goes with this denominator."""
+        if not name.startswith("track"):
             return name
         return f"{'ocean_' * (self.per == 'ocean')}{name}_{self.level if level is None else level}"
 
     @property
     def units(self) -> str:
-        counted = "km of track" if self.measure == "km" else "tracks"
-        return f"{counted} per million km² of {self.per.replace('-', ' ')}"
+        return f"{_MEASURES[self.measure][1]} per million km² of {self.per.replace('-', ' ')}"
 
     @property
     def provenance(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ A stratum is one 5° place, in one calendar month, seen by one platform in one c
 compared only within strata, so that a change in coverage is not taken for a change in tracks.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import chain, product
@@ -16,14 +16,16 @@ import pandas
 import shapely
 from xarray import Dataset, Variable, dot
 
+from cloudtracks import eca
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.layout import Month, pending_mark
 from cloudtracks.catalogue.reader import read_each, read_file
 from cloudtracks.catalogue.schemas import UNITS
-from cloudtracks.catalogue.sums import GRID, WEEKS
+from cloudtracks.catalogue.sums import GRID, PLACE_DEGREES, WEEKS
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.formats import FORMAT_VERSION
 from cloudtracks.regions import DEFAULT_REGIONS, Region
 
 TIME = ("year", "season", "week")
@@ -43,6 +45,7 @@ LEAST_AREA_KM2 = 2500
 FEWEST_TRACKS = 4
 
 type Columns = dict[str, np.ndarray]
+type _Reader = Callable[[Month], Columns]
 
 
 @dataclass(frozen=True)
@@ -61,15 +64,41 @@ class Group:
         return part.reshape(part.shape[: len(TIME)])
 
 
-def read_strata(periods: Sequence[Basis], region: Region, amounts: Sequence[str]) -> list[Dataset]:
+def read_strata(
+    periods: Sequence[Basis], region: Region, amounts: Sequence[str], degrees: int = PLACE_DEGREES
+) -> list[Dataset]:
     """A region's sums in each period, over the same places. An area of zero means not observed."""
+    return _read_places(periods, amounts, lambda period: _region_reader(period, region, amounts, degrees))
+
+
+def read_zones(periods: Sequence[Basis], amounts: Sequence[str]) -> list[Dataset]:
+    """As `read_strata`, around the control area. A place is the part of a 5° cell in one `zone`."""
+
+    def reader(period: Basis) -> _Reader:
+        return lambda month: _read_zone_rows(period, month, amounts)
+
+    return _read_places(periods, amounts, reader, by_zone=True)
+
+
+def _read_places(
+    periods: Sequence[Basis],
+    amounts: Sequence[str],
+    reader: Callable[[Basis], _Reader],
+    by_zone: bool = False,
+) -> list[Dataset]:
     months = [summed_months(period) for period in periods]
-    tables = [_read_region(*pair, region, amounts) for pair in zip(periods, months, strict=True)]
-    used = np.zeros(GRID[1] * GRID[2], bool)
+    tables = [read_each(own, reader(period)) for period, own in zip(periods, months, strict=True)]
+    used = np.zeros((eca.ZONES if by_zone else 1, *GRID[1:]), bool)
     for table in chain(*tables):
-        table["place"] = (table["south"].astype(np.int32) + 90) * GRID[2] + table["west"] + 180
-        used[table["place"]] = True
-    return [_stacked(*each, used, amounts) for each in zip(periods, months, tables, strict=True)]
+        place = table["zone"] if by_zone else 0, table["south"].astype(int) + 90, table["west"] + 180
+        table["place"] = np.ravel_multi_index(place, used.shape)
+        used.ravel()[table["place"]] = True
+    zone, row, column = np.nonzero(used)
+    labels = {"zone": ("place", zone), "south": ("place", row - 90), "west": ("place", column - 180)}
+    return [
+        _stacked(*each, used.ravel(), amounts).assign_coords(labels)
+        for each in zip(periods, months, tables, strict=True)
+    ]
 
 
 def summed_months(selection: Basis) -> list[Month]:
@@ -136,18 +165,29 @@ def read_days(selection: Basis, month: Month, amounts: Sequence[str]) -> Columns
     return keys | {amount: grid[seen] for amount, grid in zip(amounts, grids, strict=True)}
 
 
-def _read_region(
-    selection: Basis, months: Sequence[Month], region: Region, amounts: Sequence[str]
-) -> list[Columns]:
-    names = _summed_parts(selection, region.geometry)
+def _region_reader(selection: Basis, region: Region, amounts: Sequence[str], degrees: int) -> _Reader:
+    usual = degrees == PLACE_DEGREES
+    current = selection.description.format_version == FORMAT_VERSION
+    if usual and current and region.name == eca.NAME and region.geometry.equals(eca.area()):
+        return lambda month: _read_zone_rows(selection, month, amounts, eca.INNER_ZONES)
+    names = _summed_parts(selection, region.geometry) if usual else []
     shares = np.ones(GRID[1:], np.float32) if region == EVERYWHERE else sums.cell_shares(region.geometry)
 
     def read(month: Month) -> Columns:
         if is_whole(selection, month):
-            return sums.read_sums(month.path, names, shares, amounts, selection.method)
-        return sums.in_places(read_days(selection, month, amounts), shares, amounts)
+            return sums.read_sums(month.path, names, shares, amounts, selection.method, degrees)
+        return sums.in_places(read_days(selection, month, amounts), shares, amounts, degrees)
 
-    return read_each(months, read)
+    return read
+
+
+def _read_zone_rows(
+    selection: Basis, month: Month, amounts: Sequence[str], zones: int = eca.ZONES
+) -> Columns:
+    rows = sums.read_sums(month.path, sums.ZONES, None, amounts, selection.method)
+    first, last = max(selection.start or date.min, month.first), min(selection.end or date.max, month.last)
+    kept = (rows["zone"] < zones) & (rows["day"] >= first.day - 1) & (rows["day"] < last.day)
+    return {name: values[kept] for name, values in rows.items()}
 
 
 def _summed_parts(selection: Basis, area: shapely.Geometry) -> list[str]:
@@ -195,7 +235,8 @@ def regions_for(selection: Basis, by: Sequence[str]) -> list[Region]:
 
 
 def grouped_axes(by: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(axis for key in by for axis in GROUPINGS.get(key, ())))
+    known = GROUPINGS | {"place": ("place",)}
+    return list(dict.fromkeys(axis for key in by for axis in known.get(key, ())))
 
 
 def groups(strata: Dataset, by: Sequence[str], platforms: Sequence[str]) -> Iterator[Group]:

@@ -33,8 +33,9 @@ from cloudtracks.analysis.strata import (
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.regions import Region
 
-_TOTALS = ("tracks", "track_km", "ocean_km2", "low_cloud_km2")
-_COLUMNS = (*_TOTALS, "rate", "rate_low", "rate_high", "anomaly_pct", "anomaly_low_pct", "anomaly_high_pct")
+RATE = ("rate", "rate_low", "rate_high")
+ANOMALY = ("anomaly_pct", "anomaly_low_pct", "anomaly_high_pct")
+
 _MOST_FITS = 200
 
 
@@ -50,7 +51,8 @@ def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any
     Returns:
         A row for each region and group. What too little data bears on is null, never zero.
 
-        - `tracks`, `track_km`, `ocean_km2` and `low_cloud_km2` are the sums.
+        - `tracks`, `track_km`, `ocean_km2` and `low_cloud_km2` are the sums, with `track_km2` if
+          that is the measure.
         - `rate`, between `rate_low` and `rate_high`, is in the row's `units`: by default km of track per
           million km² of low cloud. It is a plain ratio of sums, so it moves when the coverage does.
         - `anomaly_pct`, between `anomaly_low_pct` and `anomaly_high_pct`, sets each group against the
@@ -71,7 +73,8 @@ def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any
         strata = _read_totals(selection, region)
         found = rate_rows(strata, by, selection.numerator, selection.denominator, selection.platforms)
         rows += [{"region": region.name, "geometry": region.geometry} | row for row in found]
-    frame = as_frame(rows, by, _COLUMNS, selection).astype(dict.fromkeys(_COLUMNS, float))
+    columns = (*selection.totals, *RATE, *ANOMALY)
+    frame = as_frame(rows, by, columns, selection).astype(dict.fromkeys(columns, float))
     if "month" in by and (days := span(selection, selection.months("sums"))):
         frame = frame[frame["month"].between(*map(pandas.Timestamp, (days[0].replace(day=1), days[1])))]
     frame.insert(frame.columns.get_loc("units"), "min_score", selection.thresholds[selection.level])
@@ -80,7 +83,7 @@ def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any
 
 def _read_totals(basis: Basis, region: Region) -> Dataset:
     """The latest are kept, as a report groups the same sums in several ways."""
-    names = {basis.amount(name): name for name in _TOTALS}
+    names = {basis.amount(name): name for name in basis.totals}
     key = (region, *names, basis.start, basis.end, basis.platforms, basis.max_view, basis.method)
     if key not in basis.latest_strata:
         basis.latest_strata.clear()
@@ -91,8 +94,8 @@ def _read_totals(basis: Basis, region: Region) -> Dataset:
 def rate_rows(
     strata: Dataset, by: Sequence[str], counted: str, denominator: str, platforms: Sequence[str]
 ) -> Iterator[dict[str, Any]]:
-    """`strata` has the four totals."""
-    sums, axes = {name: strata.variables[name] for name in _TOTALS}, grouped_axes(by)
+    """`strata` has the selection's `totals`."""
+    sums, axes = {str(name): strata.variables[name] for name in strata.data_vars}, grouped_axes(by)
     totals = {name: total_by(total(sums[name], "place").astype(float), (*TIME, *axes)) for name in sums}
     tracks = totals["tracks"].data.sum()
     per_track = 1.0 if counted == "tracks" else totals[counted].data.sum() / tracks if tracks else np.nan
@@ -106,13 +109,13 @@ def rate_rows(
             continue
         if (area := row[denominator]) >= LEAST_AREA_KM2:
             found = plain.bounded(row[counted] / area, group, row["tracks"], per_track)
-            row |= dict(zip(_COLUMNS[4:7], found * MILLION, strict=True))
+            row |= dict(zip(RATE, found * MILLION, strict=True))
         if fit and group.of(fit[1].bottoms).any():
             levels, ratio = fit
             # Only the tracks in shared strata bear on it.
             shared = np.nan_to_num(group.of(ratio.tops).sum() / per_track)
             found = ratio.bounded(group.of(levels).item(), group, shared, per_track)
-            row |= dict(zip(_COLUMNS[7:], 100 * found - 100, strict=True))
+            row |= dict(zip(ANOMALY, 100 * found - 100, strict=True))
         yield group.labels | row
 
 

@@ -12,13 +12,21 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from cloudtracks import eca
 from cloudtracks.catalogue import layout, sums
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import GRIDS, Month
 from cloudtracks.catalogue.records import flattened, read_columns, read_records, record_files
-from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, EXPOSURE, SCORE_LEVELS, UNITS, VIEW_CLASS_EDGES
+from cloudtracks.catalogue.schemas import (
+    COUNTED,
+    EXPOSURE,
+    SCORE_LEVELS,
+    UNITS,
+    UNMEASURED_WIDTH_KM,
+    VIEW_CLASS_EDGES,
+)
 from cloudtracks.catalogue.seams import flat_segments
-from cloudtracks.catalogue.sums import GRID, TILE_DEGREES
+from cloudtracks.catalogue.sums import GRID, PLACE_DEGREES, TILE_DEGREES, Totals
 from cloudtracks.storage.files import remove, write_bytes
 
 _CELLS = int(np.prod(GRID))
@@ -35,7 +43,7 @@ def write_grids(folder: Path, month: Month, tracks: pa.Table) -> None:
     days = (read_columns(path, columns) for path in record_files(folder, partition))
     days = (day.filter(sums.methods_of(day) == method) for day in days)
     description = Description.read(folder)
-    keys, amounts = grid_month(days, tracks, sums.score_thresholds(description))
+    (keys, amounts), zoned = grid_month(days, tracks, sums.score_thresholds(description))
     summed, group = month.of_table("sums").path, month.grids
     if not len(keys):
         remove(summed)
@@ -45,32 +53,30 @@ def write_grids(folder: Path, month: Month, tracks: pa.Table) -> None:
         write_bytes(folder / GRIDS / "zarr.json", _ROOT)
     for name, content in _zarr_files(month.platform, first, keys, amounts, description, method):
         write_bytes(group / name, content)
-    weeks = sums.week_of(keys // _CELLS, first)
     shares = {name: _shares(area) for name, area in sums.named_areas(description).items()}
-    sums.write_sums(summed, weeks * _CELLS + keys % _CELLS, amounts, shares, method)
+    sums.write_sums(summed, first, (keys, amounts), zoned, shares, method)
 
 
-def grid_month(
-    days: Iterable[pa.Table], tracks: pa.Table, thresholds: list[float]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Keys into (day of the month, *GRID), and a row for each of AMOUNTS.
+def grid_month(days: Iterable[pa.Table], tracks: pa.Table, thresholds: list[float]) -> tuple[Totals, Totals]:
+    """The totals by (day of the month, *GRID), and those in the control area's zones, by `sums.ZONED`.
 
     A segment counts on its own granule's day, as that granule's exposure does. Against low cloud it counts
     only as far as low cloud lies beside it, so that a rate's tracks and its area come from the same ground.
     """
-    keys, amounts = [np.zeros(0, int)], [np.zeros((len(AMOUNTS), 0), np.float32)]
+    daily: list[Totals] = []
+    zoned: list[Totals] = []
     granule_ids, granule_days = [], []
     for records in days:
         if len(cells := flattened(records, "exposure")):
             day = records["time"][0].as_py().day - 1
             granule_ids += records["granule_id"].to_pylist()
             granule_days += [day] * len(records)
-            index = _cell_index(*(cells[name].to_numpy() for name in EXPOSURE.names[:3]))
-            areas = [np.bincount(index, cells[name].to_numpy()) for name in AMOUNTS.names[:2]]
-            seen = np.flatnonzero(areas[0])
-            keys.append(day * _CELLS + seen)
-            amounts.append(np.zeros((len(AMOUNTS), len(seen)), np.float32))
-            amounts[-1][:2] = [area[seen] for area in areas]
+            lon, lat, view, *areas = (cells[name].to_numpy() for name in EXPOSURE.names)
+            index = _cell_index(lon, lat, view)
+            totals = [np.bincount(index, area) for area in areas]
+            seen = np.flatnonzero(totals[0])
+            daily.append((day * _CELLS + seen, np.array([total[seen] for total in totals])))
+            zoned.append(sums.add_up(*_in_zones(day, lon, lat, view, np.array(areas))))
 
     owner, segments = flat_segments(tracks)
     lon, lat, view, length, along = (
@@ -83,11 +89,40 @@ def grid_month(
     kept = tracks["score"].to_numpy()[owner] >= np.array([-np.inf, *thresholds[1:]])[:, None]
     granule = compute.index_in(segments["granule_id"], pa.array(granule_ids, pa.string())).fill_null(-1)
     own = granule.to_numpy() >= 0
-    day = np.array(granule_days, int)[granule.to_numpy()[own]]
-    keys.append(day * _CELLS + _cell_index(lon, lat, np.digitize(view, VIEW_CLASS_EDGES))[own])
-    counted = [kept * amount for amount in (cloudy, middle & in_cloud, length, middle)]
-    amounts.append(np.vstack([np.zeros((2, len(owner))), *counted], dtype="f4")[:, own])
-    return sums.add_up(np.concatenate(keys), np.hstack(amounts))
+    days_of = np.array(granule_days, int)[granule.to_numpy()[own]]
+    width = compute.coalesce(segments["width_km"], tracks["width_km"].take(owner), UNMEASURED_WIDTH_KM)
+    amounts = (
+        cloudy,
+        middle & in_cloud,
+        cloudy * width.to_numpy(),
+        length,
+        middle,
+        length * width.to_numpy(),
+    )
+    counted = np.vstack([kept * amount for amount in amounts], dtype="f4")[:, own]
+    places = lon[own], lat[own], np.digitize(view, VIEW_CLASS_EDGES)[own]
+    return (
+        _joined(daily, (days_of * _CELLS + _cell_index(*places), counted)),
+        _joined(zoned, _in_zones(days_of, *places, counted)),
+    )
+
+
+def _joined(areas: list[Totals], tracks: Totals) -> Totals:
+    """The totals of both kinds, at every key that either has."""
+    keys, index = np.unique(np.concatenate([part[0] for part in (*areas, tracks)]), return_inverse=True)
+    of_areas, of_tracks = np.split(index, [len(index) - len(tracks[0])])
+    rows = [(of_areas, row) for row in np.hstack([np.zeros((2, 0)), *(part[1] for part in areas)])]
+    rows += [(of_tracks, row) for row in tracks[1]]
+    return keys, np.array([np.bincount(at, row, len(keys)) for at, row in rows], np.float32)
+
+
+def _in_zones(
+    day: np.ndarray | int, lon: np.ndarray, lat: np.ndarray, view_class: np.ndarray, amounts: np.ndarray
+) -> Totals:
+    zone = eca.zone_at(lon, lat).astype(int)
+    west, south = (np.floor(axis / PLACE_DEGREES) * PLACE_DEGREES for axis in (lon, lat))
+    keys = (day * eca.ZONES + zone) * _CELLS + _cell_index(west, south, view_class)
+    return keys[zone >= 0], amounts[:, zone >= 0]
 
 
 def _cell_index(lon: np.ndarray, lat: np.ndarray, view_class: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ STATUSES = ("ok", "night", "skipped", "missing", "failed")
 UNFINISHED = ("missing", "failed")
 VIEW_CLASS_EDGES = (30, 45, 55)
 SCORE_LEVELS = 3
+# What stands for the width of a track that shows no peak.
+UNMEASURED_WIDTH_KM = 5.0
 STOPS = {
     "ship": "the head, where the ship is",
     "faded": "no obstacle: it fades under low cloud",
@@ -143,7 +145,7 @@ EXPOSURE = _schema(
 
 # What can be added up. Each count and length stands at the three score thresholds. Those named ocean_ go
 # with the ocean's area, and the others with the low cloud's.
-COUNTED = ("track_km", "tracks", "ocean_track_km", "ocean_tracks")
+COUNTED = ("track_km", "tracks", "track_km2", "ocean_track_km", "ocean_tracks", "ocean_track_km2")
 AMOUNTS = _schema(
     *_AREAS,
     *(
@@ -151,24 +153,35 @@ AMOUNTS = _schema(
         for name, units, text in (
             ("track_km", "km", "Length of track here, times the share of low cloud beside it"),
             ("tracks", "", "Tracks whose middle lies here, and that lie at least half in low cloud"),
+            ("track_km2", "km²", "That length times the track's width"),
             ("ocean_track_km", "km", "Length of all track here"),
             ("ocean_tracks", "", "All tracks whose middle lies here"),
+            ("ocean_track_km2", "km²", "Length times width of all track here"),
         )
         for level in range(SCORE_LEVELS)
     ),
 )
 # The variables of exposure.zarr, in the order of AMOUNTS.
-UNITS = dict.fromkeys(AMOUNTS.names[:2], "km2") | {name: "km" if "km" in name else "1" for name in COUNTED}
+UNITS = {name: name.rpartition("_")[2] if "km" in name else "1" for name in (*AMOUNTS.names[:2], *COUNTED)}
 
 _CELL = _schema(
-    ("area", _TEXT, "", "all or a region's name, in 5° cells; or cells or map, in 1° cells."),
+    ("area", _TEXT, "", "all, zones or a region's name, in 5° cells; or cells or map, in 1° cells."),
     ("week", pa.int8(), "", "0 to 3: the quarter of the file's month. -1 in map, which sums them."),
     ("west", pa.int16(), "°E", "The cell's edge."),
     ("south", pa.int16(), "°N", "The cell's edge."),
     ("view_class", pa.int8(), "", "As in exposure. -1 in map, which sums the classes."),
 )
+_ZONE = _schema(
+    (
+        "zone",
+        pa.int8(),
+        "",
+        "In zones: the band of distance from eca-pacific's edge, from the innermost.",
+    ),
+    ("day", pa.int8(), "", "In zones: the day of the month, from 0. Both are null in other rows."),
+)
 _METHOD = _schema(("method", pa.int8(), "", "The month's newest. Granules of an older one are left out."))
-SUMS = pa.schema([*_CELL, *AMOUNTS, *_METHOD])
+SUMS = pa.schema([*_CELL, *_ZONE, *AMOUNTS, *_METHOD])
 
 CLOUDS = _schema(
     ("segment_id", _TEXT, "", "The row of segments that was sampled."),

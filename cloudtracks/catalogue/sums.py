@@ -7,6 +7,7 @@ import calendar
 import json
 from collections.abc import Container, Iterator, Sequence
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import pyarrow as pa
 import shapely
 from pyarrow import parquet
 
+from cloudtracks import eca
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.reader import open_parquet
 from cloudtracks.catalogue.schemas import AMOUNTS, SCORE_LEVELS, SUMS, VIEW_CLASS_EDGES
@@ -26,9 +28,17 @@ GRID = (len(VIEW_CLASS_EDGES) + 1, 180, 360)
 WEEKS = 4
 PLACE_DEGREES = 5
 TILE_DEGREES = 30
-ALL, CELLS, MAP = "all", "cells", "map"
+ALL, CELLS, MAP, ZONES = "all", "cells", "map", "zones"
+# Day of the month and zone of the control area, and then the corner of a 5° cell in GRID.
+ZONED = (31, eca.ZONES, *GRID)
 
 _KEYS = ("week", "view_class", "south", "west")
+_ZONE_KEYS = ("zone", "day")
+
+# Distinct keys, and a row of their totals for each of AMOUNTS.
+type Totals = tuple[np.ndarray, np.ndarray]
+# A row group's area, the corner of its tile, and its rows' keys and amounts.
+type _Group = tuple[str, tuple[int, int], dict[str, np.ndarray], np.ndarray]
 
 
 def score_thresholds(description: Description) -> list[float]:
@@ -41,7 +51,7 @@ def named_areas(description: Description) -> dict[str, Area]:
     """The regions that have sums of their own. Any other is added up from the cells."""
     areas = {name: shapely.box(*box) for name, box in DEFAULT_REGIONS.items()}
     areas |= {name: shapely.from_wkt(wkt) for name, wkt in description.regions.items()}
-    return {name: area for name, area in areas.items() if name not in (ALL, CELLS, MAP)}
+    return {name: area for name, area in areas.items() if name not in (ALL, CELLS, MAP, ZONES, eca.NAME)}
 
 
 def methods_of(granules: pa.Table) -> np.ndarray:
@@ -80,28 +90,31 @@ def week_of(day: np.ndarray, month: date) -> np.ndarray:
     return day * WEEKS // calendar.monthrange(month.year, month.month)[1]
 
 
-def add_up(keys: np.ndarray, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def add_up(keys: np.ndarray, amounts: np.ndarray) -> Totals:
     """The distinct keys in order, and the total of each row of `amounts` for each."""
     distinct, index = np.unique(keys, return_inverse=True)
     return distinct, np.array([np.bincount(index, row, len(distinct)) for row in amounts], np.float32)
 
 
 def write_sums(
-    path: Path, keys: np.ndarray, amounts: np.ndarray, shares: dict[str, np.ndarray], method: int
+    path: Path, first: date, daily: Totals, zoned: Totals, shares: dict[str, np.ndarray], method: int
 ) -> None:
-    """`keys` index (week, *GRID), `amounts` has a row for each of AMOUNTS, and `shares` are the regions'."""
+    """The keys of `daily` index (day, *GRID), and those of `zoned` ZONED. `shares` are the regions'."""
+    day, cell = np.divmod(daily[0], np.prod(GRID))
+    weekly = add_up(week_of(day, first) * np.prod(GRID) + cell, daily[1])
     content, groups = pa.BufferOutputStream(), []
     floats = [field.name for field in SUMS if pa.types.is_floating(field.type)]
     options = {
-        "use_dictionary": ["area", *_KEYS, "method"],
+        "use_dictionary": ["area", *_KEYS, *_ZONE_KEYS, "method"],
         "use_byte_stream_split": floats,
         "write_statistics": False,
     }
     with parquet.ParquetWriter(content, SUMS, compression="zstd", **options) as file:
-        for area, corner, columns, totals in _groups(*add_up(keys, amounts), shares):
+        for area, corner, columns, totals in chain(_groups(*weekly, shares), _zone_group(*zoned, first)):
             rows = totals.shape[1]
             named: dict[str, Any] = {"area": pa.repeat(area, rows), "method": np.full(rows, method)}
-            named |= columns | dict(zip(AMOUNTS.names, totals, strict=True))
+            named |= dict.fromkeys(_ZONE_KEYS, pa.nulls(rows)) | columns
+            named |= dict(zip(AMOUNTS.names, totals, strict=True))
             file.write_table(pa.table(named).select(SUMS.names).cast(SUMS), row_group_size=rows)
             groups.append([area, *corner])
         about = {"groups": groups, "areas": [ALL, *shares], "method": method}
@@ -115,6 +128,7 @@ def read_sums(
     shares: np.ndarray | None,
     amounts: Sequence[str],
     method: int | None = None,
+    degrees: int = PLACE_DEGREES,
 ) -> dict[str, np.ndarray]:
     """Columns of the rows with this `area`, or these. If the file lacks one, cells are added up by `shares`.
 
@@ -134,25 +148,25 @@ def read_sums(
                 if area == CELLS and shares[row : row + TILE_DEGREES, column : column + TILE_DEGREES].any()
             ]
         held = file.schema.names
-        stored = {column: stored_name(column, held) for column in (*_KEYS, *amounts)}
+        keys = (*_KEYS, *_ZONE_KEYS) if ZONES in names else _KEYS
+        stored = {column: stored_name(column, held) for column in (*keys, *amounts)}
+        if lacking := set(stored.values()) - set(held):
+            raise pa.ArrowInvalid(f"It has no column {min(lacking)}.")
         table = file.read_row_groups(wanted, list(set(stored.values())), use_threads=False)
     columns = {column: table[source].to_numpy() for column, source in stored.items()}
-    return columns if shares is None else in_places(columns, shares, amounts)
+    return columns if shares is None else in_places(columns, shares, amounts, degrees)
 
 
 def in_places(
-    columns: dict[str, np.ndarray], shares: np.ndarray, amounts: Sequence[str]
+    columns: dict[str, np.ndarray], shares: np.ndarray, amounts: Sequence[str], degrees: int
 ) -> dict[str, np.ndarray]:
-    """Add up rows of 1° cells, each by its share, into rows of 5° cells."""
+    """Add up rows of 1° cells, each by its share, into rows of larger cells."""
     cells = columns["week"], columns["view_class"], columns["south"] + 90, columns["west"] + 180
-    keys, totals = _by_place(cells, np.array([columns[amount] for amount in amounts]), shares)
+    keys, totals = _by_place(cells, np.array([columns[amount] for amount in amounts]), shares, degrees)
     return _key_columns(keys) | dict(zip(amounts, totals, strict=True))
 
 
-def _groups(
-    keys: np.ndarray, amounts: np.ndarray, shares: dict[str, np.ndarray]
-) -> Iterator[tuple[str, tuple[int, int], dict[str, np.ndarray], np.ndarray]]:
-    """Each row group's area, the corner of its tile, and its rows' keys and amounts."""
+def _groups(keys: np.ndarray, amounts: np.ndarray, shares: dict[str, np.ndarray]) -> Iterator[_Group]:
     cells = np.unravel_index(keys, (WEEKS, *GRID))
     for name, share in ({ALL: np.ones(GRID[1:], np.float32)} | shares).items():
         places, totals = _by_place(cells, amounts, share)
@@ -167,13 +181,21 @@ def _groups(
         yield CELLS, divmod(int(tiles[own[0]]), GRID[2]), _key_columns(keys[own]), amounts[:, own]
 
 
+def _zone_group(keys: np.ndarray, amounts: np.ndarray, first: date) -> Iterator[_Group]:
+    """By day, because the daily grids are too coarse to part a month of these."""
+    if len(keys):
+        day, zone, *_ = np.unravel_index(keys, ZONED)
+        columns = _key_columns(keys % np.prod(GRID)) | {"week": week_of(day, first), "zone": zone, "day": day}
+        yield ZONES, (0, 0), columns, amounts
+
+
 def _by_place(
-    cells: Sequence[np.ndarray], amounts: np.ndarray, shares: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    cells: Sequence[np.ndarray], amounts: np.ndarray, shares: np.ndarray, degrees: int = PLACE_DEGREES
+) -> Totals:
     share = shares[cells[2], cells[3]]
     inside = np.flatnonzero(share)
     week, view, row, column = (index[inside] for index in cells)
-    place = week, view, row - row % PLACE_DEGREES, column - column % PLACE_DEGREES
+    place = week, view, row - row % degrees, column - column % degrees
     return add_up(np.ravel_multi_index(place, (WEEKS, *GRID)), amounts[:, inside] * share[inside])
 
 

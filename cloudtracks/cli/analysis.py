@@ -20,7 +20,7 @@ Start = Annotated[str | None, Option(metavar="WHEN", help="The first year, month
 End = Annotated[str | None, Option(metavar="WHEN", help="The last, which is included.")]
 MaxView = Annotated[int | None, Option(metavar="30|45|55", help="Leave out larger view angles.")]
 Score = Annotated[str, Option(metavar="low|medium|high", help="Which of the three score thresholds.")]
-Measure = Annotated[str, Option(metavar="km|tracks", help="What a rate counts.")]
+Measure = Annotated[str, Option(metavar="km|tracks|area", help="What a rate counts.")]
 Per = Annotated[str, Option(metavar="low-cloud|ocean", help="The area that it is divided by.")]
 BaselineYears = Annotated[
     int | None,

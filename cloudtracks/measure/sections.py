@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
+from cloudtracks.catalogue.schemas import UNMEASURED_WIDTH_KM
 from cloudtracks.composites.scene import Flag, Scene
 from cloudtracks.images import COLOURS
 
 SEGMENT_KM = 10.0
 POINTS_PER_SEGMENT = 3
-UNMEASURED_WIDTH_KM = 5.0
 BESIDE_KM = 10.0
 
 _OFFSETS_KM = np.arange(-36, 36.1, 0.75, dtype=np.float32)
