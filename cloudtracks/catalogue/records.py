@@ -82,6 +82,7 @@ class Record:
     granule: Row
     tracks: Sequence[Row] = ()
     exposure: pa.Table = field(default_factory=lambda: _NO_EXPOSURE)
+    candidates: Sequence[Row] = ()
 
     @classmethod
     def of(cls, name: GranuleName, status: str, footprint: shapely.Geometry | None, **columns: Any) -> Self:
@@ -100,7 +101,8 @@ class Record:
 
 
 def as_table(records: Sequence[Record]) -> pa.Table:
-    table = pa.Table.from_pylist([record.granule | {"tracks": record.tracks} for record in records], RECORD)
+    rows = [record.granule | {"tracks": record.tracks, "candidates": record.candidates} for record in records]
+    table = pa.Table.from_pylist(rows, RECORD)
     cells = pa.concat_tables([_NO_EXPOSURE, *(r.exposure for r in records if len(r.exposure))])
     values = pa.StructArray.from_arrays(
         [column.combine_chunks() for column in cells.columns], fields=EXPOSURE

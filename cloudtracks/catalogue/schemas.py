@@ -206,16 +206,56 @@ CLOUDS = _schema(
     ),
 )
 
+# A line that follows a planted track.
+RECOVERED = _schema(
+    ("score", _NUMBER, "", "As in tracks. Candidates under the threshold are listed too."),
+    ("length_km", _SHORT, "km", "Of the part that follows the planted track."),
+    ("area_km2", _SHORT, "km²", "That length times its measured width."),
+    ("low_cloud_share", _SHORT, "", "Of the ground beside that part, 0 to 1."),
+    ("width_km", _SHORT, "km", "As in tracks."),
+    *(
+        (f"{colour}_{place}", _SHORT, "% or K", "As in tracks.")
+        for colour in ("red", "green")
+        for place in ("track", "beside")
+    ),
+)
+PLANTED = _schema(
+    ("granule_id", _TEXT, "", "The granule that it was planted in."),
+    ("l1b_source", _TEXT, "", "The ledger's source when it was planted."),
+    ("l1b_method", pa.int64(), "", "The ledger's method then."),
+    ("l1b_n_scans", pa.int64(), "", "The ledger's n_scans then."),
+    ("model_id", _TEXT, "", "The model that looked for it."),
+    ("planting", pa.int64(), "", "The version of the way in which tracks are drawn and planted."),
+    ("round", pa.int64(), "", "Which of the granule's plantings, from 0. Each starts from the bare scene."),
+    ("lon", _SHORT, "°E", "The middle. From here on, a round with no room for a track has one row of nulls."),
+    ("lat", _SHORT, "°N", "The middle."),
+    ("view_zenith_deg", _SHORT, "°", "The satellite's angle from the vertical, averaged along the track."),
+    ("contrast", _SHORT, "", "The mean share by which its centre was brightened at 3.7 µm."),
+    ("thickening", _SHORT, "", "The rise in optical thickness, as a power of that brightening."),
+    ("width_km", _SHORT, "km", "Its mean width at half the peak."),
+    ("length_km", _SHORT, "km", "Its length on valid ground."),
+    ("low_cloud_share", _SHORT, "", "The share of that in low cloud, where alone it shows."),
+    ("roughness", _SHORT, "", "The bare scene's spread at 3.7 µm over 8 km along it, as a share of the mean."),
+    ("found", pa.list_(pa.struct(RECOVERED)), "", "The lines that follow it. Empty if it was missed."),
+)
+
 # One row: a granule's whole result. A track's region is filled in when it is published.
 RECORD = pa.schema(
-    [*GRANULES, ("tracks", pa.list_(pa.struct(PROFILED))), ("exposure", pa.list_(pa.struct(EXPOSURE)))]
+    [
+        *GRANULES,
+        ("tracks", pa.list_(pa.struct(PROFILED))),
+        ("exposure", pa.list_(pa.struct(EXPOSURE))),
+        # Lines under the threshold, down to the least score. That is null if none were looked for.
+        ("candidates", pa.list_(pa.struct(PROFILED))),
+        ("least_score", _NUMBER),
+    ]
 )
 
 # The tables that are derived from the records row by row.
 PUBLIC = {"granules": GRANULES, "tracks": TRACKS, "segments": SEGMENTS}
 
 # The columns that format version 1 lacks.
-_ADDED = ("method", "n_faulty_scans", "low_cloud_share", "l1b_method")
+_ADDED = ("method", "n_faulty_scans", "low_cloud_share", "l1b_method", "candidates", "least_score")
 
 
 def to_read(names: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """From lines in a scene to a granule's record. All its tracks are measured together, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -29,13 +30,19 @@ def footprint(swath: Swath) -> shapely.Geometry:
 
 
 def measure_scene(
-    scene: Scene, tracks: list[list[lines.Line]], model_id: str, outline: shapely.Geometry | None = None
+    scene: Scene,
+    tracks: list[list[lines.Line]],
+    model_id: str,
+    outline: shapely.Geometry | None = None,
+    candidates: Sequence[list[lines.Line]] = (),
 ) -> Record:
-    """Each track is a list of its parts. `outline` is the footprint, if the caller has it."""
+    """Each track is a list of its parts. `outline` is the footprint, if the caller has it.
+
+    `candidates` fell short of the threshold. They are numbered on from the tracks, and change nothing in them.
+    """
     shared = {"model_id": model_id, "simulated": scene.simulated}
-    # Numbered from the top of the image, which rounding on another processor is least likely to change.
-    tracks = sorted(tracks, key=lambda parts: parts[0].points.mean(axis=0)[::-1].tolist())
-    rows = [row | shared for row in _measure_tracks(scene, tracks)] if tracks else []
+    rows = [row | shared for row in measure_tracks(scene, tracks)]
+    weaker = [row | shared for row in measure_tracks(scene, candidates, tracks)]
     exposure = measure_exposure(scene)
     record = Record.of(
         scene.name,
@@ -51,10 +58,17 @@ def measure_scene(
         },
         **shared,
     )
-    return replace(record, tracks=rows, exposure=exposure)
+    return replace(record, tracks=rows, exposure=exposure, candidates=weaker)
 
 
-def _measure_tracks(scene: Scene, tracks: list[list[lines.Line]]) -> list[Row]:
+def measure_tracks(
+    scene: Scene, tracks: Sequence[list[lines.Line]], others: Sequence[list[lines.Line]] = ()
+) -> list[Row]:
+    """`others` are the scene's tracks that have their rows already."""
+    if not tracks:
+        return []
+    # Numbered from the top of the image, which rounding on another processor is least likely to change.
+    tracks = sorted(tracks, key=lambda parts: parts[0].points.mean(axis=0)[::-1].tolist())
     swath, name = scene.swath, scene.name
     parts = [part.points for track in tracks for part in track]
     first_parts = np.cumsum([0, *map(len, tracks)])
@@ -71,7 +85,8 @@ def _measure_tracks(scene: Scene, tracks: list[list[lines.Line]]) -> list[Row]:
     ends_km = np.append(0, np.cumsum(lengths))[firsts]
     middles = np.searchsorted(along, (ends_km[:-1] + ends_km[1:]) / 2)
     angles = swath.angles_at(*points.T)
-    columns, profile = measure_sections(scene, points, tangents, counts, parts)
+    every = parts + [part.points for track in others for part in track]
+    columns, profile = measure_sections(scene, points, tangents, counts, every)
     for angle, degrees in angles.items():
         seen = np.isfinite(degrees)
         total, count = (
@@ -80,7 +95,7 @@ def _measure_tracks(scene: Scene, tracks: list[list[lines.Line]]) -> list[Row]:
         columns[angle] = degrees[middles] if "azimuth" in angle else total / np.where(count, count, np.nan)
     columns["length_km"] = np.diff(ends_km)
     columns["coast_km"] = np.minimum.reduceat(coast_km(lon, lat), first_points[:-1])
-    columns["n_crossings"], profile["crossing"] = _crossings(tracks, points[_CENTRES], firsts)
+    columns["n_crossings"], profile["crossing"] = _crossings([*tracks, *others], points[_CENTRES], firsts)
     profile |= {
         "from_head_km": np.cumsum(lengths) - lengths / 2 - np.repeat(ends_km[:-1], counts),
         "length_km": lengths,
@@ -99,7 +114,8 @@ def _measure_tracks(scene: Scene, tracks: list[list[lines.Line]]) -> list[Row]:
 
     rows, segments = _rows(columns), _rows(profile)
     for index, (row, track, middle) in enumerate(zip(rows, tracks, middles, strict=True)):
-        track_id, own = f"{name.granule_id}.{index + 1:03d}", slice(*first_parts[index : index + 2])
+        track_id = f"{name.granule_id}.{len(others) + index + 1:03d}"
+        own = slice(*first_parts[index : index + 2])
         row |= {"track_id": track_id, "piece_ids": track_id, "score": track[0].score}
         row |= {"granule_id": name.granule_id, "platform": name.platform}
         row |= shape_columns(grounds[own], parts[own])
@@ -123,10 +139,10 @@ def _sample(pixels: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _crossings(
     tracks: list[list[lines.Line]], centres: np.ndarray, firsts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """How often each track is crossed, and whether each segment is."""
+    """How often each track that has segments is crossed, and whether each segment is."""
     shapes = np.array([as_line([shapely.linestrings(part.points) for part in track]) for track in tracks])
-    counts, crossed = np.zeros(len(tracks), int), np.zeros(len(centres), bool)
-    for own, other in shapely.STRtree(shapes).query(shapes, "intersects").T:
+    counts, crossed = np.zeros(len(firsts) - 1, int), np.zeros(len(centres), bool)
+    for own, other in shapely.STRtree(shapes).query(shapes[: len(counts)], "intersects").T:
         if own != other:
             places = shapely.centroid(shapely.get_parts(shapes[own].intersection(shapes[other])))
             offsets = centres[firsts[own] : firsts[own + 1], None] - shapely.get_coordinates(places)

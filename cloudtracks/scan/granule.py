@@ -16,6 +16,7 @@ from cloudtracks.detect.bundle import Bundle
 from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.detect.gaps import keep_valid
 from cloudtracks.detect.grids import SwathLayout
+from cloudtracks.detect.parameters import PARAMETERS, Scoring
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.images import COLOURS
 from cloudtracks.lines import Line
@@ -27,6 +28,9 @@ from cloudtracks.regions import Area
 
 if TYPE_CHECKING:  # Workers need no HTTP library.
     from cloudtracks.earthdata.fetch import Transfers
+
+# Records keep lines down to this share of the model's threshold.
+CANDIDATE_SHARE = 0.5
 
 
 @dataclass
@@ -75,8 +79,9 @@ def scan_granule(
     if path and store:
         store_scene(store, scene)
     described = [f"{channel.description} [{channel.units}]" for channel in scene.channels]
-    tracks = trace_scene(scene, detector)
-    record = measure_scene(scene, tracks, bundle.model_id, outline)
+    tracks, candidates = by_threshold(trace_scene(scene, detector), bundle)
+    record = measure_scene(scene, tracks, bundle.model_id, outline, candidates)
+    record.granule["least_score"] = CANDIDATE_SHARE * min_score(bundle)
     return GranuleResult(record, dict(zip(COLOURS, described, strict=True)))
 
 
@@ -90,6 +95,17 @@ def trace_scene(scene: Scene, detector: Detector) -> list[list[Line]]:
         return is_ocean(*scene.swath.lon_lat_at(*points.T))
 
     return [parts for line in found for parts in keep_valid(line, valid, over_ocean)]
+
+
+def min_score(bundle: Bundle) -> float:
+    parameters = PARAMETERS.get(bundle.manifest.kind, Scoring)
+    return float(bundle.manifest.parameters.get("min_score", parameters.min_score))
+
+
+def by_threshold(found: list[list[Line]], bundle: Bundle) -> tuple[list[list[Line]], list[list[Line]]]:
+    """The tracks, and the candidates that fall short."""
+    least = min_score(bundle)
+    return [t for t in found if t[0].score >= least], [t for t in found if t[0].score < least]
 
 
 def identify(path: Path) -> GranuleName:
@@ -109,14 +125,15 @@ def count_scans(path: Path) -> int:
 
 @lru_cache(maxsize=1)
 def load_model(folder: Path, model_id: str) -> Detector:
-    """Once per worker, on one thread: granules run side by side instead."""
+    """Once per worker, on one thread: granules run side by side instead. It finds candidates too."""
     cv2.setNumThreads(1)
     bundle = Bundle.open(folder)
     if bundle.model_id != model_id:
         raise CloudtracksError(
             f"{folder} was replaced during the scan. Scan with a copy that stays as it is."
         )
-    return load_detector(bundle, threads=1)
+    lowered = bundle.manifest.parameters | {"min_score": CANDIDATE_SHARE * min_score(bundle)}
+    return load_detector(Bundle(folder, bundle.manifest.model_copy(update={"parameters": lowered})), threads=1)
 
 
 def warm_up(bundle: Bundle) -> None:
