@@ -54,13 +54,14 @@ class Pass[T]:
 
     Its rows carry `granule_id`, and the record's `source` and `method` as `l1b_source` and `l1b_method`.
     A granule is done while it has rows and those two match the ledger, so a rescan has it done again.
-    A GranuleError fails that granule alone.
+    With `redo`, the caller chooses only those that are not done. A GranuleError fails that granule alone.
     """
 
     table: str
     columns: Sequence[str]
     rows_for: Callable[[T, Row], pa.Table]
     sort_by: Sequence[str]
+    redo: bool = False
 
     def run(
         self,
@@ -83,7 +84,7 @@ class Pass[T]:
     def _left_to_do(self, month: Month, ids: set[str], summary: PassSummary) -> list[Row]:
         ledger = read_file(month.of_table("granules"), ["granule_id", "source", "method"]).to_pylist()
         wanted = {(row["source"], row["method"]) for row in ledger if row["granule_id"] in ids}
-        if month.path.exists():
+        if not self.redo and month.path.exists():
             keys = ["l1b_source", "l1b_method"]
             held = read_file(month, keys).drop_null().group_by(keys).aggregate([])
             done = wanted.intersection(zip(*held.to_pydict().values(), strict=True))

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from cloudtracks.catalogue.records import Row
+from cloudtracks.catalogue.records import Record, Row
 from cloudtracks.catalogue.schemas import PLANTED
 from cloudtracks.catalogue.shapes import parts_of
-from cloudtracks.composites.groups import read_stored
+from cloudtracks.composites.groups import read_stored, store_scene
 from cloudtracks.composites.scene import Scene, build_scene, updated
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
@@ -18,7 +18,8 @@ from cloudtracks.errors import GranuleError
 from cloudtracks.measure.planting import PLANTING, Ground
 from cloudtracks.measure.recovery import recovery_rows
 from cloudtracks.modis.l1b import open_l1b
-from cloudtracks.scan.granule import load_model, trace_scene
+from cloudtracks.modis.names import GranuleName
+from cloudtracks.scan.granule import GranuleResult, load_model, trace_scene
 
 # What `plant_granule` needs of a record.
 COLUMNS = ("n_scans", "tracks")
@@ -48,6 +49,16 @@ def plant_granule(planting: Planting, granule: Row) -> pa.Table:
             found = recovery_rows(ground, planted, changed, trace_scene(changed, detector))
         rows += [about | {"round": number} | row for row in found]
     return pa.Table.from_pylist(rows, PLANTED)
+
+
+def store_granule(name: GranuleName, store: CompositeStore, path: Path) -> GranuleResult:
+    """Keep the scene of a downloaded file. The result has a record only if that failed."""
+    try:
+        with open_l1b(path) as file:
+            store_scene(store, build_scene(file, store.recipe))
+    except GranuleError as error:
+        return GranuleResult(Record.of_error(name, error, None))
+    return GranuleResult()
 
 
 def _read_scene(planting: Planting, granule: Row) -> Scene:
