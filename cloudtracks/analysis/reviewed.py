@@ -1,0 +1,194 @@
+"""Precision and recall, from the verdicts on the scenes that reviewers were dealt."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas
+import shapely
+from scipy import special
+
+from cloudtracks.analysis import review_sample
+from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.intervals import Spread, effective_count
+from cloudtracks.analysis.review_sample import Stratum
+from cloudtracks.analysis.review_tally import DOUBTED, FALSE, MISSED, TALLY, TRUE, tally_of
+from cloudtracks.analysis.selection import Catalogue, Selection, choices
+from cloudtracks.catalogue.reviews import Review, read_reviews
+from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
+from cloudtracks.storage.files import explained
+
+FEWEST_SCENES, FEWEST_LINES = 5, 10
+
+_KEYS = {"year": "year", "platform": "platform", "view": "view_class"}
+_MEASURES = [f"{name}{end}_pct" for name in ("precision", "recall") for end in ("", "_low", "_high")]
+# Of the granules. A year that has only just begun should not withhold the values for the whole record.
+_MOST_UNSAMPLED = 0.05
+_TAIL = 0.025
+
+
+@dataclass(frozen=True)
+class Share:
+    """A share from 0 to 1, and the number of independent trials that would say as much."""
+
+    value: float
+    trials: float
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The 95% interval of Clopper and Pearson."""
+        hits, misses = self.value * self.trials, (1 - self.value) * self.trials
+        low = special.betaincinv(hits, misses + 1, _TAIL) if hits else 0
+        high = special.betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1
+        return float(low), float(high)
+
+
+class Reviewed:
+    """The rows of the scenes that count, each with its scene's number and weight."""
+
+    def __init__(self, strata: Sequence[Stratum], tallies: dict[str, np.ndarray]) -> None:
+        self.strata, self.samples = strata, [stratum.sample(tallies) for stratum in strata]
+        weights = {name: weight for sample in self.samples for name, weight in sample.items()}
+        self.ids = list(weights)
+        self.rows = np.concatenate([np.zeros(0, TALLY), *(tallies[name] for name in self.ids)])
+        self.scene = np.repeat(np.arange(len(self.ids)), [len(tallies[name]) for name in self.ids])
+        self.weight = np.array(list(weights.values()))[self.scene]
+
+    def stands_for(self, empty_too: bool) -> bool:
+        """Whether the scenes come from nearly all the strata with tracks, and perhaps of those without."""
+        for has_tracks in (True, False)[: 1 + empty_too]:
+            own = [
+                pair
+                for pair in zip(self.strata, self.samples, strict=True)
+                if pair[0].has_tracks == has_tracks
+            ]
+            unsampled = sum(len(stratum.ids) for stratum, sample in own if not sample)
+            if unsampled > _MOST_UNSAMPLED * sum(len(stratum.ids) for stratum, _ in own):
+                return False
+        return True
+
+    def share(self, amounts: np.ndarray, against: int) -> Share | None:
+        """The true rows' share of those and the FALSE, or of those and the MISSED.
+
+        As Korn and Graubard do, this takes the number of trials that has the variance between scenes.
+        """
+        is_true = self.rows["kind"] == TRUE
+        amounts = amounts * self.weight * (is_true | (self.rows["kind"] == against))
+        line = np.unique(self.scene << 16 | self.rows["line"], return_inverse=True)[1]
+        by_line, wholes = np.bincount(line, amounts), np.bincount(self.scene, amounts)
+        scenes = np.count_nonzero(wholes)
+        if scenes < FEWEST_SCENES or np.count_nonzero(by_line) < FEWEST_LINES:
+            return None
+        if not self.stands_for(empty_too=against == MISSED):
+            return None
+        parts = np.bincount(self.scene, amounts * is_true)
+        value = float(parts.sum() / wholes.sum())
+        variance = np.square(parts - value * wholes).sum() / wholes.sum() ** 2 * scenes / (scenes - 1)
+        variance = Spread(variance, effective_count(wholes) - 1).widened
+        most = effective_count(by_line)
+        return Share(value, min(value * (1 - value) / variance, most) if variance else most)
+
+
+def review_scores(catalogue: Catalogue, by: str | Sequence[str] = (), **options: Any) -> pandas.DataFrame:
+    """The detector's precision and recall, by the reviews of dealt scenes, with 95% intervals.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        by: Any of `"year"`, `"platform"` and `"view"`. With none, there is one row.
+        **options: Those of `Selection`. `start` and `end` give any other period, and `measure="tracks"`
+            counts lines in place of their km.
+
+    Returns:
+        A row for each group, with the `scenes` and `lines` that count. `precision_pct` is the share of the
+        catalogue's track that is true, and `recall_pct` the share of the true track that the catalogue has.
+        Each has `_low_pct` and `_high_pct` bounds. `doubted_pct` of the catalogue's track counts in
+        neither. Where too little was reviewed, a value is NaN.
+
+    Example:
+        ```python
+        review_scores("catalogue", by="year")
+        ```
+    """
+    basis, keys = Basis.of(catalogue, **options), choices("grouping", by, list(_KEYS))
+    rows = []
+    for key, reviewed in _groups(basis, keys):
+        amounts = _counted(basis, reviewed)
+        views = np.digitize(np.nan_to_num(reviewed.rows["view"]), VIEW_CLASS_EDGES)
+        for view in range(basis.view_classes) if "view" in keys else [None]:
+            own = amounts if view is None else amounts * (views == view)
+            rows.append(key | {"view_class": view} | scores(reviewed, own))
+    columns = [*(_KEYS[key] for key in keys), "scenes", "lines", *_MEASURES, "doubted_pct"]
+    return pandas.DataFrame(rows, columns=columns).assign(**basis.provenance)
+
+
+def true_share(basis: Basis, first: date, last: date) -> tuple[float, float] | None:
+    """The share of the catalogue's track between these days that is true, and the variance of its logarithm.
+
+    Track counts as it does in the basis's rates: on its ground, from its score, and by its measure and
+    area. None if too little was reviewed, or nothing was accepted.
+    """
+    if not (reviews := read_reviews(basis.folder)):
+        return None
+    basis = basis.changed(start=max(first, basis.start or first), end=min(last, basis.end or last))
+    reviewed = _reviewed(basis, review_sample.read_strata(basis), reviews)
+    amounts = _counted(basis, reviewed) * (reviewed.rows["low_cloud"] if basis.per == "low-cloud" else 1)
+    if not (share := reviewed.share(amounts, FALSE)) or not share.value:
+        return None
+    # With half a trial added each way, a sample that happens to hold no false track still leaves some doubt.
+    hits, misses = share.value * share.trials + 0.5, (1 - share.value) * share.trials + 0.5
+    return share.value, 1 / hits - 1 / (hits + misses)
+
+
+def has_reviews(selection: Selection) -> bool:
+    return bool(read_reviews(selection.folder))
+
+
+def scores(reviewed: Reviewed, amounts: np.ndarray) -> dict[str, float]:
+    """`amounts` are what each of the rows counts for."""
+    values: list[float] = []
+    for against in (FALSE, MISSED):
+        share = reviewed.share(amounts, against)
+        values += [100 * value for value in (share.value, *share.bounds)] if share else [np.nan] * 3
+    totals = np.bincount(reviewed.rows["kind"], amounts * reviewed.weight, DOUBTED + 1)
+    doubted = np.nan if np.isnan(values[0]) else 100 * totals[DOUBTED] / totals[[TRUE, FALSE, DOUBTED]].sum()
+    lines = np.unique((reviewed.scene << 16 | reviewed.rows["line"])[amounts > 0])
+    counts = {"scenes": len(reviewed.ids), "lines": len(lines)}
+    return counts | dict(zip(_MEASURES, values, strict=True)) | {"doubted_pct": doubted}
+
+
+def _groups(basis: Basis, keys: Sequence[str]) -> Iterator[tuple[dict[str, Any], Reviewed]]:
+    reviews = read_reviews(basis.folder)
+    for platforms in [(name,) for name in basis.platforms] if "platform" in keys else [basis.platforms]:
+        strata = review_sample.read_strata(basis.changed(platforms=platforms))
+        years = sorted({stratum.year for stratum in strata}) if "year" in keys else [None]
+        for platform, year in product(platforms[:1], years):
+            own = [stratum for stratum in strata if year in (None, stratum.year)]
+            yield {"platform": platform, "year": year}, _reviewed(basis, own, reviews)
+
+
+def _reviewed(basis: Basis, strata: Sequence[Stratum], reviews: dict[str, list[Review]]) -> Reviewed:
+    tallies = {}
+    with explained(basis.folder):
+        for stratum in strata:
+            for name in stratum.ids:
+                if (rows := tally_of(basis.folder, reviews.get(name, ()))) is None:
+                    break
+                tallies[name] = rows
+    return Reviewed(strata, tallies)
+
+
+def _counted(basis: Basis, reviewed: Reviewed) -> np.ndarray:
+    """What each row counts for in the selection. A true track under its score becomes a missed one."""
+    rows = reviewed.rows
+    shapely.prepare(area := basis.area)
+    counts = shapely.intersects_xy(area, rows["lon"], rows["lat"])
+    if basis.max_view:
+        counts &= rows["view"] < basis.max_view
+    if basis.level:
+        weak = rows["score"] < basis.thresholds[basis.level]
+        rows["kind"][weak & (rows["kind"] == TRUE)] = MISSED
+        counts &= ~weak | (rows["kind"] == MISSED)
+    return counts * rows[basis.measure].astype(float)

@@ -1,0 +1,126 @@
+"""Verdicts on a granule's lines, held against the lines that the catalogue has now.
+
+A rescan may renumber, move, add or drop lines. So a verdict finds its line again by where that lies.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import shapely
+from pyarrow import compute
+
+from cloudtracks import lines
+from cloudtracks.catalogue.records import flattened, read_columns
+
+VERDICTS = ("accepted", "rejected", "doubted")
+# The columns of an array of stretches, by their names in the table of segments.
+STRETCH = ("length_km", "lon", "lat", "view_zenith_deg", "pixel_x", "pixel_y")
+# A little over half the width at which tracks are labelled.
+NEAR_PX = 6
+
+_SAME_SHARE, _ALONG_SHARE = 0.9, 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedLine:
+    """A line in a scene under review.
+
+    Attributes:
+        points: Its (x, y) pixels from head to tail, as the reviewer left it.
+        head_known: Whether the first end is the ship's.
+        verdict: `"accepted"`, `"rejected"` or `"doubted"`, or None until it is judged.
+        origin: `"found"` by the detector, or `"mended"` or `"drawn"` by the reviewer.
+        piece_id: The catalogue's piece of track, or None if the catalogue does not have this line.
+        found: The detector's pixels for it, if any.
+        ground: The line in longitude and latitude.
+        stretches: A row of `STRETCH` for about every 10 km that lies on valid ground.
+    """
+
+    points: np.ndarray
+    head_known: bool
+    verdict: str | None
+    origin: str
+    piece_id: str | None
+    found: np.ndarray | None
+    ground: shapely.Geometry
+    stretches: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A track's piece in one granule. `low_cloud` is the share of that beside each stretch."""
+
+    line: JudgedLine
+    score: float
+    low_cloud: np.ndarray
+
+
+def read_pieces(record_file: Path, granule_id: str) -> dict[str, Piece] | None:
+    """By their ids. None if the granule has not been scanned."""
+    day = read_columns(record_file, ["granule_id", "status", "tracks"])
+    own = day.filter((compute.field("granule_id") == granule_id) & (compute.field("status") == "ok"))
+    if not len(own):
+        return None
+    pieces = {}
+    names = ["track_id", "score", "head_known", "pixels_wkt", "geometry", "profile"]
+    for row in flattened(own, "tracks").select(names).to_pylist():
+        points = shapely.get_coordinates(shapely.from_wkt(row["pixels_wkt"]))
+        ground = shapely.from_wkb(row["geometry"])
+        stretches = np.array([[one[name] for name in STRETCH] for one in row["profile"]], float)
+        low_cloud = np.array([one.get("low_cloud_share") for one in row["profile"]], float)
+        line = JudgedLine(
+            points, row["head_known"], None, "found", row["track_id"], points, ground, stretches
+        )
+        pieces[row["track_id"]] = Piece(line, row["score"], np.nan_to_num(low_cloud, nan=1))
+    return pieces
+
+
+def carried_over(judged: Sequence[JudgedLine], pieces: dict[str, Piece]) -> list[JudgedLine]:
+    """The catalogue's lines, with any verdicts on them, and then the judged lines that it does not have."""
+    left = dict(enumerate(one for one in judged if one.verdict))
+    now = {name: piece.line for name, piece in pieces.items()}
+    # The very same line comes first, as two that the detector gave for one track may have unlike verdicts.
+    for is_match in (np.array_equal, _is_same):
+        for name, number in product(pieces, list(left)):
+            if now[name].verdict is None and (old := left.get(number)):
+                points = now[name].points
+                if is_match(old.points if old.found is None else old.found, points):
+                    now[name] = replace(left.pop(number), piece_id=name, found=points)
+    return [*now.values(), *(replace(one, piece_id=None) for one in left.values())]
+
+
+def without_repeats(judged: Sequence[JudgedLine]) -> list[JudgedLine]:
+    """A reviewer may draw or mend a line along another. Then the longer stands for the track."""
+    kept: list[JudgedLine] = []
+    for one in sorted(judged, key=lambda one: -lines.length(one.points)):
+        others = (other for other in kept if is_by_hand(one) or is_by_hand(other))
+        if not any(lies_along(one.points, other.points) for other in others):
+            kept.append(one)
+    return [one for one in judged if one in kept]
+
+
+def is_by_hand(line: JudgedLine) -> bool:
+    """Whether it is anything but one of the catalogue's lines."""
+    return line.origin != "found" or line.piece_id is None
+
+
+def beside(points: np.ndarray, line: np.ndarray) -> np.ndarray:
+    """Which points lie near a line, and not beyond its ends."""
+    corridor = shapely.buffer(shapely.linestrings(line), NEAR_PX, cap_style="flat")
+    return shapely.intersects_xy(corridor, *points.T)
+
+
+def lies_along(points: np.ndarray, line: np.ndarray, share: float = _ALONG_SHARE) -> bool:
+    """Whether this share of the first line is beside the second."""
+    before, beyond = (
+        points.max(axis=0) < line.min(axis=0) - NEAR_PX,
+        points.min(axis=0) > line.max(axis=0) + NEAR_PX,
+    )
+    return not (before | beyond).any() and bool(beside(lines.resample(points, 1), line).mean() >= share)
+
+
+def _is_same(one: np.ndarray, other: np.ndarray) -> bool:
+    return lies_along(one, other, _SAME_SHARE) and lies_along(other, one, _SAME_SHARE)
