@@ -1,0 +1,108 @@
+"""The reviews' precision and recall as people read them: one frame, and its table and chart."""
+
+from datetime import date
+
+import numpy as np
+import pandas
+
+from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.charts.parts import COLOURS, MARK, Chart, Curve, Panel
+from cloudtracks.analysis.periods import Periods
+from cloudtracks.analysis.reviewed import FEWEST_LINES, FEWEST_SCENES, review_scores
+from cloudtracks.analysis.wording import VIEW_CLASSES, Sheet
+
+_MEANING = (
+    "Precision is the share of the catalogue's {0} that reviewers accepted. "
+    "Recall is the share of the {0} that they saw which the catalogue has."
+)
+_TOO_FEW = (
+    f"A value needs {FEWEST_LINES} lines in {FEWEST_SCENES} dealt scenes, and scenes from each of its years. "
+    "`cloudtracks review` deals more."
+)
+_NONE = "No dealt scene has been reviewed, so precision and recall are unknown. See `cloudtracks review`."
+_COLOURS = {"precision": COLOURS["both"], "recall": MARK}
+
+
+def review_summary(basis: Basis, periods: Periods | None = None) -> pandas.DataFrame:
+    """`review_scores` of everything, of a comparison's two `periods`, of each year and of each view class.
+
+    The column `by` is all, period, year or view, and `group` names the row.
+    """
+    parts = [review_scores(basis).assign(by="all", group="all")]
+    if periods and len(spans := list(filter(None, periods.observed))) == 2:
+        for side, (first, last) in zip(periods.sides, spans, strict=True):
+            parts.append(review_scores(side).assign(by="period", group=f"{first} to {last}"))
+    years, views = review_scores(basis, "year"), review_scores(basis, "view")
+    parts.append(years.assign(by="year", group=years["year"].astype(str)))
+    parts.append(views.assign(by="view", group=[VIEW_CLASSES[view] for view in views["view_class"]]))
+    columns = ["by", "group", *parts[0].columns[:-2]]
+    return pandas.concat([part[columns] for part in parts if len(part)], ignore_index=True)
+
+
+def review_sheet(summary: pandas.DataFrame, basis: Basis) -> Sheet:
+    """The table of a `review_summary`."""
+    rows = [
+        [
+            f"view {row.group}" if row.by == "view" else row.group,
+            *(f"{count:,}" for count in (row.scenes, row.lines)),
+            *(_percent(row.precision_pct), _span(row.precision_low_pct, row.precision_high_pct)),
+            *(_percent(row.recall_pct), _span(row.recall_low_pct, row.recall_high_pct)),
+            _percent(row.doubted_pct),
+        ]
+        for row in summary.itertuples()
+    ]
+    header = ["", "scenes", "lines", "precision", "95% interval", "recall", "95% interval", "doubted"]
+    title = f"Precision and recall by review, at scores from {basis.thresholds[basis.level]:g}"
+    title = f"SIMULATED. {title}" if basis.description.holds_simulated_data else title
+    if not summary["scenes"].any():
+        return Sheet(title, header, rows[:1], [_NONE], [])
+    return Sheet(title, header, rows, [_meaning(basis), *_notes(summary)], list(basis.warnings))
+
+
+def review_chart(summary: pandas.DataFrame, basis: Basis) -> Chart:
+    """The chart of a `review_summary`, by year and by view angle."""
+    years, views = (summary[summary["by"] == by] for by in ("year", "view"))
+    panels = [
+        _panel("By year", "", years, years["group"].to_numpy(int)),
+        _panel("By view angle", "view zenith angle", views, np.arange(len(views))),
+    ]
+    drawn, days = any(panel.curves for panel in panels), basis.span(date.min, date.max)
+    return Chart(
+        title="Precision and recall by review",
+        period=f"{days[0]} to {days[1]}" if days else "",
+        panels=panels if drawn else [],
+        numbers=summary,
+        caption=f"{_meaning(basis)} Bars are 95% intervals.",
+        columns=2,
+        notes=_notes(summary) if drawn else [],
+        simulated=basis.description.holds_simulated_data,
+        instead="" if drawn else _TOO_FEW if summary["scenes"].any() else _NONE,
+    )
+
+
+def _panel(title: str, x_label: str, rows: pandas.DataFrame, x: np.ndarray) -> Panel:
+    curves = []
+    for (name, colour), shift in zip(_COLOURS.items(), (-0.1, 0.1), strict=True):
+        y, low, high = (rows[f"{name}{end}_pct"].to_numpy(float) for end in ("", "_low", "_high"))
+        if np.isfinite(y).any():
+            curves.append(Curve(name, colour, x + shift, y, low, high, "points"))
+    ticks = dict(list(zip(x.tolist(), rows["group"], strict=True))[:: len(x) // 8 + 1])
+    x_range = (x.min() - 0.6, x.max() + 0.6) if len(x) else None
+    return Panel(title, "%", curves, x_label, x_range, (0, 103), ticks, instead="Too little was reviewed.")
+
+
+def _meaning(basis: Basis) -> str:
+    return _MEANING.format("km of track" if basis.measure == "km" else "tracks")
+
+
+def _notes(summary: pandas.DataFrame) -> list[str]:
+    notes = ["Doubted lines count in neither."] if (summary["doubted_pct"] > 0).any() else []
+    return notes + [_TOO_FEW] * bool(summary[["precision_pct", "recall_pct"]].isna().any(axis=None))
+
+
+def _percent(value: float) -> str:
+    return "-" if pandas.isna(value) else f"{value:.1f}%"
+
+
+def _span(low: float, high: float) -> str:
+    return "-" if pandas.isna(low) else f"{_percent(low)} to {_percent(high)}"
