@@ -33,11 +33,11 @@ CONDITIONS = ("clean", "noisier", "fewer", "fainter", "rougher")
 OVERPASS = Overpass(-145, 30, scans=32)
 WINDOW = Window(OVERPASS.rows)
 START = datetime(2016, 6, 1, 20, 30, tzinfo=UTC)
-TRACKS, ROUNDS = 9, 2
+TRACKS, ROUNDS = 16, 2
 NOISE_KELVIN, ROUGHER, FAINTER = 0.5, 2.5, 0.65
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Member:
     """A granule's record, its rows of planted tracks, and the length of the plumes that play the truth."""
 
@@ -65,32 +65,39 @@ def granules_of(
     weather = Weather(low_cloud=1, texture=0.4, streaks=0.1)
     if kind == "varied":
         weather = Weather(*air.uniform((0.8, 0), (1, 0.05)), texture=air.uniform(0.25, 0.6), streaks=0.3)
-    skies: dict[object, list[np.ndarray]] = {}
+    kept = {name: [n for n in range(len(plumes)) if name != "fewer" or (n + member) % 4] for name in starts}
+    nothing, skies = np.zeros(WINDOW.ground_shape, np.float32), {}
+    rough = replace(weather, texture=weather.texture * ROUGHER)
+    for own, names in ((weather, [n for n in starts if n != "rougher"]), (rough, {"rougher"} & {*starts})):
+        if not names:
+            continue
+        amounts = [
+            np.max([nothing, *(fields[n] for n in kept[name])], axis=0)
+            * (FAINTER if name == "fainter" else 1)
+            for name in names
+        ]
+        ground = sky(np.random.default_rng([seed, member, 2]), WINDOW.ground_shape, own, np.array(amounts))
+        for index, name in enumerate(names):
+            skies[name] = [WINDOW.observe(field[index]) for field in ground[:3]]
+            add_noise(np.random.default_rng([seed, member, 3]), WINDOW, *skies[name])
     for condition, start in starts.items():
-        kept = [n for n in range(len(plumes)) if condition != "fewer" or (n + member) % 4]
-        if (key := condition.replace("noisier", "clean")) not in skies:
-            aerosol = np.max([np.zeros(WINDOW.ground_shape, np.float32), *(fields[n] for n in kept)], axis=0)
-            own = replace(weather, texture=weather.texture * ROUGHER) if key == "rougher" else weather
-            rng = np.random.default_rng([seed, member, 2])
-            ground = sky(rng, WINDOW.ground_shape, own, aerosol * (FAINTER if key == "fainter" else 1))
-            skies[key] = [WINDOW.observe(field) for field in ground[:3]]
-            add_noise(rng, WINDOW, *skies[key])
         name = GranuleName("MOD021KM", start, "061", "2023001000000")
-        granule = Granule.showing(name, OVERPASS.swath(start), *skies[key])
+        granule = Granule.showing(name, OVERPASS.swath(start), *skies[condition])
         if condition in ("noisier", "fewer"):
             (scale, offset), counts = _CALIBRATION["20"], granule.counts["20"]
             kelvin = radiometry.temperature("20", (counts - offset) * scale)
             kelvin += air.normal(0, NOISE_KELVIN, kelvin.shape)
             counts[:] = np.rint(radiometry.radiance("20", kelvin) / scale + offset)
-        yield condition, granule, sum(lines.length(plumes[n].path_km) for n in kept)
+        yield condition, granule, sum(lines.length(plumes[n].path_km) for n in kept[condition])
 
 
 def member_of(kind: str, seed: int, member: int) -> dict[str, Member]:
-    """Made once, and kept in FOLDER."""
+    """Made once, and kept in FOLDER. Showing a fall takes the most granules, so odd members serve only that."""
     if not (path := FOLDER / f"{kind}-{seed}-{member}.pickle").exists():
         # The name seeds the planting, so each has its own.
         first = START.replace(year=START.year + member // 16) + timedelta(member % 16)
-        starts = {name: first + timedelta(minutes=n + 5 * (seed % 3)) for n, name in enumerate(CONDITIONS)}
+        names = ("clean", "fewer") if member % 2 else CONDITIONS
+        starts = {name: first + timedelta(minutes=n + 5 * (seed % 3)) for n, name in enumerate(names)}
         made = {name: _scanned(*rest) for name, *rest in granules_of(kind, seed, member, starts)}
         FOLDER.mkdir(parents=True, exist_ok=True)
         path.write_bytes(pickle.dumps(made))

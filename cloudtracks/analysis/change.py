@@ -11,7 +11,8 @@ import pandas
 from xarray import Dataset
 
 from cloudtracks.analysis import intervals
-from cloudtracks.analysis.basis import warn
+from cloudtracks.analysis.basis import Basis, warn
+from cloudtracks.analysis.completeness import correction
 from cloudtracks.analysis.intervals import Spread
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
 from cloudtracks.analysis.selection import PLATFORMS, Catalogue, Selection, choices
@@ -30,15 +31,16 @@ from cloudtracks.analysis.strata import (
     total_by,
     weekly,
 )
+from cloudtracks.analysis.verdicts import FEWEST_YEARS, verdict
 from cloudtracks.catalogue.schemas import SCORE_LEVELS
-from cloudtracks.dates import Day
+from cloudtracks.dates import Day, period
 
 _COLUMNS = (
     *("min_score", "change_pct", "change_low_pct", "change_high_pct", "rate_before", "rate_after"),
     *("unadjusted_change_pct", "tracks_before", "tracks_after", "years_before", "years_after"),
-    *("matched_pct", "blocks"),
+    *("matched_pct", "blocks", "verdict", "checked", *correction.COLUMNS),
 )
-FEWEST_YEARS = 3
+_NUMBERS = [name for name in _COLUMNS if name not in ("blocks", "verdict", "checked")]
 _LEAST_FREEDOM = 2
 
 
@@ -53,7 +55,8 @@ def compare(
 
     Only looks at the same 5° cell, in the same calendar month, by the same platform and in the same view
     class are compared (Mantel and Haenszel's rate ratio), so a change in coverage is not taken for a change
-    in tracks. The later period runs to the next sulphur rule, unless `end` is given.
+    in tracks. The later period runs to the next sulphur rule, unless `end` is given. Once
+    `measure_completeness` has covered both periods, the change is corrected for what the detector missed.
 
     Args:
         catalogue: A catalogue's folder or s3:// address, or a `Selection`.
@@ -72,6 +75,14 @@ def compare(
           per million km² of low cloud.
         - `unadjusted_change_pct` is the change in the plain rate.
         - `matched_pct` is the share of the later area that has earlier looks to compare with.
+        - `verdict` is the answer in words.
+        - `checked` says whether planted tracks cover both periods. If so, the change, its interval and
+          `rate_after` are multiplied by `correction`, or are null where too little could be seen.
+          `raw_change_pct`, `raw_change_low_pct` and `raw_change_high_pct` are never corrected.
+        - `recall_before_pct` and `recall_after_pct` are the estimated shares of the tracks that were found.
+          `precision_before_pct` and `precision_after_pct` are there if reviews entered the correction.
+        - `contrast_change_pct`, between `contrast_low_pct` and `contrast_high_pct`, says how much brighter
+          or fainter the tracks themselves became.
 
     Example:
         ```python
@@ -92,22 +103,35 @@ def compare_periods(periods: Periods, by: str | Sequence[str] = ()) -> geopandas
         selection.denominator,
         *(selection.amount(n, level) for n in names for level in range(SCORE_LEVELS)),
     ]
-    rows = []
+    rows, corrector = [], correction.Corrector.of(periods)
     for region in regions_for(selection, by):
-        before, after = read_strata(periods.sides, region, amounts)
+        before, after = strata = read_strata(periods.sides, region, amounts)
         by_level = []
         for level in range(SCORE_LEVELS):
             wanted = [selection.amount(name, level) for name in (selection.denominator, names[-1], "tracks")]
             by_level.append(change_rows(before, after, wanted, day, by, selection.platforms))
-        for found in zip(*by_level, strict=True):
+        grouped = zip(groups(before, by, selection.platforms), zip(*by_level, strict=True), strict=True)
+        for found in corrector.correct(region, strata, grouped):
             for threshold, row in zip(selection.thresholds, found, strict=True):
-                rows.append(
-                    {"region": region.name, "geometry": region.geometry, "min_score": threshold} | row
-                )
-    frame = as_frame(rows, by, _COLUMNS, selection).astype(dict.fromkeys(_COLUMNS[:-1], float))
+                about = {"region": region.name, "geometry": region.geometry, "min_score": threshold}
+                rows.append(about | row | {"verdict": verdict(row)})
+    frame = as_frame(rows, by, _COLUMNS, selection).astype(dict.fromkeys(_NUMBERS, float))
     for name, days, end in zip(("first_day", "last_day"), periods.observed, (0, 1), strict=True):
         frame.insert(frame.columns.get_loc("units"), name, pandas.to_datetime(days[end] if days else "NaT"))
     return frame
+
+
+def change_at(
+    basis: Basis, day: Day = GLOBAL_SULPHUR_RULE, baseline_years: int | None = None
+) -> pandas.DataFrame:
+    """The rows of `compare` at the basis's own score: one for each region, with its `correction` and `verdict`.
+
+    There are none if the basis was not observed on both sides of the day.
+    """
+    if not (len(basis.days) and basis.days.min() < period(day)[0] <= basis.days.max()):
+        return pandas.DataFrame(columns=["region", *_COLUMNS])
+    frame = compare_periods(Periods.around(basis, day, baseline_years))
+    return frame[frame["min_score"] == basis.thresholds[basis.level]]
 
 
 def change_rows(

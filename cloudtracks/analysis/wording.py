@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from shlex import quote
 from typing import Any
 
 import pandas
 
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.change import FEWEST_YEARS
+from cloudtracks.analysis.completeness.sample import has_planted
 from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.selection import Selection
+from cloudtracks.analysis.verdicts import FEWEST_YEARS
 from cloudtracks.catalogue.model_copy import is_starter
 from cloudtracks.catalogue.schemas import CLOUD_PROPERTIES, VIEW_CLASS_EDGES
 
@@ -101,33 +103,73 @@ def rate_sheet(frame: pandas.DataFrame, selection: Basis) -> Sheet:
 
 
 def change_sheet(frame: pandas.DataFrame, periods: Periods) -> Sheet:
-    selection = periods.both
+    selection, checked = periods.both, bool(frame["checked"].any())
     rows = [
         [
             f"{row.min_score:g}",
             *(_number(rate, _digits(row.rate_before)) for rate in (row.rate_before, row.rate_after)),
             _percent(row.change_pct),
             _percents(row.change_low_pct, row.change_high_pct),
-            _verdict(row),
+            row.verdict,
             f"{row.years_before:.0f} + {row.years_after:.0f}",
+            *[_percent(row.raw_change_pct), _bracketed(row, "contrast")] * checked,
             _percent(row.unadjusted_change_pct),
         ]
         for row in frame.itertuples()
     ]
-    header = ["score from", "before", "after", "change", "95% interval", "verdict", "years", "unadjusted"]
+    header = ["score from", "before", "after", "change", "95% interval", "verdict", "years"]
+    header += ["raw", "contrast"] * checked + ["unadjusted"]
     notes = [
         f"Before and after are in {selection.units}.",
         "The change compares like places, calendar months, platforms and view angles; unadjusted does not.",
     ]
-    found = frame[frame["change_pct"].notna()]
+    found = frame[frame["raw_change_pct"].notna()]
     if (found["years_before"] + found["years_after"] < FEWEST_YEARS).any():
         notes.append("With one year on each side, a change cannot be told from one year's weather.")
     if (matched := found["matched_pct"].min()) < _LEAST_MATCHED_PCT:
         notes.append(f"As little as {matched:.0f}% of the later looks have earlier ones to compare with.")
-    if (frame["change_pct"].isna() & (frame["years_before"] > 0)).any():
+    if (frame["raw_change_pct"].isna() & (frame["years_before"] > 0)).any():
         notes.append("A change needs 16 or more tracks on ground that both periods saw.")
     cautions = periods.notes + cautions_for(selection)
+    if checked:
+        notes += _correction_notes(found)
+    elif len(found):
+        cautions.append(f"The change may be the detector's. {not_covered(selection)}")
     return _sheet(_change_title(frame, periods), frame, header, rows, notes, cautions, selection)
+
+
+def change_sentence(row: Any) -> str:
+    """A row of `change_at`, like "-25.0% (-33.0% to -16.0%), corrected from -46.0%: fell"."""
+    parts = [_bracketed(row, "change")] * pandas.notna(row.change_pct)
+    if row.checked and pandas.notna(row.raw_change_pct):
+        parts.append(f"{'corrected from' if parts else 'uncorrected'} {_percent(row.raw_change_pct)}")
+    return ": ".join(filter(None, [", ".join(parts), row.verdict]))
+
+
+def not_covered(selection: Selection, years: Sequence[int] = ()) -> str:
+    """Why planted tracks cannot speak for a selection, or for these years of it, and the cure."""
+    command = f"`cloudtracks completeness {quote(str(selection.folder))}`"
+    if not has_planted(selection):
+        return f"{command} measures what the detector misses."
+    which = ", ".join(map(str, years)) or "these days"
+    return (
+        f"The planted tracks do not cover all that is now scanned of {which}. {command} adds what is lacking."
+    )
+
+
+def _correction_notes(found: pandas.DataFrame) -> list[str]:
+    notes = [
+        "The change and the later rate are corrected for what the detector missed in each period; raw is not.",
+        "Contrast is the change in the tracks' own brightness. Tracks that only faded count as still there.",
+    ]
+    if found["change_pct"].isna().any():
+        notes.append("Where too few planted tracks like the catalogue's own came back, no change is given.")
+    given = found[found["change_pct"].notna()]
+    if given["precision_after_pct"].notna().any():
+        notes.append("Where both periods were reviewed enough, the change also allows for false tracks.")
+    elif len(given):
+        notes.append("False tracks are not allowed for until `cloudtracks review` has covered both periods.")
+    return notes
 
 
 def effect_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
@@ -180,18 +222,6 @@ def _why_no_rate(area: float) -> str:
     return "not observed" if pandas.isna(area) else "too little seen" if area else "no low cloud"
 
 
-def _verdict(row: Any) -> str:
-    if not row.years_before:
-        return "nothing to compare"
-    if pandas.isna(row.change_low_pct):
-        return "too little to tell"
-    if row.change_low_pct <= 0 <= row.change_high_pct:
-        return "no clear change"
-    if row.years_before + row.years_after < FEWEST_YEARS:
-        return "lower that year" if row.change_pct < 0 else "higher that year"
-    return "fell" if row.change_pct < 0 else "rose"
-
-
 def _digits(value: float) -> str:
     return ",.0f" if value >= 100 else ".3g"
 
@@ -208,6 +238,13 @@ def _span(low: float, high: float, form: str) -> str:
 
 def _percent(value: float) -> str:
     return "-" if pandas.isna(value) else f"{value:+z,.1f}%"
+
+
+def _bracketed(row: Any, name: str) -> str:
+    """A percentage with its interval."""
+    value = row.change_pct if name == "change" else getattr(row, f"{name}_change_pct")
+    span = _percents(getattr(row, f"{name}_low_pct"), getattr(row, f"{name}_high_pct"))
+    return _percent(value) + f" ({span})" * (span != "-")
 
 
 def _percents(low: float, high: float) -> str:

@@ -235,7 +235,12 @@ PLANTED = _schema(
     ("width_km", _SHORT, "km", "Its mean width at half the peak."),
     ("length_km", _SHORT, "km", "Its length on valid ground."),
     ("low_cloud_share", _SHORT, "", "The share of that in low cloud, where alone it shows."),
-    ("roughness", _SHORT, "", "The bare scene's spread at 3.7 µm over 8 km along it, as a share of the mean."),
+    (
+        "roughness",
+        _SHORT,
+        "",
+        "The bare scene's spread at 3.7 µm over 8 km along it, as a share of the mean.",
+    ),
     ("found", pa.list_(pa.struct(RECOVERED)), "", "The lines that follow it. Empty if it was missed."),
 )
 

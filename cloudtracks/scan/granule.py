@@ -133,7 +133,9 @@ def load_model(folder: Path, model_id: str) -> Detector:
             f"{folder} was replaced during the scan. Scan with a copy that stays as it is."
         )
     lowered = bundle.manifest.parameters | {"min_score": CANDIDATE_SHARE * min_score(bundle)}
-    return load_detector(Bundle(folder, bundle.manifest.model_copy(update={"parameters": lowered})), threads=1)
+    return load_detector(
+        Bundle(folder, bundle.manifest.model_copy(update={"parameters": lowered})), threads=1
+    )
 
 
 def warm_up(bundle: Bundle) -> None:

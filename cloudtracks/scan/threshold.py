@@ -70,11 +70,17 @@ def change_threshold(catalogue: str | Path, min_score: float, out: str | Path) -
             try:
                 PARAMETERS[bundle.manifest.kind](**parameters)
             except ValueError:
-                raise CloudtracksError(f"No track can score {min_score:g}: give a score from 0 to under 1.") from None
+                raise CloudtracksError(
+                    f"No track can score {min_score:g}: give a score from 0 to under 1."
+                ) from None
             manifest = bundle.manifest.model_copy(update={"parameters": parameters})
-            changed = Bundle.seal(copytree(bundle.folder, Path(scratch) / "model"), manifest, [*manifest.files])
+            changed = Bundle.seal(
+                copytree(bundle.folder, Path(scratch) / "model"), manifest, [*manifest.files]
+            )
         if out.resolve() == folder.resolve():
-            raise CloudtracksError(f"{out} is the catalogue itself, which stays as it is. Give another --out.")
+            raise CloudtracksError(
+                f"{out} is the catalogue itself, which stays as it is. Give another --out."
+            )
         _check_reach(folder, names := partitions(folder), min_score, held)
         model = about.model.model_copy(update={"id": changed.model_id, "parameters": parameters})
         wanted = about.model_copy(update={"model": model, "format_version": FORMAT_VERSION})

@@ -117,7 +117,9 @@ class _Scenes:
         place = locate(composites) if composites else folder / STORE
         self._store = CompositeStore(place) if composites or is_store(place) else None
         if self._store and self._store.recipe != bundle.manifest.recipe:
-            raise CloudtracksError(f"{place} holds {self._store.recipe} composites, which are not {folder}'s.")
+            raise CloudtracksError(
+                f"{place} holds {self._store.recipe} composites, which are not {folder}'s."
+            )
         paths = Path(source).expanduser().rglob("*") if source else ()
         named = ((GranuleName.parse(path.name), path) for path in paths if path.suffix in (".hdf", ".nc"))
         self._files = {name.filename: path for name, path in named if name and name.is_l1b}
@@ -144,7 +146,9 @@ class _Scenes:
 
     def _at_hand(self, granule: Row) -> CompositeStore | Path | None:
         held = self._store and self._store.held(granule["granule_id"])
-        return self._store if held and held.filename == granule["source"] else self._files.get(granule["source"])
+        return (
+            self._store if held and held.filename == granule["source"] else self._files.get(granule["source"])
+        )
 
     def _open_archive(self, wanted: str) -> None:
         try:
@@ -153,7 +157,10 @@ class _Scenes:
             raise CredentialsError(
                 f"{wanted} is in no store (--composites) or folder (--from), so it must be fetched. {error}"
             ) from None
-        scratch, recipe = self._stack.enter_context(scratch_folder(temporary_folder())), self._bundle.manifest.recipe
+        scratch, recipe = (
+            self._stack.enter_context(scratch_folder(temporary_folder())),
+            self._bundle.manifest.recipe,
+        )
         self._readers = self._stack.enter_context(Workers(self._workers))
         self._stack.callback(self._stop.set)
         self._downloaded = CompositeStore.for_recipe(scratch / STORE, recipe)
@@ -169,7 +176,9 @@ class _Scenes:
         listed = search(name.platform, day, day, area, self._token, stop=self._stop, collection=collection)
         if not (remote := next((remote for remote in listed if remote.name == name), None)):
             raise GranuleMissing(f"The archive no longer lists {name.filename}. Scan its day again.")
-        result = self._downloader.scan(remote, partial(self._readers.call, store_granule, name, self._downloaded))
+        result = self._downloader.scan(
+            remote, partial(self._readers.call, store_granule, name, self._downloaded)
+        )
         if result.record:
             raise GranuleError(result.record.granule["reason"])
         return self._downloaded
