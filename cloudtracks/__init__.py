@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from cloudtracks import analysis, scan
     from cloudtracks.analysis import (
         Selection,
+        change_map,
         cloud_effects,
         compare,
+        control_area,
         density,
         plots,
         rates,
@@ -49,6 +51,7 @@ _MODULES = {"analysis": "analysis", "plots": "analysis.plots", "scan": "scan"}
 _HOMES = {
     **dict.fromkeys(("Selection", "rates", "compare", "density", "cloud_effects"), "analysis"),
     **dict.fromkeys(("read_tracks", "read_segments", "read_grids", "read_clouds"), "analysis"),
+    **dict.fromkeys(("change_map", "control_area"), "analysis"),
     "sample_clouds": "analysis.clouds",
     "export": "analysis.export",
     "write_report": "analysis.report",
@@ -70,8 +73,10 @@ __all__ = [
     "ScanSettings",
     "Selection",
     "analysis",
+    "change_map",
     "cloud_effects",
     "compare",
+    "control_area",
     "density",
     "estimate",
     "export",

@@ -70,6 +70,11 @@ class Basis(Selection):
         days = self.days[(self.days >= first) & (self.days <= last)]
         return (days.min().item(), days.max().item()) if len(days) else None
 
+    def divided_by(self, day: date) -> bool:
+        """Whether granules of any method lie on both sides of a day."""
+        days = (self.days, self.other_days)
+        return any((own < day).any() for own in days) and any((own >= day).any() for own in days)
+
     def granules(self) -> pa.Table:
         """The ledger of the selected days and platforms, and the files whose day is unknown.
 

@@ -1,6 +1,7 @@
 """How the cloud in tracks differs from the cloud beside them, and from nothing at all."""
 
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 import geopandas
@@ -11,16 +12,21 @@ from pyarrow import compute
 
 from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.intervals import effective_count, resampled_variance, student
-from cloudtracks.analysis.selection import Catalogue, Selection
+from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE
+from cloudtracks.analysis.selection import Catalogue, Selection, choices
 from cloudtracks.analysis.tracks import segments_of, track_months
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each, read_file
 from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUDS, SEGMENTS, UNMEASURED_WIDTH_KM
+from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.geometry import pixel_width_km
 
 RATIOS = ("re_um", "re37_um", "tau", "nd_cm3", "lwp_gm2")
 DISTANCE_EDGES_KM = (0, 20, 50, 100, 200, 400)
+BACKGROUND_EDGES_UM = (0, 10, 12, 15, 18)
+# The words of `by`, and their columns.
+SPLITS = {"period": "period", "year": "year", "background": "background_re_um"}
 
 _FEWEST_PIXELS = 3
 _FEWEST_SEGMENTS = 3
@@ -56,7 +62,13 @@ def read_clouds(catalogue: Catalogue, **options: Any) -> geopandas.GeoDataFrame:
     return geopandas.GeoDataFrame(frame, geometry=geopandas.points_from_xy(frame.lon, frame.lat), crs=4326)
 
 
-def cloud_effects(catalogue: Catalogue, along_track: bool = False, **options: Any) -> pandas.DataFrame:
+def cloud_effects(
+    catalogue: Catalogue,
+    along_track: bool = False,
+    by: str | Sequence[str] = (),
+    day: Day = GLOBAL_SULPHUR_RULE,
+    **options: Any,
+) -> pandas.DataFrame:
     """How the cloud in tracks differs from the cloud on both sides, with a null control.
 
     The catalogue needs cloud properties, which `sample_clouds` adds.
@@ -64,10 +76,14 @@ def cloud_effects(catalogue: Catalogue, along_track: bool = False, **options: An
     Args:
         catalogue: A catalogue's folder or s3:// address, or a `Selection`.
         along_track: Give the changes by distance from the head, for tracks whose head is known.
+        by: Any of `"period"` (before and from `day`), `"year"` and `"background"`, which is the droplet
+            radius of the cloud beside the track.
+        day: The first day of the later period.
         **options: Those of `Selection`, such as `regions`, `start` and `end`.
 
     Returns:
-        A row for each filter and property, and for each `from_head_km` if `along_track`. `change_pct` is
+        A row for each filter and property, and for each `from_head_km`, `period`, `year` or
+        `background_re_um` that was asked for. Classes are named by their lower edge. `change_pct` is
         the change in the geometric mean over `segments`, in percent, between the 95% bounds
         `change_low_pct` and `change_high_pct`. For `liquid_fraction` it is a difference in points. The
         `null_` columns give the same for the line moved sideways, where there should be no change.
@@ -78,9 +94,10 @@ def cloud_effects(catalogue: Catalogue, along_track: bool = False, **options: An
         ```
     """
     selection = Selection.of(catalogue, **options)
-    keys = ["filter", "property", *(["from_head_km"] if along_track else [])]
+    splits = [SPLITS[name] for name in choices("grouping", by, list(SPLITS))]
+    keys, first = ["filter", "property", *splits, *["from_head_km"] * along_track], period(day)[0]
     totals = pandas.concat(
-        read_each(_months(selection), lambda month: _by_day(_joined(selection, month, _NEEDED), keys))
+        read_each(_months(selection), lambda month: _by_day(_joined(selection, month, _NEEDED), keys, first))
     )
     if (outdated := totals["outdated"]).any():
         # Their core was as wide as the whole track's median, which makes a slope from the head by itself.
@@ -137,7 +154,7 @@ def _joined(selection: Selection, month: Month, columns: Sequence[str]) -> pa.Ta
     return segments.join(clouds, "segment_id", join_type="inner", use_threads=False)
 
 
-def _by_day(joined: pa.Table, keys: Sequence[str]) -> pandas.DataFrame:
+def _by_day(joined: pa.Table, keys: Sequence[str], day: date) -> pandas.DataFrame:
     """Both sides are needed, so that a gradient across the track cancels."""
     rows = joined.drop_columns(["segment_id", "granule_id", "l1b_source"]).to_pandas()
     rows = rows[_is_measurable(rows) & (rows["head_known"] | ("from_head_km" not in keys))]
@@ -153,6 +170,12 @@ def _by_day(joined: pa.Table, keys: Sequence[str]) -> pandas.DataFrame:
     changes["liquid_fraction"] = core - (left + right) / 2
     edge = np.take(DISTANCE_EDGES_KM, np.digitize(rows["from_head_km"], DISTANCE_EDGES_KM[1:]))
     labels = rows[["filter", "line"]].assign(day=rows["time"].dt.floor("D"), from_head_km=edge)
+    labels["year"] = rows["time"].dt.year
+    if "period" in keys:
+        later = rows["time"] >= pandas.Timestamp(day, tz="UTC")
+        labels["period"] = np.where(later, f"from {day}", f"before {day}")
+    if "background_re_um" in keys:
+        labels["background_re_um"] = _background(rows, np.log(places("re_um", "valid")[1:]).mean(axis=0))
     labels["outdated"] = rows["l1b_method"].isna()
     others = [key for key in (*keys, "line", "day", "outdated") if key != "property"]
     grouped = labels.assign(**changes).groupby(others)
@@ -160,6 +183,19 @@ def _by_day(joined: pa.Table, keys: Sequence[str]) -> pandas.DataFrame:
         {name: grouped[name].agg(["sum", "count"]) for name in changes}, names=["property"]
     )
     return totals[totals["count"] > 0].reset_index()
+
+
+def _background(rows: pandas.DataFrame, log_radius: np.ndarray) -> np.ndarray:
+    """Each segment's class of radius, from the sides of its line's other segments.
+
+    Its own sides are its control. Sorting by them would turn their noise into a slope.
+    """
+    sides = pandas.Series(log_radius, rows.index)
+    line = sides.groupby([rows["track_id"], rows["filter"], rows["line"]])
+    others = line.transform("count") - sides.notna()
+    radius = np.exp((line.transform("sum") - sides.fillna(0)) / others.where(others > 0))
+    classes = np.take(BACKGROUND_EDGES_UM, np.digitize(radius, BACKGROUND_EDGES_UM[1:]))
+    return np.where(radius.isna(), np.nan, classes)
 
 
 def _is_measurable(rows: pandas.DataFrame) -> pandas.Series:

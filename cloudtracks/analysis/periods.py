@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 import numpy as np
+import pandas
 import shapely
 
+from cloudtracks import eca
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.selection import Selection, check_day
 from cloudtracks.dates import Day, period
@@ -14,11 +16,10 @@ from cloudtracks.regions import Box
 
 GLOBAL_SULPHUR_RULE = date(2020, 1, 1)
 
-# An ECA is an emission control area. These boxes lie around each, and are not its boundary.
+# An ECA is an emission control area. These boxes lie around those whose boundary we do not have.
 _WORLD = ((-180, -90, 180, 90),)
 _EUROPE = ((-5, 48, 31, 62), (16, 62, 26, 66))
 _AMERICA = (
-    *((-126, 28, -116, 34), (-130, 34, -119, 48), (-152, 48, -122, 61)),  # The Pacific coast
     (-164, 15, -151, 26),  # Hawaii
     *((-98, 23, -75, 33), (-80, 33, -65, 39), (-75, 39, -43, 61)),  # The Gulf and the Atlantic coast
 )
@@ -28,6 +29,7 @@ _MEDITERRANEAN = ((-6, 30, 37, 42), (2, 42, 20, 46))
 BASELINE_YEARS = 5
 
 _DAY = timedelta(1)
+_BOXES_AT_ONCE = 5000
 
 
 @dataclass(frozen=True)
@@ -35,14 +37,22 @@ class Rule:
     day: date
     limit: str
     boxes: tuple[Box, ...]
+    in_pacific: bool = False
+
+    @property
+    def area(self) -> shapely.Geometry:
+        return shapely.union_all([*shapely.box(*np.transpose(self.boxes)), *[eca.area()] * self.in_pacific])
 
 
+ECA_RULES = (
+    Rule(date(2012, 8, 1), "N. American ECA 1%", _AMERICA, in_pacific=True),
+    Rule(date(2015, 1, 1), "all ECAs 0.1%", _EUROPE + _AMERICA + _CARIBBEAN, in_pacific=True),
+)
 RULES = (
     Rule(date(2005, 5, 19), "global 4.5%", _WORLD),
     Rule(date(2010, 7, 1), "European ECAs 1%", _EUROPE),
     Rule(date(2012, 1, 1), "global 3.5%", _WORLD),
-    Rule(date(2012, 8, 1), "N. American ECA 1%", _AMERICA),
-    Rule(date(2015, 1, 1), "all ECAs 0.1%", _EUROPE + _AMERICA + _CARIBBEAN),
+    *ECA_RULES,
     Rule(GLOBAL_SULPHUR_RULE, "global 0.5%", _WORLD),
     Rule(date(2025, 5, 1), "Mediterranean ECA 0.1%", _MEDITERRANEAN),
 )
@@ -50,18 +60,18 @@ RULES = (
 
 def rules_for(selection: Basis) -> list[Rule]:
     """Those that apply somewhere in the selection's regions that its granules reach, in order."""
+    return [rule for rule in RULES if rule.boxes == _WORLD or reaches(selection, rule.area)]
+
+
+def reaches(selection: Basis, area: shapely.Geometry) -> bool:
+    """Whether the bounds of a selected granule touch the part of an area that lies in the regions."""
+    if not (ground := area.intersection(selection.area)).area:
+        return False
     corners = np.column_stack([edge.to_numpy() for edge in selection.granules()["bbox"].flatten()])
-    corners = corners[np.isfinite(corners).all(axis=1)]
-    found = []
-    for rule in RULES:
-        ground = shapely.union_all(shapely.box(*np.transpose(rule.boxes))).intersection(selection.area)
-        reached = (
-            ((corners[:, :2] < (east, north)) & (corners[:, 2:] > (west, south))).all(axis=1).any()
-            for west, south, east, north in shapely.bounds(shapely.get_parts(ground))
-        )
-        if rule.boxes == _WORLD or (ground.area and any(reached)):
-            found.append(rule)
-    return found
+    shapely.prepare(ground)
+    # In parts, as the first will nearly always do.
+    parts = np.array_split(corners[np.isfinite(corners).all(axis=1)], 1 + len(corners) // _BOXES_AT_ONCE)
+    return any(shapely.intersects(ground, shapely.box(*part.T)).any() for part in parts if len(part))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +96,7 @@ class Periods:
         start, end = max(first, selection.start or first), selection.end
 
         widest = Basis(selection.changed(start=start))
-        rules = [rule for rule in rules_for(widest) if _divides(widest, rule.day)]
+        rules = [rule for rule in rules_for(widest) if widest.divided_by(rule.day)]
         earlier, later = [r for r in rules if r.day < day], [r for r in rules if r.day > day]
         notes = []
         if earlier and not start_given:
@@ -119,11 +129,15 @@ class Periods:
         """The first and last day of each that has a granule to count."""
         return [self.both.span(date.min, self.day - _DAY), self.both.span(self.day, date.max)]
 
+    @property
+    def columns(self) -> dict[str, pandas.Timestamp]:
+        """What a result's rows say of the periods."""
+        days = self.both.span(date.min, date.max) or (None, None)
+        named = {"first_day": days[0], "day": self.day, "last_day": days[1]}
+        return {name: pandas.Timestamp(day) for name, day in named.items()}
 
-def _divides(selection: Basis, day: date) -> bool:
-    """Whether granules of any method lie on both sides of a day."""
-    days = (selection.days, selection.other_days)
-    return any((own < day).any() for own in days) and any((own >= day).any() for own in days)
+    def __str__(self) -> str:
+        return ", against ".join(f"{days[0]} to {days[1]}" for days in self.observed[::-1] if days)
 
 
 def _methods_differ(both: Basis, day: date) -> bool:

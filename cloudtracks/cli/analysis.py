@@ -28,6 +28,7 @@ BaselineYears = Annotated[
         metavar="N", help="The years before the date to compare with. Default: 5, or back to the rule before."
     ),
 ]
+Degrees = Annotated[int, Option(metavar="1|2|5", help="The side of a cell in the map of the change.")]
 Composites = Annotated[str | None, Option(metavar="STORE", help="Default: CATALOGUE/composites.zarr.")]
 
 
@@ -39,14 +40,20 @@ def stats(
     by: Annotated[
         list[str] | None,
         Option(
-            metavar="KEY", help="region, month, year, season, platform or view; repeatable. Default: year."
+            metavar="KEY",
+            help="region, month, year, season, platform or view; repeatable. Default: year. "
+            "With --compare, cell gives the map.",
         ),
     ] = None,
     compare: Annotated[
         str | None,
         Option(metavar="DAY", help="Give the change at this date, like 2020-01-01, in place of rates."),
     ] = None,
+    eca: Annotated[
+        bool, Option("--eca", help="Compare inside and outside the Pacific emission control area.")
+    ] = False,
     baseline_years: BaselineYears = None,
+    degrees: Degrees = 5,
     out: Annotated[
         str | None, Option(metavar="FILE", help="Write a .csv or a .parquet (GeoParquet).")
     ] = None,
@@ -64,8 +71,9 @@ def stats(
     Did tracks fall after the 2020 sulphur rule? cloudtracks stats CATALOGUE --compare 2020-01-01
     """
     from cloudtracks import analysis
-    from cloudtracks.analysis import files, wording
+    from cloudtracks.analysis import files, place_sheets, wording, zones
     from cloudtracks.analysis.basis import Basis
+    from cloudtracks.analysis.cells import map_periods
     from cloudtracks.analysis.change import compare_periods
     from cloudtracks.analysis.periods import Periods
 
@@ -82,19 +90,30 @@ def stats(
         measure=measure,
         per=per,
     )
-    if compare:
+    by_cell = "cell" in ",".join(by or ()).lower()
+    if (eca and by) or (by_cell and (not compare or ",".join(by or ()).strip().lower() != "cell")):
+        raise CloudtracksError("--eca takes no --by. --by cell needs --compare, and takes no other --by.")
+    if eca:
+        periods = zones.control_periods(selection, compare, baseline_years)
+        result = zones.compare_zones(periods)
+        sheets = place_sheets.control_area_sheets(result, periods)
+    elif compare and by_cell:
+        periods = Periods.around(selection, compare, baseline_years)
+        result = map_periods(periods, degrees)
+        sheets = [place_sheets.cell_sheet(result, periods)]
+    elif compare:
         periods = Periods.around(selection, compare, baseline_years)
         result = compare_periods(periods, by or ())
-        sheet = wording.change_sheet(result, periods)
+        sheets = [wording.change_sheet(result, periods)]
     else:
         selection = Basis(selection)
         result = analysis.rates(selection, by or "year")
-        sheet = wording.rate_sheet(result, selection)
+        sheets = [wording.rate_sheet(result, selection)]
     if out:
         files.write_result(result, out)
-        print(f"Wrote {len(result):,} rows to {out}", sheet.title, *sheet.cautions, sep="\n")
+        print(f"Wrote {len(result):,} rows to {out}", sheets[0].title, *sheets[0].cautions, sep="\n")
     else:
-        print(sheet)
+        print(*sheets, sep="\n\n")
 
 
 def plot(
@@ -106,13 +125,20 @@ def plot(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="density, series, season, view, contrast, coverage or clouds; repeatable. "
+            help="density, series, season, view, contrast, coverage, clouds, change or eca; repeatable. "
             "Default: all into a folder, or density into a file.",
         ),
     ] = None,
     track: Annotated[
         list[str] | None, Option(metavar="ID", help="Draw this track over its composite; repeatable.")
     ] = None,
+    format: Annotated[str, Option(metavar="png|pdf|svg|jpg", help="For the plots in a folder.")] = "png",
+    compare: Annotated[
+        str | None,
+        Option(metavar="DAY", help="The date of the change. Default: 2020-01-01, or for eca its own rule's."),
+    ] = None,
+    baseline_years: BaselineYears = None,
+    degrees: Degrees = 5,
     composites: Composites = None,
     region: Regions = None,
     platform: Platforms = None,
@@ -123,11 +149,15 @@ def plot(
     measure: Measure = "km",
     per: Per = "low-cloud",
 ) -> None:
-    """Draw a density map, time series, the seasonal cycle, view-angle bias, or one track."""
-    from cloudtracks.analysis import Selection, plots
+    """Draw maps of the density and the change, time series, checks for bias, or one track.
+
+    Each picture's numbers are written beside it, in NAME.numbers.csv.
+    """
+    from cloudtracks.analysis import Selection, charts, plots
     from cloudtracks.analysis.basis import Basis
-    from cloudtracks.analysis.effects import has_clouds
-    from cloudtracks.analysis.selection import choices
+    from cloudtracks.analysis.plots.drawing import draw
+    from cloudtracks.analysis.selection import choice, choices
+    from cloudtracks.dates import period
 
     selection = Selection(
         catalogue,
@@ -140,21 +170,22 @@ def plot(
         measure=measure,
         per=per,
     )
-    kinds, tracks = choices("plot", kind, list(plots.PLOTS)), track or []
+    kinds, tracks = list(choices("plot", kind, charts.KINDS)), track or []
+    suffix, day = choice("format", format, plots.FORMATS), period(compare)[0] if compare else None
     one_file = PurePath(out).suffix[1:].isalpha()
-    if not kinds and not tracks:
-        every = tuple(name for name in plots.PLOTS if name != "clouds" or has_clouds(selection))
-        kinds = every[:1] if one_file else every
     if one_file and len(kinds) + len(tracks) > 1:
         raise CloudtracksError(f"{out} can hold one plot. Give a folder for several.")
-    if kinds:
-        selection = Basis.of(selection)
-    for name in (*kinds, *tracks):
-        figure = (
-            plots.PLOTS[name](selection) if name in kinds else plots.plot_track(selection, name, composites)
-        )
-        plots.save(figure, path := out if one_file else f"{out.rstrip('/')}/{name.strip()}.png")
+
+    def write(name: str, figure: plots.Plot) -> None:
+        plots.save(figure, path := out if one_file else f"{out.rstrip('/')}/{name.strip()}.{suffix}")
         print(path)
+
+    if kinds or not tracks:
+        basis = Basis.of(selection)
+        for name in kinds or (["density"] if one_file else charts.kinds_for(basis, day)):
+            write(name, draw(charts.chart_of(name, basis, day, baseline_years, degrees)))
+    for name in tracks:
+        write(name, plots.plot_track(selection, name, composites))
 
 
 def report(
@@ -233,6 +264,10 @@ def clouds(
     along_track: Annotated[
         bool, Option("--along-track", help="Give them by distance from the head.")
     ] = False,
+    by: Annotated[
+        list[str] | None, Option(metavar="KEY", help="Split them by period, year or background; repeatable.")
+    ] = None,
+    compare: Annotated[str, Option(metavar="DAY", help="The date that parts the periods.")] = "2020-01-01",
     workers: Annotated[
         int | None, Option(metavar="N", min=1, help="Processes. Default: one per core.")
     ] = None,
@@ -250,12 +285,17 @@ def clouds(
     """
     from cloudtracks.analysis import Selection, effects, files, wording
     from cloudtracks.analysis.clouds import sample_clouds
+    from cloudtracks.analysis.selection import choices
+    from cloudtracks.dates import period
 
     if out:
         files.result_format(out)
     selection = Selection(
         catalogue, regions=region, platforms=platform, start=start, end=end, max_view=max_view, score=score
     )
+    # Before hours of downloads.
+    choices("grouping", by, list(effects.SPLITS))
+    period(compare)
     done = sample_clouds(selection, source, workers)
     print(
         f"Granules: {done.sampled:,} sampled, {done.already_done:,} already done, {len(done.failed):,} failed"
@@ -263,7 +303,7 @@ def clouds(
     for granule_id, reason in list(done.failed.items())[:_LISTED]:
         print(f"  {granule_id}: {reason}")
     if effects.has_clouds(selection):
-        result = effects.cloud_effects(selection, along_track)
+        result = effects.cloud_effects(selection, along_track, by or (), compare)
         if out:
             files.write_result(result, out)
         print(

@@ -141,14 +141,18 @@ def check() -> None:
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="Where the catalogue and pictures go.")] = Path("demo"),
     history: Annotated[
-        bool, Option("--history", help="Make seven simulated years to try stats on, with no images.")
+        bool, Option("--history", help="Make nine simulated years to try stats on, with no images.")
     ] = False,
 ) -> None:
     """Scan simulated granules from a local stand-in for NASA. Needs no account or network."""
     from cloudtracks.demo.run import run_demo, run_history
 
     if history:
-        print("Simulating 2015 to 2021, with 25% fewer tracks and other coverage from 2020...", flush=True)
+        print(
+            "Simulating 2013 to 2021, with 60% fewer tracks in the control area from 2015, "
+            "and 25% fewer everywhere and other coverage from 2020...",
+            flush=True,
+        )
         run_history(out)
         print(f"All of this is SIMULATED. Try: cloudtracks stats {out / 'catalogue'} --compare 2020-01-01")
         return

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from cloudtracks.catalogue.sums import PLACE_DEGREES
-from cloudtracks.ocean import is_ocean
+from cloudtracks.demo.lanes import PACIFIC_LANES, Ground, Lane, lay_lanes
 from cloudtracks.regions import Box
 
 MIN_SCORE = 0.55
@@ -27,6 +27,9 @@ class History:
 
     Each change favours where tracks are plentiful, so that a plain rate hides the fall. Spreads are
     standard deviations of the log of the rate, over the whole area at once.
+
+    From the day `eca_rule`, the share `eca_fall` of the tracks inside the control area is gone too. With no
+    `lanes`, traffic is even within each 5° cell.
     """
 
     years: Sequence[int] = range(2015, 2022)
@@ -43,6 +46,12 @@ class History:
     month_spread: float = 0.05
     year_spread: float = 0.03
     year_memory: float = 0
+    lanes: Sequence[Lane] = ()
+    eca_rule: date = date(2015, 1, 1)
+    eca_fall: float = 0
+
+
+DEMO = History(years=range(2013, 2022), boxes=[(-155, 25, -115, 50)], lanes=PACIFIC_LANES, eca_fall=0.6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +64,7 @@ class Skies:
     days: np.ndarray
     west: np.ndarray
     south: np.ndarray
+    ground: Ground
     seen: np.ndarray
     view_class: np.ndarray
     ocean_km2: np.ndarray
@@ -80,8 +90,10 @@ def simulate_skies(history: History, rng: np.random.Generator) -> Skies:
 
     after = (days >= np.datetime64(history.rule))[:, None, None]
     summer = -np.cos(2 * np.pi * (month[:, None, None] + 0.5) / 12) * np.sign(south + 1)
-    # One lane runs across each box, and traffic thickens towards its eastern end.
-    lanes = (0.3 + np.exp(-(((south + 0.3 * west) % 20 - 10) ** 2) / 30)) * np.exp((west % 40 - 20) / 30)
+    ground = lay_lanes(west, south, history.lanes)
+    lanes = ground.traffic.sum(axis=1) / ground.ocean.sum(axis=1)
+    if not history.lanes:  # A broad band runs across each box, and traffic thickens towards its eastern end.
+        lanes = (0.3 + np.exp(-(((south + 0.3 * west) % 20 - 10) ** 2) / 30)) * np.exp((west % 40 - 20) / 30)
     busy = lanes > np.median(lanes)
     view_class = rng.choice(len(_SWATH_SHARES), shape, p=_SWATH_SHARES)
     seen = rng.random(shape) < history.seen_share
@@ -94,7 +106,8 @@ def simulate_skies(history: History, rng: np.random.Generator) -> Skies:
     for change in history.changes:
         seen &= ~losses[change]
 
-    ocean = np.broadcast_to((111.2 * PLACE_DEGREES) ** 2 * np.cos(np.radians(south + 2.5)), shape)
+    whole_km2 = (111.2 * PLACE_DEGREES) ** 2 * np.cos(np.radians(south + 2.5))
+    ocean = np.broadcast_to(whole_km2 * ground.ocean.mean(axis=1), shape)
     low_cloud = ocean * (0.55 + 0.1 * summer) * rng.uniform(0.5, 1.5, shape)
     usual = low_cloud * history.tracks_per_million_km2 / 1e6 * lanes / lanes.mean() * (1 + 0.5 * summer)
     usual *= _FOUND_SHARES[view_class] * _PLATFORM_FACTORS[:, None] * (1 - history.fall * after)
@@ -103,12 +116,12 @@ def simulate_skies(history: History, rng: np.random.Generator) -> Skies:
     weather = noise(history.weather_spread, (len(kept), 1, 1), history.weather_memory)[kept]
     local = noise(0.7, (len(kept), 1, len(west)), history.weather_memory)[kept]
     tracks = rng.poisson(usual * weather * local)
-    return Skies(days, west, south, seen, view_class, ocean, low_cloud, usual, tracks)
+    return Skies(days, west, south, ground, seen, view_class, ocean, low_cloud, usual, tracks)
 
 
 def _cells(boxes: Sequence[Box]) -> np.ndarray:
-    """The corners of the 5° cells in the boxes whose centres are at sea."""
+    """The corners of the 5° cells in the boxes that are at least a tenth ocean."""
     west, south = np.mgrid[-180:180:PLACE_DEGREES, -90:90:PLACE_DEGREES].reshape(2, -1)
     inside = np.any([(west >= w) & (west < e) & (south >= s) & (south < n) for w, s, e, n in boxes], axis=0)
     west, south = west[inside], south[inside]
-    return np.array([west, south])[:, is_ocean(west + 2.5, south + 2.5)]
+    return np.array([west, south])[:, lay_lanes(west, south, ()).ocean.mean(axis=1) >= 0.1]

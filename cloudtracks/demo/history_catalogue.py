@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
+from cloudtracks import eca
 from cloudtracks.catalogue.description import Description, Model
 from cloudtracks.catalogue.layout import partition_of, record_file
 from cloudtracks.catalogue.parquet_files import geometry_columns
@@ -17,6 +18,7 @@ from cloudtracks.catalogue.schemas import EXPOSURE, PROFILE, PROFILED, RECORD
 from cloudtracks.catalogue.sums import PLACE_DEGREES
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.demo.history import MEAN_LENGTH_KM, MIN_SCORE, History, Skies, simulate_skies
+from cloudtracks.demo.lanes import SIDE, STEP_DEGREES, Ground
 from cloudtracks.formats import METHOD
 from cloudtracks.modis.names import PRODUCTS, GranuleName
 from cloudtracks.modis.recipes import DEFAULT_RECIPE
@@ -40,14 +42,15 @@ def write_history(folder: Path, history: History, seed: int = 0) -> None:
         folder, Description(model=MODEL, recipe=DEFAULT_RECIPE, holds_simulated_data=True), []
     )
     written = []
-    for records in month_records(simulate_skies(history, rng), rng):
+    for records in month_records(history, simulate_skies(history, rng), rng):
         for index, granule in enumerate(records.select(["platform", "time"]).to_pylist()):
             write_records(record_file(folder, **granule), records.slice(index, 1))
         written.append(partition_of(**granule))
     writer.republish(written)
 
 
-def month_records(skies: Skies, rng: np.random.Generator) -> Iterator[pa.Table]:
+def month_records(history: History, skies: Skies, rng: np.random.Generator) -> Iterator[pa.Table]:
+    patches = _patches(skies.ground)
     months = skies.days.astype("datetime64[M]")
     for month in np.unique(months):
         for number, (platform, product) in enumerate(PRODUCTS.items()):
@@ -64,7 +67,7 @@ def month_records(skies: Skies, rng: np.random.Generator) -> Iterator[pa.Table]:
                 "simulated": np.ones(len(days), bool),
             }
             seen, outline = skies.seen[days, number], geometry_columns(_outline(skies))
-            day, tracks = _tracks(skies, days, number, granules, rng)
+            day, tracks = _tracks(history, skies, days, number, granules, rng)
             columns = granules | {name: [value] * len(days) for name, value in outline.items()}
             columns |= {
                 "status": ["ok"] * len(days),
@@ -76,24 +79,35 @@ def month_records(skies: Skies, rng: np.random.Generator) -> Iterator[pa.Table]:
                 "ocean_km2": (skies.ocean_km2[days, number] * seen).sum(axis=1),
                 "low_cloud_km2": (skies.low_cloud_km2[days, number] * seen).sum(axis=1),
                 "tracks": _lists(day, len(days), tracks),
-                "exposure": _exposure(skies, days, number),
+                "exposure": _exposure(skies, patches, days, number),
             }
             yield pa.Table.from_struct_array(_rows(RECORD, columns))
 
 
 def _tracks(
-    skies: Skies, days: np.ndarray, platform: int, granules: dict[str, np.ndarray], rng: np.random.Generator
+    history: History,
+    skies: Skies,
+    days: np.ndarray,
+    platform: int,
+    granules: dict[str, np.ndarray],
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, pa.StructArray]:
     """Each track's day, and the tracks. One that runs out of what was seen is cut there, as a real one is."""
     counts = skies.tracks[days, platform]
     day, cell = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), counts.shape[1])
     step_km = rng.gamma(3, MEAN_LENGTH_KM / 3 / _SEGMENTS, len(day))
-    heading = rng.normal(-0.6, 0.7, (len(day), 1)) + rng.normal(0, 0.2, (len(day), _SEGMENTS + 1)).cumsum(
-        axis=1
-    )
+    ground = skies.ground
+    # Each 5° cell's running share of traffic, raised by its number, rises throughout.
+    running = ground.traffic.cumsum(axis=1) / ground.traffic.sum(axis=1, keepdims=True)
+    spot = np.searchsorted((running + np.arange(len(running))[:, None]).ravel(), cell + rng.random(len(day)))
+    heading = rng.normal(ground.heading.ravel()[spot], 0.35)[:, None]
+    heading = heading + rng.normal(0, 0.15, (len(day), _SEGMENTS + 1)).cumsum(axis=1)
     north, east = ((step_km[:, None] / 111.2 * turn(heading)).cumsum(axis=1) for turn in (np.sin, np.cos))
-    lat = (skies.south[cell] + rng.uniform(0, PLACE_DEGREES, len(day)))[:, None] + north - north[:, 3:4]
-    lon = (skies.west[cell] + rng.uniform(0, PLACE_DEGREES, len(day)))[:, None]
+    lon, lat = (
+        (axis.ravel()[spot] + STEP_DEGREES * rng.uniform(-0.5, 0.5, len(day)))[:, None]
+        for axis in (ground.lon, ground.lat)
+    )
+    lat = lat + north - north[:, 3:4]
     lon = lon + (east - east[:, 3:4]) / np.cos(np.radians(lat[:, 3:4]))
     centre_lon, centre_lat = ((axis[:, 1:] + axis[:, :-1]) / 2 for axis in (lon, lat))
 
@@ -107,6 +121,13 @@ def _tracks(
     ]
     looks = days[day, None], platform, under
     seen = (under >= 0) & skies.seen[looks] & (np.maximum(abs(lon[:, 1:]), abs(lon[:, :-1])) < 180)
+    east, north = ((axis % PLACE_DEGREES // STEP_DEGREES).astype(int) for axis in (centre_lon, centre_lat))
+    seen &= ground.ocean[under, (east * SIDE + north).clip(max=SIDE**2 - 1)]
+    # A ship changes its fuel as it crosses the edge, so its track ends there.
+    clean = (skies.days[days[day]] >= np.datetime64(history.eca_rule)) & (
+        rng.random(len(day)) < history.eca_fall
+    )
+    seen &= ~(clean[:, None] & shapely.contains_xy(eca.area(), centre_lon, centre_lat))
     # Only its first unbroken stretch is kept.
     seen &= np.cumsum(seen & ~np.pad(seen, ((0, 0), (1, 0)))[:, :-1], axis=1) == 1
     found = seen.any(axis=1)
@@ -156,13 +177,23 @@ def _tracks(
     return day, _rows(PROFILED, columns)
 
 
-def _exposure(skies: Skies, days: np.ndarray, platform: int) -> pa.ListArray:
-    """Each 5° look is spread evenly over its 1° cells."""
-    day, cell = (index.repeat(PLACE_DEGREES**2) for index in np.nonzero(skies.seen[days, platform]))
-    east, north = np.divmod(np.arange(len(day)) % PLACE_DEGREES**2, PLACE_DEGREES)
-    at = days[day], platform, cell
-    columns = {"lon": skies.west[cell] + east + 0.375, "lat": skies.south[cell] + north + 0.375}
-    columns |= {name: getattr(skies, name)[at] / PLACE_DEGREES**2 for name in ("ocean_km2", "low_cloud_km2")}
+def _patches(ground: Ground) -> dict[str, np.ndarray]:
+    """One small cell stands for the ocean in each 1° cell, or in each zone of the control area there."""
+    cell = np.nonzero(ground.ocean)[0]
+    lon, lat = ground.lon[ground.ocean], ground.lat[ground.ocean]
+    keys = np.column_stack([cell, lon // 1, lat // 1, eca.zone_at(lon, lat)])
+    _, first, count = np.unique(keys, axis=0, return_index=True, return_counts=True)
+    share = count / ground.ocean.sum(axis=1)[cell[first]]
+    return {"cell": cell[first], "lon": lon[first], "lat": lat[first], "share": share}
+
+
+def _exposure(skies: Skies, patches: dict[str, np.ndarray], days: np.ndarray, platform: int) -> pa.ListArray:
+    """Each 5° look is spread evenly over its ocean."""
+    day, patch = np.nonzero(skies.seen[days, platform][:, patches["cell"]])
+    at = days[day], platform, patches["cell"][patch]
+    columns = {name: patches[name][patch] for name in ("lon", "lat")}
+    for name in ("ocean_km2", "low_cloud_km2"):
+        columns[name] = getattr(skies, name)[at] * patches["share"][patch]
     return _lists(day, len(days), _rows(EXPOSURE, columns | {"view_class": skies.view_class[at]}))
 
 

@@ -189,7 +189,7 @@ def run_demo(out: Path) -> tuple[ScanSummary, int]:
 
 def run_history(out: Path) -> None:
     """Leave a catalogue of several years in `out`."""
-    from cloudtracks.demo.history import History
+    from cloudtracks.demo.history import DEMO
     from cloudtracks.demo.history_catalogue import write_history
 
-    write_history(make_room(out, []), History())
+    write_history(make_room(out, []), DEMO)

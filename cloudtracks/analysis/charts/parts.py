@@ -86,6 +86,12 @@ class MapPanel:
         """How much longer a degree of latitude is than one of longitude, in the middle."""
         return float(1 / np.cos(np.radians(sum(self.extent[2:]) / 2)))
 
+    @property
+    def shape(self) -> float:
+        """Its height over its width."""
+        west, east, south, north = self.extent
+        return (north - south) * self.stretch / (east - west)
+
 
 @dataclass(frozen=True, eq=False)
 class Chart:

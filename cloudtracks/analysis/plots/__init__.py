@@ -1,23 +1,33 @@
-"""Matplotlib figures. Each takes a catalogue and the options of `Selection`, and needs no download."""
+"""Matplotlib figures. Each takes a catalogue and the options of `Selection`, and needs no download.
 
-from collections.abc import Callable
+A figure states its period, and its `numbers` are a DataFrame of what it shows. With too little data, it
+holds one sentence.
+"""
+
 from pathlib import Path
+from typing import Any
 
-from matplotlib.figure import Figure
+import matplotlib
 
-from cloudtracks.analysis.files import output
-from cloudtracks.analysis.plots.checks import plot_clouds, plot_contrast, plot_coverage
-from cloudtracks.analysis.plots.curves import plot_season, plot_series, plot_view
-from cloudtracks.analysis.plots.density import plot_density
+from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.charts import CHARTS, change_chart, eca_chart
+from cloudtracks.analysis.files import output, write_result
+from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
+from cloudtracks.analysis.plots.drawing import Plot, draw
 from cloudtracks.analysis.plots.track import plot_track
+from cloudtracks.analysis.selection import Catalogue, Selection
+from cloudtracks.analysis.zones import control_periods
+from cloudtracks.dates import Day
 from cloudtracks.errors import CloudtracksError
 
 __all__ = [
-    "PLOTS",
+    "Plot",
+    "plot_change",
     "plot_clouds",
     "plot_contrast",
     "plot_coverage",
     "plot_density",
+    "plot_eca",
     "plot_season",
     "plot_series",
     "plot_track",
@@ -25,20 +35,201 @@ __all__ = [
     "save",
 ]
 
-PLOTS: dict[str, Callable[..., Figure]] = {
-    "density": plot_density,
-    "series": plot_series,
-    "season": plot_season,
-    "view": plot_view,
-    "contrast": plot_contrast,
-    "coverage": plot_coverage,
-    "clouds": plot_clouds,
-}
-SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
+FORMATS = ("png", "pdf", "svg", "jpg")
+# Journals want text that can be edited.
+_AS_TEXT: Any = {"pdf.fonttype": 42, "svg.fonttype": "none"}
 
 
-def save(figure: Figure, path: str | Path) -> None:
-    if Path(path).suffix.lower() not in SUFFIXES:
-        raise CloudtracksError(f"{path}: end the picture's name in one of {', '.join(SUFFIXES)}.")
-    with output(path) as file:
+def save(figure: Plot, path: str | Path) -> None:
+    """Write a figure, and its numbers beside it: `a.pdf` gets `a.numbers.csv`.
+
+    Args:
+        figure: What one of the `plot_` functions gave.
+        path: A `.png`, `.pdf`, `.svg` or `.jpg` file. One that has been edited is never replaced.
+
+    Example:
+        ```python
+        plots.save(plots.plot_series("catalogue"), "series.pdf")
+        ```
+    """
+    stem, _, suffix = str(path).rpartition(".")
+    if suffix.lower() not in FORMATS:
+        raise CloudtracksError(f"{path}: end the picture's name in one of .{', .'.join(FORMATS)}.")
+    with output(path) as file, matplotlib.rc_context(_AS_TEXT):
         figure.savefig(file)
+        write_result(figure.numbers, f"{stem}.numbers.csv")
+
+
+def plot_density(catalogue: Catalogue, **options: Any) -> Plot:
+    """A map of the rate of tracks in 1° cells, with a map of how much was seen.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure, centred on the data. The rate is in km of track per million km² of low cloud, unless
+        `measure` or `per` says otherwise.
+
+    Example:
+        ```python
+        plot_density("catalogue", start=2016, end=2016).savefig("density.png")
+        ```
+    """
+    return draw(CHARTS["density"](Basis.of(catalogue, **options)))
+
+
+def plot_series(catalogue: Catalogue, **options: Any) -> Plot:
+    """Monthly rates against time, with 95% intervals and the limits on sulphur in fuel.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with two panels for each region: each platform's rate, by default in km of track per million
+        km² of low cloud, and the anomaly at like coverage, in percent.
+
+    Example:
+        ```python
+        plot_series("catalogue", regions="ne-pacific").savefig("series.png")
+        ```
+    """
+    return draw(CHARTS["series"](Basis.of(catalogue, **options)))
+
+
+def plot_season(catalogue: Catalogue, **options: Any) -> Plot:
+    """The seasonal cycle of each platform's rate, with 95% intervals.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with two panels for each region: per million km² of ocean, and of low cloud. Together they
+        tell more cloud from more responsive cloud.
+
+    Example:
+        ```python
+        plot_season("catalogue").savefig("season.png")
+        ```
+    """
+    return draw(CHARTS["season"](Basis.of(catalogue, **options)))
+
+
+def plot_view(catalogue: Catalogue, **options: Any) -> Plot:
+    """The rate against the view zenith angle, in degrees.
+
+    Ships do not know where the satellite is, so any slope here is the instrument's or the detector's.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with two panels for each region: the plain rate, and its anomaly in percent against all
+        angles at the same place and month.
+
+    Example:
+        ```python
+        plot_view("catalogue").savefig("view.png")
+        ```
+    """
+    return draw(CHARTS["view"](Basis.of(catalogue, **options)))
+
+
+def plot_coverage(catalogue: Catalogue, **options: Any) -> Plot:
+    """How much was looked at in each month.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with the granules by status, above the million km² that each platform saw.
+
+    Example:
+        ```python
+        plot_coverage("catalogue").savefig("coverage.png")
+        ```
+    """
+    return draw(CHARTS["coverage"](Basis.of(catalogue, **options)))
+
+
+def plot_contrast(catalogue: Catalogue, **options: Any) -> Plot:
+    """How plain the tracks are in each year.
+
+    Tracks that grow fainter slip under a fixed threshold, and look fewer.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with the spread of the green channel above the cloud beside, in percent, and of the score.
+
+    Example:
+        ```python
+        plot_contrast("catalogue").savefig("contrast.png")
+        ```
+    """
+    return draw(CHARTS["contrast"](Basis.of(catalogue, **options)))
+
+
+def plot_clouds(catalogue: Catalogue, **options: Any) -> Plot:
+    """The cloud's response from a track's head to its tail, beside the null control's.
+
+    The catalogue needs cloud properties, which `sample_clouds` adds.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure with the changes in droplet radius, droplet number and liquid water path under the strict
+        filter, in percent, against km from the head.
+
+    Example:
+        ```python
+        plot_clouds("catalogue").savefig("clouds.png")
+        ```
+    """
+    return draw(CHARTS["clouds"](Basis.of(catalogue, **options)))
+
+
+def plot_change(
+    catalogue: Catalogue,
+    day: Day = GLOBAL_SULPHUR_RULE,
+    degrees: int = 5,
+    baseline_years: int | None = None,
+    **options: Any,
+) -> Plot:
+    """A map of the change at a date, like for like. Its arguments are those of `change_map`.
+
+    Returns:
+        A figure with each cell's change in percent, and a dot where that is significant.
+
+    Example:
+        ```python
+        plot_change("catalogue", "2020-01-01").savefig("change.pdf")
+        ```
+    """
+    return draw(
+        change_chart(Periods.around(Selection.of(catalogue, **options), day, baseline_years), degrees)
+    )
+
+
+def plot_eca(
+    catalogue: Catalogue, day: Day | None = None, baseline_years: int | None = None, **options: Any
+) -> Plot:
+    """Tracks across the edge of the Pacific control area. Its arguments are those of `control_area`.
+
+    Returns:
+        A figure with each period's rate against km from the edge, above the change in percent.
+
+    Example:
+        ```python
+        plot_eca("catalogue").savefig("eca.pdf")
+        ```
+    """
+    return draw(eca_chart(control_periods(Selection.of(catalogue, **options), day, baseline_years)))

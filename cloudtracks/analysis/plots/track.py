@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import shapely
-from matplotlib.figure import Figure
 from pyarrow import compute
 
 from cloudtracks import lines
-from cloudtracks.analysis.plots.canvas import COLOURS, GREY, degrees, legend, new_figure
+from cloudtracks.analysis.charts.parts import COLOURS, GREY, degrees
+from cloudtracks.analysis.plots.drawing import Plot, legend, new_figure, tidy
 from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.analysis.tracks import open_store, read_composite_of
 from cloudtracks.catalogue.layout import Month
@@ -25,7 +25,7 @@ _MARGIN_KM = 60
 _OUTLINE_KM = 12
 
 
-def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | None = None) -> Figure:
+def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | None = None) -> Plot:
     """One track over its composite, with its profile from head to tail.
 
     Args:
@@ -59,9 +59,13 @@ def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | Non
         f"{track['track_id']}\n{track['time']:%Y-%m-%d %H:%M} UTC at {place}: "
         f"{track['length_km']:.0f} km, score {track['score']:.2f}"
     )
-    figure, ((picture,), (contrast,), (width,)) = new_figure(
-        selection, title, (9, 10), 3, height_ratios=(5, 1, 1)
-    )
+    segments = read_file(month.of_table("segments"), SEGMENTS.names)
+    profile = segments.filter(compute.field("track_id") == track["track_id"]).to_pandas()
+    numbers = profile.assign(**selection.provenance)
+    figure = new_figure(title, selection.description.holds_simulated_data, (9, 10), numbers)
+    picture, contrast, width = figure.subplots(3, height_ratios=(5, 1, 1))
+    for axes in (picture, contrast, width):
+        tidy(axes)
     extent = left - 0.5, right - 0.5, bottom - 0.5, top - 0.5
     picture.imshow(image[top:bottom, left:right], extent=extent, aspect=1 / scale[0], interpolation="nearest")
     for part in parts:
@@ -80,8 +84,6 @@ def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | Non
     picture.set(xlabel="column", ylabel="row", xlim=extent[:2], ylim=extent[2:])
     picture.grid(False)
 
-    segments = read_file(month.of_table("segments"), SEGMENTS.names)
-    profile = segments.filter(compute.field("track_id") == track["track_id"]).to_pandas()
     along = profile["from_head_km"]
     contrast.plot(
         along, profile["green_track"], "o-", markersize=3, color=COLOURS["aqua"], label="in the track"

@@ -1,0 +1,56 @@
+"""Changes by place as people read them: the cells of the map, and the zones of the control area."""
+
+from typing import Any
+
+import pandas
+
+from cloudtracks.analysis.periods import Periods
+from cloudtracks.analysis.wording import Sheet, _digits, _number, _percent, _percents, _verdict, cautions_for
+from cloudtracks.analysis.zones import BAND
+
+_SIGNIFICANT = {True: "yes", False: "no"}
+_NO_YEARS = {"years_before": 0, "years_after": 0}
+
+
+def cell_sheet(cells: pandas.DataFrame, periods: Periods) -> Sheet:
+    rows = [
+        [f"{row.lon:g}", f"{row.lat:g}", *_change(row), _SIGNIFICANT.get(row.significant, "-")]
+        for row in cells.itertuples()
+    ]
+    header = ["lon", "lat", "before", "after", "change", "95% interval", "significant"]
+    notes = ["Significant allows for the number of cells. A cell with too few tracks has no change."]
+    return _titled("Tracks in each cell", header, rows, notes, periods)
+
+
+def control_area_sheets(zones: pandas.DataFrame, periods: Periods) -> list[Sheet]:
+    """Inside against outside, and then each distance from the edge."""
+    header, bands = ["before", "after", "change", "95% interval"], zones["zone"] == BAND
+    rows = [[row.zone, *_change(row), _verdict(row)] for row in zones[~bands].fillna(_NO_YEARS).itertuples()]
+    notes = [
+        "Outside reaches 800 km from the edge. The last row sets the two against each other, as a ratio."
+    ]
+    whole = _titled("Tracks in and around eca-pacific", ["zone", *header, "verdict"], rows, notes, periods)
+    rows = [
+        [
+            f"{'deeper' if pandas.isna(row.from_km) else f'{row.from_km:.0f}'} to {row.to_km:.0f}",
+            *_change(row),
+        ]
+        for row in zones[bands].itertuples()
+    ]
+    return [whole, Sheet("By distance from the edge. Inside is negative", ["km", *header], rows, [], [])]
+
+
+def _change(row: Any) -> list[str]:
+    rates = [_number(rate, _digits(rate)) for rate in (row.rate_before, row.rate_after)]
+    return [*rates, _percent(row.change_pct), _percents(row.change_low_pct, row.change_high_pct)]
+
+
+def _titled(
+    title: str, header: list[str], rows: list[list[str]], notes: list[str], periods: Periods
+) -> Sheet:
+    selection = periods.both
+    title = (
+        f"{'SIMULATED. ' * selection.description.holds_simulated_data}{title}{f', {periods}'.rstrip(', ')}"
+    )
+    notes = [f"Before and after are in {selection.units}.", *notes]
+    return Sheet(title, header, rows, notes, periods.notes + cautions_for(selection))
