@@ -4,7 +4,7 @@ python -m benchmarks.completeness SEED [MEMBERS [RUNS]]
 python -m benchmarks.completeness whole KIND CONDITION FOLDER
 
 The first draws each run from a pool of simulated granules, which were scanned and planted in once for each
-condition. A run deals the members out to 2015-2021, each at most once, and goes through the product's own sums,
+condition. A run deals members out to 2015-2021, and goes through the product's own sums,
 change, correction and verdict. The second makes 42 new L1B files, and runs the commands on them.
 """
 

@@ -92,7 +92,7 @@ def granules_of(
 
 
 def member_of(kind: str, seed: int, member: int) -> dict[str, Member]:
-    """Made once, and kept in FOLDER. Showing a fall takes the most granules, so odd members serve only that."""
+    """Made once, and kept in FOLDER. A fall needs the most granules, so odd members serve only that."""
     if not (path := FOLDER / f"{kind}-{seed}-{member}.pickle").exists():
         # The name seeds the planting, so each has its own.
         first = START.replace(year=START.year + member // 16) + timedelta(member % 16)

@@ -79,8 +79,7 @@ def compare(
         - `checked` says whether planted tracks cover both periods. If so, the change, its interval and
           `rate_after` are multiplied by `correction`, or are null where too little could be seen.
           `raw_change_pct`, `raw_change_low_pct` and `raw_change_high_pct` are never corrected.
-        - `recall_before_pct` and `recall_after_pct` are the estimated shares of the tracks that were found.
-          `precision_before_pct` and `precision_after_pct` are there if reviews entered the correction.
+        - `precision_before_pct` and `precision_after_pct` are there if reviews entered the correction.
         - `contrast_change_pct`, between `contrast_low_pct` and `contrast_high_pct`, says how much brighter
           or fainter the tracks themselves became.
 
@@ -124,11 +123,11 @@ def compare_periods(periods: Periods, by: str | Sequence[str] = ()) -> geopandas
 def change_at(
     basis: Basis, day: Day = GLOBAL_SULPHUR_RULE, baseline_years: int | None = None
 ) -> pandas.DataFrame:
-    """The rows of `compare` at the basis's own score: one for each region, with its `correction` and `verdict`.
+    """The rows of `compare` at the basis's own score: one for each region, with its `correction`.
 
     There are none if the basis was not observed on both sides of the day.
     """
-    if not (len(basis.days) and basis.days.min() < period(day)[0] <= basis.days.max()):
+    if not basis.divided_by(period(day)[0]):
         return pandas.DataFrame(columns=["region", *_COLUMNS])
     frame = compare_periods(Periods.around(basis, day, baseline_years))
     return frame[frame["min_score"] == basis.thresholds[basis.level]]

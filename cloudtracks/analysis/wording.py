@@ -152,9 +152,7 @@ def not_covered(selection: Selection, years: Sequence[int] = ()) -> str:
     if not has_planted(selection):
         return f"{command} measures what the detector misses."
     which = ", ".join(map(str, years)) or "these days"
-    return (
-        f"The planted tracks do not cover all that is now scanned of {which}. {command} adds what is lacking."
-    )
+    return f"Planted tracks do not cover all that is now scanned of {which}. {command} adds the rest."
 
 
 def _correction_notes(found: pandas.DataFrame) -> list[str]:

@@ -38,7 +38,7 @@ def measure_scene(
 ) -> Record:
     """Each track is a list of its parts. `outline` is the footprint, if the caller has it.
 
-    `candidates` fell short of the threshold. They are numbered on from the tracks, and change nothing in them.
+    `candidates` fell short of the threshold. They are numbered after the tracks, and change none of them.
     """
     shared = {"model_id": model_id, "simulated": scene.simulated}
     rows = [row | shared for row in measure_tracks(scene, tracks)]

@@ -101,8 +101,8 @@ def _check_reach(folder: Path, names: list[str], min_score: float, held: float) 
         for row in records.filter(compute.field("status") == "ok").to_pylist():
             if min_score < (least := held if row["least_score"] is None else row["least_score"]):
                 raise CloudtracksError(
-                    f"{folder} has no lines of {row['granule_id']} that score under {least:.6g}. Give at least "
-                    "that, or scan its store into a new catalogue, which keeps them down to half the threshold."
+                    f"{folder} has no lines of {row['granule_id']} that score under {least:.6g}. Give that "
+                    "or more. A scan by this version keeps lines down to half of its model's threshold."
                 )
 
 
@@ -111,7 +111,7 @@ def _at_threshold(records: pa.Table, min_score: float, held: float, model_id: st
     owner = np.concatenate([own.value_parent_indices().to_numpy() for own in lists])
     lines = pa.Table.from_struct_array(pa.concat_arrays([own.flatten() for own in lists]))
     lines = lines.set_column(PROFILED.names.index("model_id"), "model_id", pa.repeat(model_id, len(lines)))
-    order = compute.sort_indices(pa.table([owner, lines["track_id"]], ["a", "b"]), ["a", "b"]).to_numpy()
+    order = np.lexsort((compute.rank(lines["track_id"]).to_numpy(), owner))
     lines, owner = lines.take(order).cast(PROFILED), owner[order]
     kept, unscanned = lines["score"].to_numpy() >= min_score, records["n_tracks"].is_null().to_numpy()
     lengths = lines["length_km"].to_numpy()

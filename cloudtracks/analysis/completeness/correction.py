@@ -24,7 +24,7 @@ from cloudtracks.regions import Region
 RAW = {name: f"raw_{name}" for name in ("change_pct", "change_low_pct", "change_high_pct")}
 COLUMNS = (
     *RAW.values(),
-    *("correction", "recall_before_pct", "recall_after_pct", "precision_before_pct", "precision_after_pct"),
+    *("correction", "precision_before_pct", "precision_after_pct"),
     *("contrast_change_pct", "contrast_low_pct", "contrast_high_pct"),
 )
 # Past these, the answer would rest on the planted tracks more than on the catalogue's own.
@@ -166,7 +166,6 @@ def corrected(row: Row, estimate: Estimate | None, reviewed: Sequence[Precision]
     if estimate.shift_is_known:
         for name, value in (("change", shift), ("low", shift - reach), ("high", shift + reach)):
             result[f"contrast_{name}_pct"] = 100 * np.expm1(value)
-    result |= {"recall_before_pct": 100 * estimate.recalls[0], "recall_after_pct": 100 * estimate.recalls[1]}
     if abs(estimate.correction) > np.log(LARGEST_CORRECTION) or estimate.variance > LARGEST_ERROR**2:
         return result
     factor, variance = np.exp(estimate.correction), estimate.variance

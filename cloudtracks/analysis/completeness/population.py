@@ -1,8 +1,8 @@
-"""The population of tracks that would look like the catalogue's own, and how much of it each period could see.
+"""The tracks that would look like the catalogue's own, and how much of them each period could see.
 
-Its log contrast, width, length and view angle are normal, and the later period's contrast may be shifted. It is
-passed through each period's response, and moved until what comes back has the means that the catalogue's own
-tracks have. Both kinds were found and measured alike, so whatever noise does to a measurement, it does to both.
+Their log contrast, width, length and view angle are normal, and the later period's contrast may be shifted.
+They are passed through each period's response, and moved until what comes back has the means that the
+catalogue's own tracks have. Both kinds were found and measured alike, so noise does the same to both.
 """
 
 from dataclasses import dataclass
@@ -21,8 +21,8 @@ from cloudtracks.measure.planting import CONTRAST
 
 FEWEST_FOUND, FEWEST_OWN = 30, 12
 
-# The mean and spread of what is believed beforehand. The offset is that between the contrast which the detector
-# answers to and the one that is measured, as real tracks are shaped otherwise than planted ones.
+# The mean and spread of what is believed beforehand. The offset is that between the contrast which the
+# detector answers to and the one that is measured, as real tracks are shaped otherwise than planted ones.
 _PRIORS = {
     "contrast": (0, 1),
     "log_spread": (np.log(0.45), 0.6),
@@ -62,7 +62,6 @@ class Estimate:
     variance: float
     shift: float
     shift_variance: float
-    recalls: tuple[float, float]
 
     @property
     def shift_is_known(self) -> bool:
@@ -168,8 +167,7 @@ class Population:
         gain = np.linalg.solve(joint[:count, :count], joint[:count, count:]).T
         correction, shift = prior[count:] + gain @ (self._observed - prior[:count])
         variance, shift_variance = np.diag(joint[count:, count:] - gain @ joint[:count, count:])
-        before, after = np.exp(now[-2:]).clip(0, 1)
-        return Estimate(correction, variance, shift, shift_variance, (before, after))
+        return Estimate(correction, variance, shift, shift_variance)
 
     def _predicted(
         self, values: np.ndarray, counted: tuple[list[Fit], str] | None = None, pulled: bool = False

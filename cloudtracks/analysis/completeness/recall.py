@@ -1,7 +1,6 @@
-"""The share of the planted tracks that came back: as a frame, a table for people and a chart."""
+"""The share of the planted tracks that came back: as a frame, and as a table for people."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date
 from itertools import pairwise
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 import pandas
 
 from cloudtracks.analysis.basis import Basis, warn
-from cloudtracks.analysis.charts.parts import COLOURS, GREY, MARK, Chart, Curve, Panel
 from cloudtracks.analysis.completeness.tracks import read_trials
 from cloudtracks.analysis.intervals import Spread, effective_count
 from cloudtracks.analysis.reviewed import Share
@@ -19,28 +17,29 @@ from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
 
-# Each trait's column, title, unit, what the column is multiplied by to give that, and the edges of its classes.
-_CLASSES = {
+# Each trait's column, title, unit, the factor from the column to that unit, and the edges of its classes.
+CLASSES = {
     "contrast": ("contrast", "Contrast at 3.7 µm", "%", 100, (3, 5, 8, 12, 20, 40)),
     "width": ("width_km", "Width", " km", 1, (5, 7, 10)),
     "length": ("length_km", "Length", " km", 1, (100, 150, 250)),
     "view": ("view_zenith_deg", "View zenith angle", "°", 1, VIEW_CLASS_EDGES),
     "background": ("roughness", "Roughness of the background", "%", 100, (2, 4, 8, 16)),
 }
-TRAITS = (*_CLASSES, "platform", "year")
+TRAITS = (*CLASSES, "platform", "year")
 FEWEST_PLANTED = 10
 _FEWEST_SCENES = 5
-_COLUMNS = ["by", "class", "period", "planted", "recall_pct", "recall_low_pct", "recall_high_pct"]
-_MEANING = (
-    "Recall is the share of the planted length in low cloud that came back. Many tracks are planted too faint "
-    "to be seen, so compare the rows with each other: they are not the recall of real tracks."
+SHARES = ("recall_pct", "recall_low_pct", "recall_high_pct")
+_COLUMNS = ["by", "class", "period", "planted", *SHARES]
+MEANING = (
+    "Recall is the share of the planted length in low cloud that came back. Many are planted too faint to "
+    "be seen, so compare the values with each other: they are not the recall of real tracks."
 )
 
 
 def recall(
     catalogue: Catalogue, by: str | Sequence[str] = (), day: Day | None = None, **options: Any
 ) -> pandas.DataFrame:
-    """How much of the planted tracks the detector found, with 95% intervals. Run `measure_completeness` first.
+    """How much of the planted tracks the detector found in `measure_completeness`, with 95% intervals.
 
     Args:
         catalogue: A catalogue's folder or s3:// address, or a `Selection`.
@@ -103,38 +102,7 @@ def recall_sheet(frame: pandas.DataFrame, basis: Basis, notes: Sequence[str] = (
         table = [row[:2] + row[3:] for row in table]
     title = f"Recall of planted tracks, at scores from {basis.thresholds[basis.level]:g}"
     simulated = "SIMULATED. " * basis.description.holds_simulated_data
-    return Sheet(simulated + title, table[0], table[1:], [_MEANING], list(notes))
-
-
-def recall_chart(basis: Basis, day: Day | None = None) -> Chart:
-    """A panel for each trait, with a curve for each side of `day`."""
-    frame, notes = recall_frame(basis, (), day)
-    periods = sorted(frame["period"].unique(), key=lambda name: not name.startswith("before"))
-    colours = (GREY, MARK) if len(periods) > 1 else (COLOURS["both"],)
-    panels = []
-    for trait, rows in frame.groupby("by", sort=False):
-        names = list(rows["class"].unique())
-        curves = []
-        for number, (when, colour) in enumerate(zip(periods, colours, strict=True)):
-            own = rows[rows["period"] == when]
-            x = own["class"].map(names.index).to_numpy(float) + 0.16 * (number - (len(periods) - 1) / 2)
-            y, low, high = (own[name].to_numpy(float) for name in _COLUMNS[-3:])
-            curves.append(Curve(when * (len(periods) > 1), colour, x, y, low, high, "points"))
-        title = _CLASSES[str(trait)][1] if trait in _CLASSES else str(trait).title()
-        ticks = dict(list(enumerate(names))[:: 1 + len(names) // 9])
-        panels.append(Panel(title, "Recall (%)", curves, "", (-0.5, len(names) - 0.5), (0, 100), ticks))
-    days = basis.span(date.min, date.max)
-    return Chart(
-        "Recall of planted tracks",
-        f"{days[0]} to {days[1]}" if days else "",
-        panels,
-        frame,
-        caption=f"{_MEANING} Bars are 95% intervals.",
-        columns=2,
-        notes=notes if panels else (),
-        simulated=basis.description.holds_simulated_data,
-        instead="" if panels else notes[0],
-    )
+    return Sheet(simulated + title, table[0], table[1:], [MEANING], list(notes))
 
 
 def _periods(planted: pandas.DataFrame, day: Day | None) -> Any:
@@ -148,11 +116,11 @@ def _periods(planted: pandas.DataFrame, day: Day | None) -> Any:
 
 
 def _classes(planted: pandas.DataFrame, trait: str) -> Iterator[tuple[str, pandas.Series]]:
-    if trait not in _CLASSES:
+    if trait not in CLASSES:
         values = planted["time"].dt.year if trait == "year" else planted[trait]
         yield from ((str(value), values == value) for value in sorted(values.unique()))
         return
-    column, _, unit, scale, edges = _CLASSES[trait]
+    column, _, unit, scale, edges = CLASSES[trait]
     values = scale * planted[column]
     for low, high in pairwise((0, *edges, np.inf)):
         name = f"≥{low}" if high == np.inf else f"{low}-{high}" if low else f"<{high}"
@@ -173,4 +141,4 @@ def _recall(tracks: pandas.DataFrame) -> dict[str, float]:
         )
         trials = min(trials, value * (1 - value) / max(spread.widened, 1e-12))
     shares = 100 * np.array([value, *Share(value, trials).bounds])
-    return {"planted": len(tracks), **dict(zip(_COLUMNS[-3:], shares, strict=True))}
+    return {"planted": len(tracks), **dict(zip(SHARES, shares, strict=True))}

@@ -1,8 +1,8 @@
-"""Which granules are planted in, and how often. It follows from the ledger alone, so it can be checked later.
+"""Which granules are planted in, and how often. It follows from the ledger alone, so it can be checked.
 
 Each granule of a platform's month draws a place between 0 and 1, evenly spaced and in a seeded random order.
-Its round n is due if n plus that place is under the year's `rate`. So every granule of a year expects the same
-number of rounds, and a larger sample holds the smaller ones.
+Its round n is due if n plus that place is under the year's `rate`. So every granule of a year expects the
+same number of rounds, and a larger sample holds the smaller ones.
 """
 
 from dataclasses import dataclass

@@ -1,0 +1,143 @@
+"""From L1B files through the real detector: `completeness`, the corrected change, and `threshold`."""
+
+import shutil
+from functools import partial
+
+import pandas
+import pytest
+
+import cloudtracks
+from benchmarks.completeness_pool import OVERPASS, START, granules_of
+from cloudtracks.analysis import Selection
+from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.change import change_at
+from cloudtracks.analysis.charts.recall import recall_chart
+from cloudtracks.analysis.completeness import sample
+from cloudtracks.analysis.wording import change_sentence
+from cloudtracks.catalogue.description import Description
+from cloudtracks.catalogue.model_copy import copy_folder, keep_copy
+from cloudtracks.catalogue.verify import verify
+from cloudtracks.detect.bundle import Bundle
+from cloudtracks.detect.detector import load_detector
+from cloudtracks.errors import CloudtracksError
+from cloudtracks.scan import ScanSettings, scan
+from cloudtracks.scan import granule as scanning
+from tests.catalogues import RELEASED_BUNDLE
+from tests.drawn import command
+from tests.granules import table
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("completeness")]
+YEARS = {2018: "clean", 2019: "clean", 2020: "noisier", 2021: "noisier"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_rounds():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sample, "MOST_ROUNDS", 3)
+        yield
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory, few_rounds):
+    """Two skies with faint tracks, each seen before 2020 and again with noise."""
+    folder = tmp_path_factory.mktemp("completeness")
+    for member in (0, 1):
+        starts = {YEARS[year]: START.replace(year=year) for year in (2018 + member, 2020 + member)}
+        for _, granule, _ in granules_of("faint", 3, member, starts):
+            granule.write(folder / "l1b", compress=False)
+    scan(ScanSettings(source=folder / "l1b", out=folder / "bare", workers=1))
+    assert (
+        cloudtracks.measure_completeness(shutil.copytree(folder / "bare", folder / "done"), workers=1).sampled
+        == 4
+    )
+    return folder
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    return partial(command, monkeypatch, capsys)
+
+
+def planted(folder):
+    return pandas.read_parquet(folder / "planted").drop(columns="found")
+
+
+def test_the_change_is_corrected_only_while_planted_tracks_cover_it(made, run, tmp_path):
+    raw, done = (cloudtracks.compare(made / name).iloc[0] for name in ("bare", "done"))
+    assert raw.verdict.endswith("detector unchecked") and not raw.checked and done.checked
+    assert done.raw_change_pct == raw.change_pct < -10 and done.correction > 1.1
+    assert done.change_pct == pytest.approx(100 * done.rate_after / done.rate_before - 100)
+    assert done.change_low_pct < 0 < done.change_high_pct and done.verdict == "no clear change"
+    assert "corrected from" in change_sentence(change_at(Basis(Selection(made / "done"))).iloc[0])
+    status, said = run("stats", made / "done", "--compare", "2020", "--by", "view", "--measure", "tracks")
+    assert status == 0 and "corrected for what the detector missed" in said
+    grown = shutil.copytree(made / "done", tmp_path / "grown")
+    (grown / "planted" / "terra-2021-06.parquet").unlink()
+    said = run("stats", grown, "--compare", "2020")[1]
+    assert "detector unchecked" in said and "do not cover" in said
+    assert cloudtracks.compare(grown, end=2020).checked.all()
+
+
+def test_recall_rises_with_contrast_and_falls_with_noise(made, run, tmp_path):
+    status, said = run("completeness", made / "done", "--out", tmp_path / "recall.csv")
+    assert status == 0 and "0 sampled, 4 already done" in said and not verify(made / "done").problems
+    found = pandas.read_csv(tmp_path / "recall.csv").set_index(["by", "class"])
+    assert found.recall_high_pct["contrast", "<3%"] < 30 < 70 < found.recall_low_pct["contrast", "20-40%"]
+    assert found.recall_pct["year"].iloc[2:].mean() < found.recall_pct["year"].iloc[:2].mean()
+    chart = recall_chart(Basis(Selection(made / "done")), "2020")
+    assert [len(panel.curves) for panel in chart.panels] == [2] * 7
+    assert "cloudtracks completeness" in recall_chart(Basis(Selection(made / "bare"))).instead
+
+
+def test_without_a_store_the_same_scenes_are_fetched_or_read(made, archive, run, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    folder = shutil.copytree(made / "bare", tmp_path / "c", ignore=shutil.ignore_patterns("*.zarr"))
+    files = sorted((made / "l1b").iterdir())
+    archive.add(files[2], OVERPASS.corners())
+    status, said = run("completeness", folder, "--start", 2020, "--workers", 1)
+    assert status == 1 and "1 sampled, 0 already done, 1 failed" in said and "no longer lists" in said
+    monkeypatch.delenv("EARTHDATA_TOKEN")
+    with pytest.raises(CloudtracksError, match="is in no store"):
+        cloudtracks.measure_completeness(folder, start=2020)
+    summary = cloudtracks.measure_completeness(folder, start=2020, source=made / "l1b", workers=1)
+    assert (summary.sampled, summary.already_done) == (1, 1)
+    wanted = planted(made / "done").query("granule_id > 'MOD021KM.A2020'").reset_index(drop=True)
+    pandas.testing.assert_frame_equal(planted(folder), wanted)
+
+
+def test_another_threshold_gives_what_a_scan_with_it_would(made, run, tmp_path, monkeypatch):
+    assert run("threshold", made / "bare", "--min-score", 0.5, "--out", out := tmp_path / "lower")[0] == 0
+    old, new = (table(folder, "tracks").set_index("track_id") for folder in (made / "bare", out))
+    pandas.testing.assert_frame_equal(*(t.loc[old.index].drop(columns="model_id") for t in (old, new)))
+    assert len(new) > len(old) and not verify(out).problems
+    # A detector that keeps no candidates, as the yardstick.
+    monkeypatch.setattr(scanning, "load_model", lambda folder, _: load_detector(Bundle.open(folder), 1))
+    path = sorted((made / "l1b").iterdir())[2]
+    name = scanning.identify(path)
+    for tracks, bundle in ((old, Bundle.open()), (new, Bundle.open(copy_folder(out, new.model_id.iloc[0])))):
+        plain = scanning.scan_granule(name, path, bundle, None).record.tracks
+        own = tracks[tracks.granule_id == name.granule_id]
+        assert sorted(own.pixels_wkt) == sorted(track["pixels_wkt"] for track in plain)
+    assert cloudtracks.change_threshold(made / "bare", 0.5, out) == 0
+    for score, place, cause in (
+        (0.2, "x", "score under 0.396"),
+        (1, "x", "No track"),
+        (0.9, "lower", "holds"),
+    ):
+        with pytest.raises(CloudtracksError, match=cause):
+            cloudtracks.change_threshold(made / "bare", score, tmp_path / place)
+    assert not (tmp_path / "x").exists()
+
+
+def test_a_catalogue_of_format_1_can_only_have_its_threshold_raised(released, tmp_path):
+    bundle = Bundle.open(RELEASED_BUNDLE)
+    keep_copy(released, Description.read(released).model, bundle)
+    with pytest.raises(CloudtracksError, match="has no lines"):
+        cloudtracks.change_threshold(released, 0.9 * scanning.min_score(bundle), tmp_path / "lower")
+    scores = table(released, "tracks").score
+    cloudtracks.change_threshold(released, least := float(scores.median()), tmp_path / "higher")
+    assert (
+        0 < len(higher := table(tmp_path / "higher", "tracks")) < len(scores) and higher.score.min() >= least
+    )
+    with pytest.raises(CloudtracksError, match="older method"):
+        cloudtracks.measure_completeness(released)
