@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
-from shlex import quote
 from typing import Any
 
 import pandas
@@ -12,7 +11,7 @@ from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.completeness.sample import has_planted
 from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.selection import Selection
-from cloudtracks.analysis.verdicts import FEWEST_YEARS
+from cloudtracks.analysis.verdicts import FEWEST_YEARS, verdict
 from cloudtracks.catalogue.model_copy import is_starter
 from cloudtracks.catalogue.schemas import CLOUD_PROPERTIES, VIEW_CLASS_EDGES
 
@@ -148,7 +147,7 @@ def change_sentence(row: Any) -> str:
 
 def not_covered(selection: Selection, years: Sequence[int] = ()) -> str:
     """Why planted tracks cannot speak for a selection, or for these years of it, and the cure."""
-    command = f"`cloudtracks completeness {quote(str(selection.folder))}`"
+    command = "`cloudtracks completeness`"
     if not has_planted(selection):
         return f"{command} measures what the detector misses."
     which = ", ".join(map(str, years)) or "these days"
@@ -157,7 +156,7 @@ def not_covered(selection: Selection, years: Sequence[int] = ()) -> str:
 
 def _correction_notes(found: pandas.DataFrame) -> list[str]:
     notes = [
-        "The change and the later rate are corrected for what the detector missed in each period; raw is not.",
+        "The change and the later rate are corrected for what the detector missed; raw is not.",
         "Contrast is the change in the tracks' own brightness. Tracks that only faded count as still there.",
     ]
     if found["change_pct"].isna().any():
@@ -166,7 +165,7 @@ def _correction_notes(found: pandas.DataFrame) -> list[str]:
     if given["precision_after_pct"].notna().any():
         notes.append("Where both periods were reviewed enough, the change also allows for false tracks.")
     elif len(given):
-        notes.append("False tracks are not allowed for until `cloudtracks review` has covered both periods.")
+        notes.append("False tracks are not allowed for until both periods have been reviewed.")
     return notes
 
 
@@ -218,6 +217,11 @@ def _change_title(frame: pandas.DataFrame, periods: Periods) -> str:
 
 def _why_no_rate(area: float) -> str:
     return "not observed" if pandas.isna(area) else "too little seen" if area else "no low cloud"
+
+
+def _verdict(row: Any) -> str:
+    """Of a row from `itertuples`."""
+    return verdict({name: value for name, value in row._asdict().items() if pandas.notna(value)})
 
 
 def _digits(value: float) -> str:

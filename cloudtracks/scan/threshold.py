@@ -133,8 +133,8 @@ def _add(out: Path, path: Path, records: pa.Table) -> int:
     with locked(out / LOCK):
         held = read_columns(path, RECORD.names)
         finished = held.filter(~compute.field("status").isin(UNFINISHED))["granule_id"]
-        fresh = records.filter(~compute.field("granule_id").isin(finished))
+        fresh = records.filter(~compute.field("granule_id").isin(finished.combine_chunks()))
         if len(fresh):
-            others = held.filter(~compute.field("granule_id").isin(fresh["granule_id"]))
+            others = held.filter(~compute.field("granule_id").isin(fresh["granule_id"].combine_chunks()))
             write_records(path, pa.concat_tables([others, fresh]))
     return len(fresh)

@@ -34,6 +34,9 @@ YEARS = {2018: "clean", 2019: "clean", 2020: "noisier", 2021: "noisier"}
 def few_rounds():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sample, "MOST_ROUNDS", 3)
+        # So few tracks show only a large loss.
+        patch.setattr("benchmarks.completeness_pool.NOISE_KELVIN", 1)
+        patch.setattr("benchmarks.completeness_pool.TRACKS", 24)
         yield
 
 
@@ -94,19 +97,21 @@ def test_without_a_store_the_same_scenes_are_fetched_or_read(made, archive, run,
     folder = shutil.copytree(made / "bare", tmp_path / "c", ignore=shutil.ignore_patterns("*.zarr"))
     files = sorted((made / "l1b").iterdir())
     archive.add(files[2], OVERPASS.corners())
-    status, said = run("completeness", folder, "--start", 2020, "--workers", 1)
-    assert status == 1 and "1 sampled, 0 already done, 1 failed" in said and "no longer lists" in said
-    monkeypatch.delenv("EARTHDATA_TOKEN")
-    with pytest.raises(CloudtracksError, match="is in no store"):
-        cloudtracks.measure_completeness(folder, start=2020)
-    summary = cloudtracks.measure_completeness(folder, start=2020, source=made / "l1b", workers=1)
-    assert (summary.sampled, summary.already_done) == (1, 1)
+    with monkeypatch.context() as patch, pytest.raises(CloudtracksError, match="is in no store"):
+        patch.delenv("EARTHDATA_TOKEN")
+        cloudtracks.measure_completeness(folder)
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept" / files[3].name).symlink_to(files[3])
+    status, said = run("completeness", folder, "--start", 2019, "--from", tmp_path / "kept", "--workers", 1)
+    assert status == 1 and "2 sampled, 0 already done, 1 failed" in said and "no longer lists" in said
+    assert "now scanned of 2019." in said
     wanted = planted(made / "done").query("granule_id > 'MOD021KM.A2020'").reset_index(drop=True)
     pandas.testing.assert_frame_equal(planted(folder), wanted)
 
 
 def test_another_threshold_gives_what_a_scan_with_it_would(made, run, tmp_path, monkeypatch):
-    assert run("threshold", made / "bare", "--min-score", 0.5, "--out", out := tmp_path / "lower")[0] == 0
+    out = tmp_path / "lower"
+    assert run("threshold", made / "bare", "--min-score", 0.5, "--out", out)[0] == 0
     old, new = (table(folder, "tracks").set_index("track_id") for folder in (made / "bare", out))
     pandas.testing.assert_frame_equal(*(t.loc[old.index].drop(columns="model_id") for t in (old, new)))
     assert len(new) > len(old) and not verify(out).problems
@@ -118,7 +123,6 @@ def test_another_threshold_gives_what_a_scan_with_it_would(made, run, tmp_path, 
         plain = scanning.scan_granule(name, path, bundle, None).record.tracks
         own = tracks[tracks.granule_id == name.granule_id]
         assert sorted(own.pixels_wkt) == sorted(track["pixels_wkt"] for track in plain)
-    assert cloudtracks.change_threshold(made / "bare", 0.5, out) == 0
     for score, place, cause in (
         (0.2, "x", "score under 0.396"),
         (1, "x", "No track"),

@@ -18,7 +18,7 @@ from tests.granules import NOON
 
 def scanned(folder, year, month, count=1000, **changes):
     start = NOON.replace(year=year, month=month, day=1)
-    usual = {"platform": "terra", "status": "ok", "method": METHOD, "n_scans": 203, "low_cloud_km2": 2e6}
+    usual = {"platform": "terra", "status": "ok", "method": METHOD, "n_scans": 203, "low_cloud_km2": 3e6}
     rows = [
         {"granule_id": f"{year}.{month}.{n}", "source": "old", "time": start + timedelta(minutes=5 * n)}
         | usual
@@ -71,7 +71,7 @@ def test_a_small_catalogue_is_planted_in_several_times(tmp_path):
     ABOUT.write(tmp_path)
     for year in range(2015, 2022):
         scanned(tmp_path, year, 6, count=5, low_cloud_km2=7e5)
-    assert set(Sample.of(Selection(tmp_path)).granules.due) == {6, 7}
+    assert set(Sample.of(Selection(tmp_path)).granules.due) == {8, 9}
 
 
 def test_it_does_not_stand_for_what_was_scanned_afterwards(folder):

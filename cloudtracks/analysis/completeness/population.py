@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import pandas
 from scipy.linalg import block_diag
-from scipy.special import logit, ndtri
+from scipy.special import logit, ndtri, softmax
 
 from cloudtracks.analysis.completeness.response import Fit, terms_of, traits_of
 from cloudtracks.analysis.completeness.tracks import Trials
@@ -34,6 +34,8 @@ _PRIORS = {
 }
 _MEANS, _SPREADS = np.array(list(_PRIORS.values())).T
 _SHIFT = list(_PRIORS).index("shift")
+# The spread of the shift if the tracks stayed as they were.
+_STEADY = 0.02
 _OTHER_SPREADS = (0.35, 0.45, 0.35)
 # How far each of `_looks` may differ between real and planted tracks however many there are, in both periods
 # alike, and the share of that in each alone.
@@ -41,7 +43,7 @@ _MISMATCH, _OWN_MISMATCH = np.array([0.03, 0.03, 0.1, 0.1, 0.1, 0.02]), 0.3
 # A measured contrast can be nil, so this is added before its logarithm is taken.
 _FLOOR = 0.01
 # Planted tracks count less in a response the further they lie from the catalogue's own, in log contrast.
-_REACH = 0.6
+_REACH = 0.8
 _POINTS, _STEPS, _LONGEST_STEP, _SMALL = 233, 30, 0.4, 1e-4
 
 
@@ -166,8 +168,8 @@ class Population:
         prior = np.append(wanted @ now, self._values[_SHIFT]) + slopes @ (_MEANS - self._values)
         gain = np.linalg.solve(joint[:count, :count], joint[:count, count:]).T
         correction, shift = prior[count:] + gain @ (self._observed - prior[:count])
-        variance, shift_variance = np.diag(joint[count:, count:] - gain @ joint[:count, count:])
-        return Estimate(correction, variance, shift, shift_variance)
+        left = joint[count:, count:] - gain @ joint[:count, count:]
+        return Estimate(*_perhaps_unshifted(correction, shift, left), shift, left[1, 1])
 
     def _predicted(
         self, values: np.ndarray, counted: tuple[list[Fit], str] | None = None, pulled: bool = False
@@ -201,6 +203,22 @@ class Population:
         plain, *pulled = self._predicted(self._values, counted, pulled=True)
         later = np.append(np.repeat([False, True], len(_MISMATCH)), [False, True])
         return np.vstack([(pulled - plain) * own for own in (~later, later)])
+
+
+def _perhaps_unshifted(correction: float, shift: float, covariance: np.ndarray) -> tuple[float, float]:
+    """The correction and its variance, over two accounts: that the contrast stayed, and that it moved freely.
+
+    They start at even odds, and are weighed by how well each explains the shift that was found. The second
+    alone would let the doubt about a shift hide a fall, even where nothing points to one.
+    """
+    (variance, shared), (_, doubt) = covariance
+    priors = np.array([_STEADY, _SPREADS[_SHIFT]]) ** 2
+    doubts = 1 / (1 / doubt - 1 / priors[1] + 1 / priors)
+    shifts = doubts * shift / doubt
+    weights = softmax(0.5 * (np.log(doubts / priors) + shifts**2 / doubts))
+    means = correction + shared / doubt * (shifts - shift)
+    variances = variance + (shared / doubt) ** 2 * (doubts - doubt)
+    return float(weights @ means), float(weights @ (variances + (means - weights @ means) ** 2))
 
 
 def _looks(lines: pandas.DataFrame, middle: float) -> np.ndarray:

@@ -29,9 +29,8 @@ def traits_of(
 
 
 def terms_of(traits: np.ndarray) -> np.ndarray:
-    """The traits and their squares, and the contrast's cube and its product with each of the others."""
-    contrast = traits[:, :1]
-    return np.hstack([contrast**0, traits, traits[:, 1:] ** 2, contrast * traits, contrast**3 / 3])
+    """A constant, the traits, and the contrast's square. More terms add more error than they remove."""
+    return np.hstack([np.ones((len(traits), 1)), traits, traits[:, :1] ** 2])
 
 
 def group_sums(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
