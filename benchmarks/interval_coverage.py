@@ -1,18 +1,22 @@
 """How often the 95% intervals hold the truth, over many simulated records.
 
-python -m benchmarks.interval_coverage [--records 400] [--first-seed 0]
+python -m benchmarks.interval_coverage [--records 400] [--first-seed 0] [--places]
 """
 
 import argparse
 from dataclasses import replace
 
 import numpy as np
+import pandas
 from xarray import Dataset
 
+from cloudtracks import eca
+from cloudtracks.analysis.cells import discoveries, p_values
 from cloudtracks.analysis.change import change_rows
 from cloudtracks.analysis.selection import PLATFORMS
 from cloudtracks.analysis.strata import as_strata
 from cloudtracks.analysis.trends import rate_rows
+from cloudtracks.analysis.zones import inside_and_outside
 from cloudtracks.catalogue.sums import GRID, WEEKS
 from cloudtracks.demo.history import COVERAGE_CHANGES, MEAN_LENGTH_KM, History, Skies, simulate_skies
 
@@ -89,12 +93,59 @@ def series_coverage(history: History, by: str, seeds: range) -> tuple[float, flo
     return rates, anomalies
 
 
+def contrasts(history: History, seeds: range) -> np.ndarray:
+    """For each record: the change inside against outside, and its bounds (%).
+
+    The eastern third stands for the control area, and loses `eca_fall` of its tracks at the rule.
+    """
+    found = []
+    for seed in seeds:
+        skies = simulate_skies(history, rng := np.random.default_rng(seed))
+        inside = skies.west > np.quantile(skies.west, 0.66)
+        gone = history.eca_fall * (skies.days >= np.datetime64(history.rule))[:, None, None] * inside
+        strata, _ = summed_skies(replace(skies, tracks=rng.binomial(skies.tracks, 1 - gone)), history, rng)
+        strata = strata.assign_coords(zone=("place", np.where(inside, 0, eca.INNER_ZONES)))
+        *_, row = inside_and_outside(either_side(strata, history), NAMES, history.rule)
+        found.append([row.get(name, np.nan) for name in ("change_pct", "change_low_pct", "change_high_pct")])
+    return np.array(found)
+
+
+def marked_cells(history: History, seeds: range) -> np.ndarray:
+    """For each record: the share of the map's cells whose interval holds the truth, and that are marked."""
+    found = []
+    for seed in seeds:
+        strata, _ = summed_skies(simulate_skies(history, rng := np.random.default_rng(seed)), history, rng)
+        rows = pandas.DataFrame(change_rows(*either_side(strata, history), NAMES, history.rule, ["place"]))
+        change, low, high = rows[["change_pct", "change_low_pct", "change_high_pct"]].dropna().to_numpy().T
+        held = (low <= -100 * history.fall) & (-100 * history.fall <= high)
+        found.append([held.mean(), discoveries(p_values(change, low, high)).mean()])
+    return np.array(found)
+
+
+def print_places(seeds: range) -> None:
+    print("\n| Inside against outside | Planted | Found | Width | Holds the truth |\n|---|---|---|---|---|")
+    for name in ("Usual: all four changes in coverage", "Years differ by 10%", "Julys only"):
+        for fall in (0.6, 0):
+            change, low, high = contrasts(replace(RECORDS[name], eca_fall=fall), seeds).T
+            held = np.mean((low <= -100 * fall) & (-100 * fall <= high))
+            middles = f"{np.median(change):+.1f}% | {np.median(high - low):.0f}"
+            print(f"| {name} | {-100 * fall:z.0f}% | {middles} | {held:.1%} |", flush=True)
+    print("\n| Map | Cells' intervals hold the truth | Cells marked | Maps with a mark |\n|---|---|---|---|")
+    for name in ("Usual: all four changes in coverage", "No fall"):
+        held, marked = marked_cells(RECORDS[name], seeds).T
+        print(f"| {name} | {held.mean():.1%} | {marked.mean():.1%} | {np.mean(marked > 0):.0%} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=400)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--places", action="store_true", help="try the map and the control area instead")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.records)
+    if arguments.places:
+        print_places(seeds)
+        return
     print("| Simulated record | Planted | Found | Plain rate | Width | Holds the truth | Excludes 0 |")
     print("|---|---|---|---|---|---|---|")
     for name, history in RECORDS.items():

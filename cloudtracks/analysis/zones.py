@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -91,7 +90,9 @@ def compare_zones(periods: Periods) -> pandas.DataFrame:
     west, south = (strata[0][edge].values for edge in ("west", "south"))
     cells = shapely.box(west, south, west + PLACE_DEGREES, south + PLACE_DEGREES)
     chosen = shapely.area(shapely.intersection(cells, selection.area)) > 0
-    rows = zone_rows([own.isel(place=chosen) for own in strata], names, periods.day)
+    strata = [own.isel(place=chosen) for own in strata]
+    rows = inside_and_outside(strata, names, periods.day)
+    rows += [_row(BAND, range(zone, zone + 1), strata, names, periods.day)[0] for zone in range(eca.ZONES)]
     frame = pandas.DataFrame(rows, columns=["zone", *_COLUMNS]).astype(dict.fromkeys(_COLUMNS, float))
     frame["from_km"] = frame["from_km"].where(np.isfinite(frame["from_km"]))
     return frame.assign(
@@ -103,26 +104,29 @@ def compare_zones(periods: Periods) -> pandas.DataFrame:
     )
 
 
-def zone_rows(strata: Sequence[Dataset], names: Sequence[str], day: date) -> list[dict[str, Any]]:
-    """`strata` are the two periods', and `names` are as in `change_rows`."""
-    edges, rows, sides = eca.ZONE_EDGES_KM, [], []
-    spans = [(INSIDE, 0, eca.INNER_ZONES), (OUTSIDE, eca.INNER_ZONES, eca.ZONES)]
-    for name, first, end in (*spans, *((BAND, *pair) for pair in pairwise(range(len(edges))))):
-        zone = strata[0]["zone"].values
-        before, after = (own.isel(place=(zone >= first) & (zone < end)) for own in strata)
-        row = {"zone": name, "from_km": edges[first], "to_km": edges[end]}
-        row |= next(change_rows(before, after, names, day))
-        sides.append(_sides(before, after, names, day))
-        rows.append(row | _rates(row, sides[-1], (before, after), names))
-    contrast = {
-        rate: rows[0][rate] / rows[1][rate]
-        for rate in ("rate_before", "rate_after")
-        if rate in rows[0] and rows[1].get(rate) and rows[1][rate.replace("rate", "tracks")] >= FEWEST_TRACKS
-    }
-    if all("change_pct" in row and row["rate_after"] for row in rows[:2]):
-        found = _change(*map(_relative, sides[0], sides[1]), FEWEST_TRACKS)
+def inside_and_outside(strata: Sequence[Dataset], names: Sequence[str], day: date) -> list[dict[str, Any]]:
+    """Their rows, and their contrast's. `strata` are the two periods', and `names` as in `change_rows`."""
+    inside, inner_sides = _row(INSIDE, range(eca.INNER_ZONES), strata, names, day)
+    outside, outer_sides = _row(OUTSIDE, range(eca.INNER_ZONES, eca.ZONES), strata, names, day)
+    contrast: dict[str, Any] = {"zone": CONTRAST}
+    for period in ("before", "after"):
+        rate = f"rate_{period}"
+        if rate in inside and outside.get(rate) and outside[f"tracks_{period}"] >= FEWEST_TRACKS:
+            contrast[rate] = inside[rate] / outside[rate]
+    if all("change_pct" in row and row["rate_after"] for row in (inside, outside)):
+        found = _change(*map(_relative, inner_sides, outer_sides), FEWEST_TRACKS)
         contrast |= {name: value for name, value in found.items() if name.startswith(("change", "years"))}
-    return [*rows[:2], {"zone": CONTRAST} | contrast, *rows[2:]]
+    return [inside, outside, contrast]
+
+
+def _row(
+    name: str, zones: range, strata: Sequence[Dataset], names: Sequence[str], day: date
+) -> tuple[dict[str, Any], Sequence[_Side]]:
+    before, after = (own.isel(place=np.isin(own["zone"], zones)) for own in strata)
+    row = {"zone": name, "from_km": eca.ZONE_EDGES_KM[zones.start], "to_km": eca.ZONE_EDGES_KM[zones.stop]}
+    row |= next(change_rows(before, after, names, day))
+    sides = _sides(before, after, names, day)
+    return row | _rates(row, sides, (before, after), names), sides
 
 
 def _sides(before: Dataset, after: Dataset, names: Sequence[str], day: date) -> tuple[_Side, _Side]:

@@ -51,7 +51,14 @@ class History:
     eca_fall: float = 0
 
 
-DEMO = History(years=range(2013, 2022), boxes=[(-155, 25, -115, 50)], lanes=PACIFIC_LANES, eca_fall=0.6)
+DEMO = History(
+    years=range(2013, 2022),
+    days=range(1, 32, 2),
+    tracks_per_million_km2=8,
+    boxes=[(-155, 25, -115, 50)],
+    lanes=PACIFIC_LANES,
+    eca_fall=0.6,
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -156,7 +156,7 @@ def test_partly_cloudy_pixels_count_under_the_loose_filter_alone(days, tmp_path)
 def sample_into(folder, scene, arrays, granule):
     (row,) = as_table([granule]).to_pylist()
     rows = sample_granule(write_clouds(folder / "mod06", scene.name, arrays), row)
-    write_parquet(rows, publish(folder, granule) / "clouds" / "terra-2016-06.parquet")
+    write_parquet(rows, publish(folder, granule) / "clouds" / f"{granule.partition}.parquet")
     return rows
 
 
@@ -183,6 +183,25 @@ def test_a_uniform_change_comes_back_flat_from_tracks_that_widen(days, tmp_path,
     along = analysis.cloud_effects(tmp_path, along_track=True).query("property == 're_um'")
     assert along.from_head_km.tolist() == [0, 20, 50, 100, 200] * 2
     assert along.change_pct.tolist() == pytest.approx([-15] * 10, abs=0.7)
+
+
+def test_effects_are_split_by_period_and_background_with_no_slope_from_noise(tmp_path):
+    """Droplets are 15% smaller in June and 5% in July, whatever the background."""
+    for start, change in ((BEFORE_MIDNIGHT, -0.15), (BEFORE_MIDNIGHT + timedelta(1), -0.05)):
+        (scene,), rng = scenes(start=start), np.random.default_rng(start.day)
+        arrays = simulate_clouds(rng, scene.swath, PLUMES, change)
+        arrays["re_um"] *= np.where(np.arange(arrays["re_um"].shape[1]) < 600, 0.8, 1.25)
+        arrays["re_um"] *= np.exp(rng.normal(0, 0.1, (SCANS, 136)).repeat(10, 0).repeat(10, 1)[:, :1354])
+        sample_into(tmp_path, scene, arrays, record(scene, *LINES))
+    wanted = "filter == 'loose' and property == 're_um'"
+    found = analysis.cloud_effects(tmp_path, by="period", day="2016-07").query(wanted)
+    assert found.period.tolist() == ["before 2016-07-01", "from 2016-07-01"]
+    assert found.change_pct.tolist() == pytest.approx([-15, -5], abs=2.5)
+    found = analysis.cloud_effects(tmp_path, by="background", end="2016-06").query(
+        f"{wanted} and segments > 15"
+    )
+    assert found.background_re_um.min() <= 10 and found.background_re_um.max() >= 15
+    assert found.change_pct.tolist() == pytest.approx([-15] * len(found), abs=3.5)
 
 
 def test_rows_of_an_older_sampling_or_an_older_scan_are_never_passed_off_as_new(days, tmp_path, caplog):

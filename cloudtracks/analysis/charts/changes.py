@@ -79,7 +79,7 @@ def eca_chart(periods: Periods, zones: pandas.DataFrame | None = None) -> Chart:
     ]
     if bands["change_low_pct"].count() >= _FEWEST_BANDS:
         change = curve("", COLOURS["both"], middles, bands, _CHANGE, style="points")
-        top = float(max(30, 1.2 * bands["change_pct"].max(), 1.5 * bands["change_high_pct"].median()))
+        top = 1.1 * max(20, bands["change_pct"].max(), min(bands["change_high_pct"].max(), 150))
         label = "change, like for like (%)"
         panels.append(Panel("", label, [change], y_range=(-100, top), marks=[(0, "")], zero=True, **axis))
     caption = "With 95% intervals."

@@ -52,7 +52,7 @@ def range_from_zero(curves: Sequence[Curve]) -> tuple[float, float] | None:
     values, highs = (
         pandas.Series(np.concatenate([getattr(c, name) for c in curves])) for name in ("y", "high")
     )
-    top = np.fmin(1.6 * values.max(), np.fmax(values.max(), highs.quantile(0.95)))
+    top = np.fmin(1.6 * values.max(), np.fmax(values.max(), highs.max()))
     return 0, float(1.1 * top) or 1
 
 

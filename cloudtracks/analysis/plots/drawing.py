@@ -158,7 +158,7 @@ def _draw_map(figure: Figure, axes: Axes, panel: MapPanel) -> None:
     for outline in panel.outlines:
         axes.plot(*outline.T, color="black", linewidth=1)
     across = panel.extent[1] - panel.extent[0]
-    size = float(np.clip(1200 / across / max(len(panel.dots), 100) ** 0.4, 1, 5))
+    size = float(np.clip(600 / across * min(1, 100 / max(len(panel.dots), 1)) ** 0.5, 2, 7))
     axes.plot(
         *panel.dots.T, "o", color="black", markeredgecolor="white", markeredgewidth=0.4, markersize=size
     )
