@@ -1,11 +1,12 @@
 """Whether the corrected change holds the truth when the instrument, the cloud or the tracks change in 2020.
 
-python -m benchmarks.completeness SEED [MEMBERS [RUNS]]
+python -m benchmarks.completeness SEED MEMBERS RUNS [GRANULES]
 python -m benchmarks.completeness whole KIND CONDITION FOLDER
 
 The first draws each run from a pool of simulated granules, which were scanned and planted in once for each
-condition. A run deals members out to 2015-2021, and goes through the product's own sums,
-change, correction and verdict. The second makes 42 new L1B files, and runs the commands on them.
+condition. A run deals members out to 2015-2021, and goes through the product's own sums, change, correction
+and verdict. It uses each member once or, given GRANULES, draws that many for each period with replacement.
+The second makes 42 new L1B files, and runs the commands on them.
 """
 
 import subprocess
@@ -62,7 +63,8 @@ def compared(before: list[Member], after: list[Member]) -> dict:
             arrays[:, year, 5, week, 0] += _summed(member)
             time = datetime(years[year], 6, 1 + 8 * week, tzinfo=UTC)
             own.append(_with(flattened(member.record, "tracks").select(OWN_COLUMNS), time=time, weight=1.0))
-            planted.append(_with(member.planted, time=time, rate=1.0, platform="terra"))
+            if members.index(member) == number:  # Copies would pass for more than was planted.
+                planted.append(_with(member.planted, time=time, rate=1.0, platform="terra"))
         side = as_strata(dict(zip(NAMES, arrays, strict=True)), years)
         strata.append(side.assign_coords(south=("place", SOUTH), west=("place", WEST)))
     trials = Trials.of(pa.concat_tables(planted).filter(pa.compute.field("contrast").is_valid()), "")
@@ -70,7 +72,7 @@ def compared(before: list[Member], after: list[Member]) -> dict:
     population = matched.population(Group({}, {}), LEAST)
     (raw,) = change_rows(*strata, NAMES, RULE)
     row = corrected(raw, population and population.estimate("km", "low-cloud", LEAST))
-    return row | {"verdict": verdict(row), "raw_verdict": verdict(raw)}
+    return row | {"verdict": verdict(row)}
 
 
 def _with(table: pa.Table, **values: object) -> pa.Table:
@@ -80,22 +82,24 @@ def _with(table: pa.Table, **values: object) -> pa.Table:
     return table
 
 
-def study(pool: list[dict[str, Member]], condition: str, runs: int) -> pandas.DataFrame:
+def study(pool: list[dict[str, Member]], condition: str, runs: int, granules: int) -> pandas.DataFrame:
     """The later years get half of the pool, or two thirds of the members that have the condition."""
     rows, able = [], [number for number, member in enumerate(pool) if condition in member]
     for seed in range(runs):
         rng = np.random.default_rng(seed)
         later = rng.permutation(able)[: min(len(pool) // 2, 2 * len(able) // 3)]
         earlier = rng.permutation(np.setdiff1d(np.arange(len(pool)), later))
+        if granules:
+            earlier, later = rng.choice(able, (2, granules))
         rows.append(compared([pool[n]["clean"] for n in earlier], [pool[n][condition] for n in later]))
     return pandas.DataFrame(rows)
 
 
-def report(seed: int, members: int = 100, runs: int = 100) -> None:
+def report(seed: int, members: int, runs: int, granules: int = 0) -> None:
     for kind in KINDS:
         pool = [member_of(kind, seed, member) for member in range(members)]
         for condition in CONDITIONS:
-            found, truth = study(pool, condition, runs), -25 * (condition == "fewer")
+            found, truth = study(pool, condition, runs, granules), -25 * (condition == "fewer")
             middle = found.median(numeric_only=True)
             raw, holds = (
                 ((found[f"{own}change_low_pct"] <= truth) & (truth <= found[f"{own}change_high_pct"])).mean()

@@ -35,7 +35,7 @@ def completeness(
         catalogue: A catalogue's folder or s3:// address.
         start: The first year, month or day to do. Months are done whole.
         end: The last, which is included.
-        effort: How many times the usual sample to take, from 1 to 50.
+        effort: How many times the usual sample to take, from 1 to 10.
         composites: The catalogue's composite store, if that is not inside it.
         source: A folder of the scanned L1B files, for scenes that are not in a store.
         workers: How many processes plant and trace. The default is one for each core.

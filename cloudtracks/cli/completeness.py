@@ -15,7 +15,7 @@ def completeness(
         Path | None, Option("--from", metavar="FOLDER", help="The scanned L1B files, if there is no store.")
     ] = None,
     effort: Annotated[
-        float, Option(metavar="N", help="Take N times the usual sample, for narrower intervals.")
+        float, Option(metavar="N", help="Take up to 10 times the usual sample, for narrower intervals.")
     ] = 1,
     workers: Annotated[
         int | None, Option(metavar="N", min=1, help="Processes. Default: one per core.")

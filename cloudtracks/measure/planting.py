@@ -13,17 +13,9 @@ import numpy as np
 
 from cloudtracks.composites.channels import StoredChannel
 from cloudtracks.composites.scene import Flag, Scene
+from cloudtracks.measure.planting_plan import AREA_KM2, CONTRAST, LENGTH_KM, WIDTH_KM
 from cloudtracks.modis import geometry, radiometry
 from cloudtracks.modis.geometry import COLUMNS
-
-# Raise it with any change here or in `recovery`, so that older rows are planted again.
-PLANTING = 1
-# The median, the spread of the logarithm, and the limits. They bracket what a detector can just see.
-CONTRAST = (0.11, 0.9, 0.012, 1.2)
-WIDTH_KM = (7.0, 0.4, 2.5, 20.0)
-LENGTH_KM = (160.0, 0.5, 45.0, 500.0)
-# Low cloud for each track. At this, tracks cover about a twentieth of it.
-AREA_KM2 = 25_000
 
 _STEP_KM, _CELL_KM = 2.0, 4
 # Between centre lines, so that no track lies where another's background is measured.

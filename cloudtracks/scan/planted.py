@@ -15,7 +15,8 @@ from cloudtracks.composites.scene import Scene, build_scene, updated
 from cloudtracks.composites.store import CompositeStore
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.errors import GranuleError
-from cloudtracks.measure.planting import PLANTING, Ground
+from cloudtracks.measure.planting import Ground
+from cloudtracks.measure.planting_plan import PLANTING
 from cloudtracks.measure.recovery import recovery_rows
 from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.names import GranuleName

@@ -11,7 +11,7 @@ from cloudtracks.catalogue.layout import public_file
 from cloudtracks.catalogue.parquet_files import write_parquet
 from cloudtracks.catalogue.schemas import GRANULES, PLANTED
 from cloudtracks.formats import METHOD
-from cloudtracks.measure.planting import PLANTING
+from cloudtracks.measure.planting_plan import PLANTING
 from tests.drawn import ABOUT
 from tests.granules import NOON
 

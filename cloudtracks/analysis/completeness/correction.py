@@ -91,7 +91,7 @@ class Matched:
         """None if too few tracks, planted or its own, came back."""
 
         def member(rows: pandas.DataFrame) -> np.ndarray:
-            tests = [rows[name].to_numpy() == label for name, label in group.labels.items()]
+            tests = [(rows[name] == label).to_numpy(bool) for name, label in group.labels.items()]
             return np.logical_and.reduce([np.ones(len(rows), bool), *tests])
 
         before, after = (

@@ -17,7 +17,7 @@ from scipy.special import logit, ndtri, softmax
 from cloudtracks.analysis.completeness.response import Fit, terms_of, traits_of
 from cloudtracks.analysis.completeness.tracks import Trials
 from cloudtracks.catalogue.schemas import UNMEASURED_WIDTH_KM
-from cloudtracks.measure.planting import CONTRAST
+from cloudtracks.measure.planting_plan import CONTRAST
 
 FEWEST_FOUND, FEWEST_OWN = 30, 12
 

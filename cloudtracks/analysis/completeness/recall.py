@@ -118,7 +118,7 @@ def _periods(planted: pandas.DataFrame, day: Day | None) -> Any:
 def _classes(planted: pandas.DataFrame, trait: str) -> Iterator[tuple[str, pandas.Series]]:
     if trait not in CLASSES:
         values = planted["time"].dt.year if trait == "year" else planted[trait]
-        yield from ((str(value), values == value) for value in sorted(values.unique()))
+        yield from ((str(value), values == value) for value in sorted(set(values)))
         return
     column, _, unit, scale, edges = CLASSES[trait]
     values = scale * planted[column]

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from cloudtracks.measure.planting import CONTRAST, LENGTH_KM, WIDTH_KM
+from cloudtracks.measure.planting_plan import CONTRAST, LENGTH_KM, WIDTH_KM
 
 # Rows that may share their errors are dealt into groups, and the groups' spread gives every variance.
 GROUPS = 40

@@ -31,7 +31,7 @@ from cloudtracks.storage.files import explained, locate, remove
 from cloudtracks.storage.scratch import scratch_folder, temporary_folder
 from cloudtracks.workers import Workers
 
-MOST_EFFORT = 50
+MOST_EFFORT = 10
 
 _PASS = Pass(TABLE, [*COLUMNS, "geometry"], plant_granule, sort_by=["granule_id", "round"], redo=True)
 
@@ -56,7 +56,7 @@ def measure_completeness(
         catalogue: A catalogue's folder or s3:// address.
         start: The first year, month or day to do. Months are done whole.
         end: The last, which is included.
-        effort: How many times the usual sample to take, from 1 to 50. It narrows the intervals.
+        effort: How many times the usual sample to take, from 1 to 10. It narrows the intervals.
         composites: The catalogue's composite store, if that is not inside it.
         source: A folder of the scanned L1B files, for scenes that are not in a store. Any others are
             downloaded, which needs Earthdata credentials.

@@ -19,7 +19,7 @@ from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import list_months, read_each, read_file
 from cloudtracks.catalogue.schemas import PLANTED
 from cloudtracks.formats import METHOD
-from cloudtracks.measure.planting import AREA_KM2, PLANTING
+from cloudtracks.measure.planting_plan import AREA_KM2, PLANTING
 
 TABLE = "planted"
 # A year gets the most that any of these asks for: a share of its granules, some granules, and some tracks.

@@ -45,7 +45,8 @@ class Trials:
         lists = table["found"].combine_chunks()
         found = pa.Table.from_struct_array(lists.flatten()).to_pandas()
         found = found.assign(owner=lists.value_parent_indices().to_numpy(), contrast=_contrast(found, recipe))
-        planted = _with_strata(table.drop_columns("found").to_pandas())
+        unused = ["found", "l1b_source", "model_id"]
+        planted = _with_strata(table.drop_columns(unused).to_pandas(categories=["granule_id", "platform"]))
         # Where every granule is planted in, the choice of scenes adds no error.
         unit = np.where(planted["rate"] < 1, pandas.factorize(planted["granule_id"])[0], planted.index)
         return cls(planted.assign(weight=1 / planted["rate"], group=unit % GROUPS), found)
