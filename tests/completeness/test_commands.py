@@ -12,7 +12,7 @@ from cloudtracks.analysis import Selection
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.change import change_at
 from cloudtracks.analysis.charts.recall import recall_chart
-from cloudtracks.analysis.completeness import sample
+from cloudtracks.analysis.completeness import correction, sample
 from cloudtracks.analysis.wording import change_sentence
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.model_copy import copy_folder, keep_copy
@@ -65,7 +65,18 @@ def planted(folder):
     return pandas.read_parquet(folder / "planted").drop(columns="found")
 
 
-def test_the_change_is_corrected_only_while_planted_tracks_cover_it(made, run, tmp_path):
+@pytest.fixture
+def lenient(monkeypatch):
+    """Give the correction, however unsure so few planted tracks leave it."""
+    monkeypatch.setattr(correction, "LARGEST_ERROR", 2)
+
+
+def test_a_large_loss_and_few_planted_tracks_cannot_tell(made):
+    row = cloudtracks.compare(made / "done").iloc[0]
+    assert row.verdict == "cannot tell" and pandas.isna(row.change_pct) and row.raw_change_pct < -50
+
+
+def test_the_change_is_corrected_only_while_planted_tracks_cover_it(made, run, tmp_path, lenient):
     raw, done = (cloudtracks.compare(made / name).iloc[0] for name in ("bare", "done"))
     assert raw.verdict.endswith("detector unchecked") and not raw.checked and done.checked
     assert done.raw_change_pct == raw.change_pct < -10 and done.correction > 1.1
@@ -79,6 +90,14 @@ def test_the_change_is_corrected_only_while_planted_tracks_cover_it(made, run, t
     said = run("stats", grown, "--compare", "2020")[1]
     assert "detector unchecked" in said and "do not cover" in said
     assert cloudtracks.compare(grown, end=2020).checked.all()
+
+
+def test_false_tracks_are_allowed_for_once_both_periods_are_reviewed(made, monkeypatch, lenient):
+    plain, shares = cloudtracks.compare(made / "done").iloc[0], {2015: (0.9, 0.001)}
+    monkeypatch.setattr(correction, "true_share", lambda basis, first, last: shares.get(first.year))
+    assert cloudtracks.compare(made / "done").change_pct[0] == plain.change_pct
+    shares[2020] = 0.6, 0.001
+    assert cloudtracks.compare(made / "done").correction[0] == pytest.approx(plain.correction * 2 / 3)
 
 
 def test_recall_rises_with_contrast_and_falls_with_noise(made, run, tmp_path):

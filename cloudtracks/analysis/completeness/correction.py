@@ -110,7 +110,7 @@ class Corrector:
 
     @classmethod
     def of(cls, periods: Periods) -> "Corrector":
-        trials, lacking = read_trials(periods.both)
+        trials, lacking = read_trials(periods.both, periods.sides)
         return cls(periods, None if lacking else trials)
 
     def correct(

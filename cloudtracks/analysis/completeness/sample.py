@@ -66,7 +66,7 @@ class Sample:
         np.maximum.at(done, planted["granule"].to_numpy(), planted["round"].to_numpy() + 1)
         return cls(granules.assign(done=done), planted)
 
-    def lacking(self, ids: pa.Array | pa.ChunkedArray) -> list[int]:
+    def lacking(self, ids: pa.Array) -> list[int]:
         """The years in which what was planted does not stand for these granules."""
         listed = compute.is_in(pa.array(self.granules["granule_id"], pa.string()), ids)
         own = self.granules[listed.to_numpy(zero_copy_only=False)]

@@ -1,5 +1,6 @@
 """Planted tracks, the lines that found them, and the catalogue's own tracks, as frames that are alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -64,14 +65,19 @@ class Trials:
         return np.bincount(self.found["owner"], counted, len(self.planted))
 
 
-def read_trials(basis: Basis) -> tuple[Trials | None, list[int]]:
-    """The selected planted tracks, if there are any, and the years that are left out as not covered."""
+def read_trials(basis: Basis, sides: Sequence[Basis] = ()) -> tuple[Trials | None, list[int]]:
+    """The selected planted tracks, if there are any, and the years that are left out as not covered.
+
+    Given the `sides` of a date, each must be covered by itself.
+    """
     if basis.method != METHOD or not has_planted(basis):
         return None, []
-    sample, granules = Sample.of(basis), basis.granules()
-    ids = granules["granule_id"].filter(granules["inside"]).combine_chunks()
-    lacking, planted = sample.lacking(ids), sample.tracks()
-    planted = planted.filter(compute.is_in(planted["granule_id"], ids))
+    sample, granules = Sample.of(basis), basis.granules().filter(compute.field("inside"))
+    parts = (granules.filter(side.in_time)["granule_id"] for side in sides or [basis])
+    lacking = sorted({year for ids in parts for year in sample.lacking(ids.combine_chunks())})
+    planted = sample.tracks().filter(
+        compute.field("granule_id").isin(granules["granule_id"].combine_chunks())
+    )
     trials = Trials.of(planted, basis.description.recipe)
     covered = ~trials.planted["time"].dt.year.isin(lacking).to_numpy()
     covered &= trials.planted["view_class"].to_numpy() < basis.view_classes
