@@ -59,7 +59,7 @@ def scan_granule(
     within: Area | None = None,
 ) -> GranuleResult:
     """Scan the L1B file at `path` and store its scene or, with no path, scan the stored scene."""
-    detector = load_model(bundle.folder, bundle.model_id)
+    detector = load_model(bundle.folder, bundle.model_id, candidates=True)
     outline = None
     try:
         if path:
@@ -124,14 +124,16 @@ def count_scans(path: Path) -> int:
 
 
 @lru_cache(maxsize=1)
-def load_model(folder: Path, model_id: str) -> Detector:
-    """Once per worker, on one thread: granules run side by side instead. It finds candidates too."""
+def load_model(folder: Path, model_id: str, candidates: bool = False) -> Detector:
+    """Once per worker, on one thread: granules run side by side instead."""
     cv2.setNumThreads(1)
     bundle = Bundle.open(folder)
     if bundle.model_id != model_id:
         raise CloudtracksError(
             f"{folder} was replaced during the scan. Scan with a copy that stays as it is."
         )
+    if not candidates:
+        return load_detector(bundle, threads=1)
     lowered = bundle.manifest.parameters | {"min_score": CANDIDATE_SHARE * min_score(bundle)}
     return load_detector(
         Bundle(folder, bundle.manifest.model_copy(update={"parameters": lowered})), threads=1
@@ -139,4 +141,4 @@ def load_model(folder: Path, model_id: str) -> Detector:
 
 
 def warm_up(bundle: Bundle) -> None:
-    load_model(bundle.folder, bundle.model_id)
+    load_model(bundle.folder, bundle.model_id, candidates=True)

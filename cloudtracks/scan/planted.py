@@ -38,7 +38,7 @@ class Planting:
 def plant_granule(planting: Planting, granule: Row) -> pa.Table:
     """The granule's rows of PLANTED. Its name and the round seed them, so a rerun plants the same."""
     bundle, scene = planting.bundle, _read_scene(planting, granule)
-    detector = load_model(bundle.folder, bundle.model_id)
+    detector = load_model(bundle.folder, bundle.model_id, candidates=True)
     own = [part for track in granule["tracks"] for part in parts_of(shapely.from_wkt(track["pixels_wkt"]))]
     ground, rows = Ground(scene, own), []
     about = {f"l1b_{name}": granule[name] for name in ("source", "method", "n_scans")}

@@ -18,10 +18,10 @@ from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.model_copy import copy_folder, keep_copy
 from cloudtracks.catalogue.verify import verify
 from cloudtracks.detect.bundle import Bundle
-from cloudtracks.detect.detector import load_detector
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.scan import ScanSettings, scan
 from cloudtracks.scan import granule as scanning
+from cloudtracks.scan.granule import load_model
 from tests.catalogues import RELEASED_BUNDLE
 from tests.drawn import command
 from tests.granules import table
@@ -135,7 +135,7 @@ def test_another_threshold_gives_what_a_scan_with_it_would(made, run, tmp_path, 
     pandas.testing.assert_frame_equal(*(t.loc[old.index].drop(columns="model_id") for t in (old, new)))
     assert len(new) > len(old) and not verify(out).problems
     # A detector that keeps no candidates, as the yardstick.
-    monkeypatch.setattr(scanning, "load_model", lambda folder, _: load_detector(Bundle.open(folder), 1))
+    monkeypatch.setattr(scanning, "load_model", lambda *given, candidates: load_model(*given))
     path = sorted((made / "l1b").iterdir())[2]
     name = scanning.identify(path)
     for tracks, bundle in ((old, Bundle.open()), (new, Bundle.open(copy_folder(out, new.model_id.iloc[0])))):
