@@ -1,160 +1,220 @@
 "use strict";
-// A lon/lat map that repeats every 360°. Lines arrive as flat lists of hundredths of a degree.
-const element = (id) => document.getElementById(id);
-const canvas = element("map");
-const pen = canvas.getContext("2d");
-const tracks = JSON.parse(element("tracks").textContent).map(
-  ([id, time, length, width, score, head, tail, parts]) => ({ id, time, length, width, score, head, tail, parts }),
-);
-// The centre, in degrees, and pixels per degree of latitude.
-const view = { lon: 0, lat: 0, scale: 3 };
-let picked = null;
-let waiting = false;
+// The map of tracks. Bokeh draws it, and this sets its ranges and its lines.
+// Bokeh's own tools take every touch from the page, and their pinch does not follow the fingers.
+function startMap(plot) {
+  const element = (id) => document.getElementById(id);
+  const { rows, pictures, command, complete } = JSON.parse(element("tracks").textContent);
+  const frame = element("frame");
+  const filters = ["year", "satellite", "score", "pictured"].map(element);
+  const [year, satellite, score, pictured] = filters;
+  const renderer = (name) => plot.renderers.find((one) => one.name === name);
+  const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
+  const count = (number) => number.toLocaleString("en");
 
-const wrapped = (lon) => lon - 360 * Math.round(lon / 360);
-const eastScale = () => view.scale * Math.max(0.35, Math.cos((view.lat * Math.PI) / 180));
-const chosen = () => tracks.filter((track) => track.time.startsWith(element("year").value));
+  // The globe is cut in the widest stretch of longitude that has no track.
+  const starts = Float64Array.from(rows, (row) => row.at(-1)[0][0] / 100).sort();
+  const gaps = starts.map((lon, index) => lon - (index ? starts[index - 1] : starts.at(-1) - 360));
+  const widest = gaps.reduce((best, gap, index) => (gap > gaps[best] ? index : best), 0);
+  const west = ((starts[widest] - gaps[widest] / 2 + 720) % 360) - 360;
 
-function projector() {
-  const [east, width, height] = [eastScale(), canvas.clientWidth, canvas.clientHeight];
-  return (part) => {
-    const shift = wrapped(part[0] / 100 - view.lon) - part[0] / 100;
-    return part.map((value, index) =>
-      index % 2 ? height / 2 - (value / 100 - view.lat) * view.scale : width / 2 + (value / 100 + shift) * east,
+  const tracks = rows.map(([id, pieces, platform, time, length, width, score, headKnown, head, tail, parts]) => {
+    const first = west + ((parts[0][0] / 100 - west + 720) % 360);
+    const near = (lon) => lon - 360 * Math.round((lon - first) / 360);
+    const [xs, ys] = [[], []];
+    for (const part of parts) {
+      if (xs.length) [xs, ys].forEach((values) => values.push(NaN));
+      part.forEach((value, index) => (index % 2 ? ys.push(value / 100) : xs.push(near(value / 100))));
+    }
+    const [lons, lats] = [xs, ys].map((values) => values.filter(Number.isFinite));
+    const box = [Math.min(...lons), Math.max(...lons), Math.min(...lats), Math.max(...lats)];
+    const picture = Object.hasOwn(pictures, id) ? pictures[id] : null;
+    return { id, pieces, platform, time, length, width, score, headKnown, head, tail, xs, ys, box, picture };
+  });
+  let [chosen, picked, waiting] = [tracks, null, false];
+
+  // The centre in degrees, and pixels per degree of latitude.
+  const view = { lon: 0, lat: 0, scale: 1 };
+  const narrowing = () => Math.max(0.35, Math.cos((view.lat * Math.PI) / 180));
+  const eastScale = () => view.scale * narrowing();
+  const bounded = (scale) => clamp(scale, frame.clientWidth / 360 / narrowing(), frame.clientHeight / 1.5);
+
+  function show() {
+    waiting = false;
+    const [across, up] = [frame.clientWidth / 2 / eastScale(), frame.clientHeight / 2 / view.scale];
+    const [left, right, bottom, top] = [view.lon - across, view.lon + across, view.lat - up, view.lat + up];
+    const seen = chosen.filter(({ box }) => box[1] >= left && box[0] <= right && box[3] >= bottom && box[2] <= top);
+    const glyph = renderer("tracks").glyph;
+    const opacity = clamp(Math.round(360 / Math.sqrt(seen.length)) / 20, 0.1, 0.9);
+    glyph.setv({ line_alpha: { value: opacity }, line_width: { value: seen.length > 1000 ? 1 : 1.8 } });
+    plot.x_range.setv({ start: left, end: right });
+    plot.y_range.setv({ start: bottom, end: top });
+    element("shown").textContent = `${count(seen.length)} in view, of ${count(chosen.length)} that pass the filters`;
+  }
+
+  function redraw() {
+    if (!waiting) requestAnimationFrame(show);
+    waiting = true;
+  }
+
+  // The ground under one point of the frame moves to another, as the map is magnified.
+  function move(from, to, factor = 1) {
+    const [lon, lat] = [view.lon + from.x / eastScale(), view.lat - from.y / view.scale];
+    view.scale = bounded(view.scale * factor);
+    view.lat = clamp(lat + to.y / view.scale, -80, 80);
+    view.lon = clamp(lon - to.x / eastScale(), west, west + 360);
+    redraw();
+  }
+
+  function fit(some) {
+    const edge = (index, most) => some.reduce((best, { box }) => most(best, box[index]), some[0].box[index]);
+    const [left, right, bottom, top] = [Math.min, Math.max, Math.min, Math.max].map((most, index) => edge(index, most));
+    Object.assign(view, { lon: (left + right) / 2, lat: (bottom + top) / 2, scale: 1 });
+    const across = frame.clientWidth / (right - left + 6) / eastScale();
+    view.scale = bounded(Math.min(across, frame.clientHeight / (top - bottom + 6)));
+    redraw();
+  }
+
+  function drawLines(name, some) {
+    renderer(name).data_source.data = { xs: some.map(({ xs }) => xs), ys: some.map(({ ys }) => ys) };
+  }
+
+  // Quoted for a POSIX shell, as Python's shlex does it.
+  const quoted = (text) => (/^[\w.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\"'\"'")}'`);
+
+  function say(text, id) {
+    element("picked").textContent = text;
+    element("how").hidden = !id;
+    element("command").textContent = id ? `${command} --track ${quoted(id)} --out ${quoted(`${id}.png`)}` : "";
+  }
+
+  function pick(track, text = "") {
+    picked = track;
+    drawLines("picked", track ? [track] : []);
+    element("picture").hidden = !track?.picture;
+    if (!track) return say(text);
+    const [head, tail] = [track.head, track.tail].map((stop) => stop?.replace("_", " "));
+    const ends = track.headKnown ? ` Head: ${head}. Tail: ${tail}.` : ` Ends: ${head} and ${tail}.`;
+    say(
+      `${text}${track.id}: ${track.platform}, ${track.time} UTC, ${track.length} km long` +
+        `${track.width ? `, ${track.width} km wide` : ""}, score ${track.score}.${head ? ends : ""}` +
+        `${track.picture ? "" : " This page holds no picture of it."}`,
+      track.id,
     );
-  };
-}
-
-function stroke(line) {
-  pen.beginPath();
-  for (let index = 0; index < line.length; index += 2) pen.lineTo(line[index], line[index + 1]);
-  pen.stroke();
-}
-
-function drawGraticule(width, height) {
-  const step = [1, 2, 5, 10, 30].find((degrees) => degrees * view.scale > 70) ?? 30;
-  const label = (value, sides) => `${Math.abs(value)}°${value % 180 ? sides[+(value > 0)] : ""}`;
-  Object.assign(pen, { strokeStyle: "#22303c22", fillStyle: "#56616b", lineWidth: 1, font: "12px sans-serif" });
-  for (let lon = -180; lon < 180; lon += step) {
-    const x = width / 2 + wrapped(lon - view.lon) * eastScale();
-    stroke([x, 0, x, height]);
-    pen.fillText(label(lon, "WE"), x + 3, height - 4);
+    if (!track.picture) return;
+    const { address, size, outline, head: [cx, cy] } = track.picture;
+    const set = (id, values) => Object.entries(values).forEach((pair) => element(id).setAttribute(...pair));
+    set("chip", { viewBox: `0 0 ${size.join(" ")}` });
+    set("composite", { href: address, width: size[0], height: size[1] });
+    set("outline", { d: outline });
+    set("head", { cx, cy, r: track.headKnown ? 18 : 0 });
+    element("size").textContent = `${Math.round(size[0])} by ${Math.round(size[1])} km`;
   }
-  for (let lat = -90; lat <= 90; lat += step) {
-    const y = height / 2 - (lat - view.lat) * view.scale;
-    stroke([0, y, width, y]);
-    pen.fillText(label(lat, "SN"), 3, y - 3);
+
+  const passes = (track) =>
+    track.time.startsWith(year.value) &&
+    track.platform.startsWith(satellite.value) &&
+    track.score >= score.valueAsNumber &&
+    (track.picture || !pictured.checked);
+
+  function filter() {
+    chosen = tracks.filter(passes);
+    element("least").textContent = score.value;
+    drawLines("tracks", chosen);
+    drawLines("pictured", chosen.filter((track) => track.picture));
+    if (picked && !passes(picked)) pick(null, "The filters leave out the track that was picked.");
+    redraw();
   }
-}
 
-function draw() {
-  waiting = false;
-  const [width, height, east, project] = [canvas.clientWidth, canvas.clientHeight, eastScale(), projector()];
-  [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  for (const west of [-540, -180, 180]) {
-    const [x, y] = [width / 2 + (west - view.lon) * east, height / 2 - (90 - view.lat) * view.scale];
-    pen.drawImage(element("land"), x, y, 360 * east + 0.5, 180 * view.scale);
+  function search(event) {
+    event.preventDefault();
+    const text = element("id").value.trim().toUpperCase();
+    if (!text) return;
+    const found = tracks.filter(({ id, pieces }) => `${id} ${pieces}`.toUpperCase().includes(text));
+    if (!found.length) {
+      pick(null, `No id on this map holds ${text}. An id is like ${tracks[0].id}.`);
+      const why = complete ? "is not among the selected tracks" : "is not in this map's sample of the tracks";
+      if (/^M[OY]D\w+\.A\d{7}\.\d{4}\.\d+$/.test(text)) say(`${text} ${why}.`, text);
+      return;
+    }
+    const track = found.find(passes) ?? found[0];
+    const cleared = passes(track) ? "" : "The filters were cleared to show it. ";
+    if (cleared) element("filters").reset();
+    filter();
+    pick(track, `${found.length > 1 ? `${count(found.length)} ids match, and this is one. ` : ""}${cleared}`);
+    fit([track]);
   }
-  drawGraticule(width, height);
-  const inside = (line) => line.some((x, i) => i % 2 === 0 && x >= 0 && x <= width && line[i + 1] >= 0 && line[i + 1] <= height);
-  const visible = chosen().map((track) => track.parts.map(project)).filter((lines) => lines.some(inside));
-  const opacity = Math.min(0.9, Math.max(0.1, 18 / Math.sqrt(visible.length)));
-  Object.assign(pen, { strokeStyle: `rgb(18 51 92 / ${opacity})`, lineWidth: visible.length > 1000 ? 1 : 1.6 });
-  visible.flat().forEach(stroke);
-  Object.assign(pen, { strokeStyle: "#e4572e", lineWidth: 3 });
-  picked?.parts.map(project).forEach(stroke);
-  element("shown").textContent = `${visible.length.toLocaleString("en")} in view`;
-}
 
-function redraw() {
-  if (!waiting) requestAnimationFrame(draw);
-  waiting = true;
-}
-
-function move(dx, dy) {
-  view.lon = wrapped(view.lon - dx / eastScale());
-  view.lat = Math.max(-85, Math.min(85, view.lat + dy / view.scale));
-  redraw();
-}
-
-// About a point that is (dx, dy) from the centre.
-function zoom(factor, dx = 0, dy = 0) {
-  move(-dx, -dy);
-  view.scale = Math.max(canvas.clientWidth / 400, Math.min(600, view.scale * factor));
-  move(dx, dy);
-}
-
-// The view is centred opposite the widest stretch of longitude that has no track.
-function showAll() {
-  const points = tracks.flatMap((track) => track.parts.flatMap((part) => [part.slice(0, 2), part.slice(-2)]));
-  const [lons, lats] = [0, 1].map((axis) => Float64Array.from(points, (point) => point[axis] / 100).sort());
-  if (points.length) {
-    const gaps = lons.map((lon, index) => lon - (index ? lons[index - 1] : lons.at(-1) - 360));
-    const widest = gaps.reduce((best, gap, index) => (gap > gaps[best] ? index : best), 0);
-    const span = 360 - gaps[widest];
-    Object.assign(view, { lon: wrapped(lons[widest] + span / 2), lat: (lats[0] + lats.at(-1)) / 2, scale: 1 });
-    view.scale = Math.min(canvas.clientWidth / (span + 6) / eastScale(), canvas.clientHeight / (lats.at(-1) - lats[0] + 6));
+  function pickAt({ x, y }, reach) {
+    const east = eastScale();
+    let nearest = null;
+    for (const track of chosen) {
+      const [xs, ys] = [track.xs.map((lon) => (lon - view.lon) * east - x), track.ys.map((lat) => (view.lat - lat) * view.scale - y)];
+      for (let index = 1; index < xs.length; index++) {
+        const [dx, dy] = [xs[index - 1] - xs[index], ys[index - 1] - ys[index]];
+        const along = clamp(-(xs[index] * dx + ys[index] * dy) / (dx * dx + dy * dy || 1), 0, 1);
+        const distance = Math.hypot(xs[index] + along * dx, ys[index] + along * dy);
+        if (distance < reach) [reach, nearest] = [distance, track];
+      }
+    }
+    pick(nearest, nearest ? "" : "There is no track there.");
   }
-  redraw();
-}
 
-function distanceTo(line, x, y) {
-  let least = Infinity;
-  for (let index = 2; index < line.length; index += 2) {
-    const [ax, ay, dx, dy] = [line[index - 2], line[index - 1], line[index] - line[index - 2], line[index + 1] - line[index - 1]];
-    const along = Math.max(0, Math.min(1, ((x - ax) * dx + (y - ay) * dy) / (dx * dx + dy * dy || 1)));
-    least = Math.min(least, Math.hypot(ax + along * dx - x, ay + along * dy - y));
+  const centre = { x: 0, y: 0 };
+  function place({ clientX, clientY }) {
+    const box = frame.getBoundingClientRect();
+    return { x: clientX - box.left - box.width / 2, y: clientY - box.top - box.height / 2 };
   }
-  return least;
-}
 
-function pick(x, y) {
-  const project = projector();
-  let nearest = 10;
-  picked = null;
-  for (const track of chosen()) {
-    const distance = Math.min(...track.parts.map((part) => distanceTo(project(part), x, y)));
-    if (distance < nearest) [nearest, picked] = [distance, track];
+  // A mouse drags the map. The wheel and one finger scroll the page; Ctrl and a second finger work the map.
+  let [held, travelled, fingers] = [null, 0, null];
+  frame.addEventListener("pointerdown", (event) => {
+    travelled = 0;
+    if (event.pointerType !== "mouse" || event.button) return;
+    held = place(event);
+    frame.setPointerCapture(event.pointerId);
+  });
+  frame.addEventListener("pointermove", (event) => {
+    if (!held) return;
+    const now = place(event);
+    travelled += Math.hypot(now.x - held.x, now.y - held.y);
+    move(held, (held = now));
+  });
+  frame.addEventListener("lostpointercapture", () => (held = null));
+  frame.addEventListener("click", (event) => travelled < 4 && pickAt(place(event), event.pointerType === "mouse" ? 10 : 20));
+  function wheel(event) {
+    if (!event.ctrlKey && !event.metaKey) return;
+    event.preventDefault();
+    move(place(event), place(event), 1.4 ** -clamp(event.deltaMode ? event.deltaY : event.deltaY / 30, -1, 1));
   }
-  element("picked").textContent = picked
-    ? `${picked.id}: ${picked.time} UTC, ${picked.length} km long${picked.width ? `, ${picked.width} km wide` : ""}, ` +
-      `score ${picked.score}.${picked.head ? ` Its ends: ${picked.head} and ${picked.tail}.` : ""}`
-    : "There is no track there.";
-  redraw();
-}
+  function touch(event) {
+    const before = fingers;
+    fingers = null;
+    if (event.touches.length !== 2 || !event.cancelable) return;
+    event.preventDefault();
+    const [a, b] = Array.from(event.touches, place);
+    fingers = { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2, apart: Math.hypot(a.x - b.x, a.y - b.y) || 1 };
+    if (before && event.type === "touchmove") move(before, fingers, fingers.apart / before.apart);
+  }
+  frame.addEventListener("wheel", wheel, { passive: false });
+  for (const type of ["touchstart", "touchmove", "touchend"]) frame.addEventListener(type, touch, { passive: false });
+  frame.addEventListener("keydown", (event) => {
+    const step = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] }[event.key];
+    const factor = { "+": 2, "=": 2, "-": 0.5 }[event.key];
+    if (event.ctrlKey || event.metaKey || event.altKey || !(step || factor)) return;
+    event.preventDefault();
+    move(centre, step ? { x: step[0], y: step[1] } : centre, factor);
+  });
 
-let drag = null;
-canvas.addEventListener("pointerdown", (event) => {
-  drag = { x: event.clientX, y: event.clientY, travelled: 0 };
-  canvas.setPointerCapture(event.pointerId);
-});
-canvas.addEventListener("pointermove", (event) => {
-  if (!drag) return;
-  const [dx, dy] = [event.clientX - drag.x, event.clientY - drag.y];
-  drag = { x: event.clientX, y: event.clientY, travelled: drag.travelled + Math.hypot(dx, dy) };
-  move(dx, dy);
-});
-canvas.addEventListener("pointerup", (event) => {
-  if (drag?.travelled < 4) pick(event.offsetX, event.offsetY);
-  drag = null;
-});
-canvas.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  const steps = Math.max(-1, Math.min(1, event.deltaMode ? event.deltaY : event.deltaY / 100));
-  zoom(1.4 ** -steps, event.offsetX - canvas.clientWidth / 2, event.offsetY - canvas.clientHeight / 2);
-});
-canvas.addEventListener("keydown", (event) => {
-  const step = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] }[event.key];
-  const factor = { "+": 2, "=": 2, "-": 0.5 }[event.key];
-  if (event.ctrlKey || event.metaKey || !(step || factor)) return;
-  event.preventDefault();
-  step ? move(...step) : zoom(factor);
-});
-element("zoom-in").addEventListener("click", () => zoom(2));
-element("zoom-out").addEventListener("click", () => zoom(0.5));
-element("reset").addEventListener("click", showAll);
-element("year").append(...[...new Set(tracks.map((track) => track.time.slice(0, 4)))].map((year) => new Option(year)));
-element("year").addEventListener("change", redraw);
-addEventListener("resize", redraw);
-addEventListener("load", showAll);
+  element("zoom-in").addEventListener("click", () => move(centre, centre, 2));
+  element("zoom-out").addEventListener("click", () => move(centre, centre, 0.5));
+  element("reset").addEventListener("click", () => fit(chosen.length ? chosen : tracks));
+  element("search").addEventListener("submit", search);
+  element("outlined").addEventListener("change", ({ target }) => element("chip").classList.toggle("bare", !target.checked));
+  for (const [select, value] of [[year, (track) => track.time.slice(0, 4)], [satellite, (track) => track.platform]]) {
+    select.append(...[...new Set(tracks.map(value))].sort().map((text) => new Option(text)));
+  }
+  filters.forEach((input) => input.addEventListener("input", filter));
+  new ResizeObserver(redraw).observe(frame);
+  filter();
+  fit(tracks);
+}

@@ -1,0 +1,150 @@
+"""One HTML page about a catalogue, with everything that it shows inside it."""
+
+import shlex
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pandas
+
+from cloudtracks.analysis import wording
+from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.change import compare_periods
+from cloudtracks.analysis.charts import charts_for
+from cloudtracks.analysis.charts.parts import Chart
+from cloudtracks.analysis.effects import cloud_effects, has_clouds
+from cloudtracks.analysis.files import output
+from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
+from cloudtracks.analysis.report import answer
+from cloudtracks.analysis.report.page import Section, render
+from cloudtracks.analysis.report.pictures import track_pictures
+from cloudtracks.analysis.report.sample import Sample, sample_tracks
+from cloudtracks.analysis.selection import Catalogue
+from cloudtracks.analysis.tracks import open_store, read_ledger
+from cloudtracks.analysis.trends import rates
+from cloudtracks.analysis.wording import Sheet
+from cloudtracks.composites.store import STORE, CompositeStore, is_store
+from cloudtracks.dates import Day, period
+
+MAP_TRACKS = 30_000
+
+_REWEIGHTED = (
+    "Before and after are reweighted, so that both periods have the same mix of places, months, satellites and "
+    "view angles. They therefore differ from the yearly rates below, which are plain totals over all that was seen."
+)
+
+
+def write_report(
+    catalogue: Catalogue,
+    out: str | Path,
+    day: Day = GLOBAL_SULPHUR_RULE,
+    baseline_years: int | None = None,
+    *,
+    composites: str | Path | None = None,
+    **options: Any,
+) -> None:
+    """Write one self-contained HTML page: the change, charts, provenance and a map of the tracks.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        out: The page's file or s3:// address. One that has been edited is never replaced.
+        day: The date to give the change at, if there are looks on both sides of it.
+        baseline_years: How many years before `day` to compare with, as in `compare`.
+        composites: The composite store for the tracks' pictures, if it has been moved.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Example:
+        ```python
+        write_report("catalogue", "report.html", regions="ne-pacific")
+        ```
+    """
+    selection, day = Basis.of(catalogue, **options), period(day)[0]
+    store = open_store(selection, composites) if composites or is_store(selection.folder / STORE) else None
+    with output(out) as file:
+        statuses = read_ledger(selection, ["status"])["status"].value_counts().to_dict()
+        yearly, sample = rates(selection, "year"), sample_tracks(selection, MAP_TRACKS)
+        if observed := bool(sample.count or yearly["ocean_km2"].any()):
+            sentences, change = _change(selection, day, baseline_years)
+            sections = _sections(selection, day, baseline_years, change, yearly, sample, store)
+        else:
+            sentences, sections = [answer.why_empty(selection, statuses)], []
+        page = render(
+            sections,
+            answers=sentences,
+            selection=selection,
+            about=selection.description,
+            cautions=wording.cautions_for(selection),
+            count=sample.count if observed else None,
+            span=selection.span(date.min, date.max),
+            granules=answer.count_statuses(statuses),
+        )
+        file.write_text(page, encoding="utf-8")
+
+
+def _sections(
+    selection: Basis,
+    day: date,
+    baseline_years: int | None,
+    change: list[Sheet],
+    yearly: pandas.DataFrame,
+    sample: Sample,
+    store: CompositeStore | None,
+) -> list[Section]:
+    years = [wording.rate_sheet(yearly, selection)]
+    rate_text = [
+        *answer.unobserved_months(selection),
+        *answer.why_counts_differ(selection, yearly, sample.count),
+    ]
+    clouds = [wording.effect_sheet(cloud_effects(selection), selection)] if has_clouds(selection) else []
+    left = charts_for(selection, day, baseline_years)
+
+    def charts(*names: str) -> dict[str, Chart]:
+        return {name: left.pop(name) for name in names if name in left}
+
+    return [
+        Section("Before and after", [_REWEIGHTED], change, charts("change")),
+        Section("Rates", rate_text, years, charts("series", "season")),
+        Section("Where", charts=charts("density"), track_map=_track_map(selection, sample, store)),
+        Section("Emission control area", charts=charts("eca")),
+        Section("Cloud properties", [], clouds, charts("clouds")),
+        Section(
+            "Checks",
+            ["Look at these before you believe a trend."],
+            [],
+            charts("coverage", "view", "contrast"),
+        ),
+        Section("Other charts", charts=left),
+    ]
+
+
+def _change(selection: Basis, day: date, baseline_years: int | None) -> tuple[list[str], list[Sheet]]:
+    if not selection.divided_by(day):
+        return [answer.why_no_change(selection, day)], []
+    periods = Periods.around(selection, day, baseline_years)
+    changes = [compare_periods(periods)]
+    if selection.by_default and len(selection.scanned) > 1:
+        changes.append(compare_periods(periods, "region"))
+    sheet = wording.change_sheet(pandas.concat(changes), periods)
+    return answer.change_sentences(changes[0], sheet, periods), [sheet]
+
+
+def _track_map(selection: Basis, sample: Sample, store: CompositeStore | None) -> dict[str, Any] | None:
+    if not sample.count:
+        return None
+    command = ["cloudtracks", "plot", _as_typed(selection.folder)]
+    if store and store.folder != selection.folder / STORE:
+        command += ["--composites", _as_typed(store.folder)]
+    return {
+        "rows": sample.rows(),
+        "pictures": track_pictures(selection, sample.tracks, store) if store else {},
+        "command": shlex.join(command),
+        "complete": len(sample.tracks) == sample.count,
+        "stored": bool(store),
+    }
+
+
+def _as_typed(path: Path) -> str:
+    """From the working folder if it lies there, as a page that is passed on should not name a home folder."""
+    if not Path(str(path)).is_relative_to(Path.cwd()):
+        return str(path)
+    return f"./{text}" if (text := path.relative_to(Path.cwd()).as_posix()).startswith(("-", "~")) else text

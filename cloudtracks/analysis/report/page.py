@@ -1,0 +1,60 @@
+"""Lay sections out as one HTML page, with Bokeh's JavaScript inside it."""
+
+import base64
+import gzip
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+from bokeh.resources import Resources
+from markupsafe import Markup, escape
+
+from cloudtracks.analysis.charts.parts import Chart
+from cloudtracks.analysis.files import as_text
+from cloudtracks.analysis.report import drawing
+from cloudtracks.analysis.wording import Sheet
+
+
+@dataclass(frozen=True)
+class Section:
+    """`text` is paragraphs, with `code` in backticks. A chart's key names its file of numbers.
+
+    A section with no sheet, chart or map is left out.
+    """
+
+    heading: str
+    text: Sequence[str] = ()
+    sheets: Sequence[Sheet] = ()
+    charts: Mapping[str, Chart] = field(default_factory=dict)
+    track_map: Mapping[str, Any] | None = None
+
+
+def render(sections: Sequence[Section], **values: Any) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("cloudtracks.analysis", "page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    pages.filters |= {"prose": _prose, "packed": _packed, "thousands": "{:,}".format}
+    pages.globals["drawing"] = drawing
+    shown = [section for section in sections if section.sheets or section.charts or section.track_map]
+    bokeh = Resources("inline", minified=True, components=["bokeh"], log_level="warn").js_raw if shown else []
+    template = pages.get_template("report.html")
+    return template.render(sections=shown, bokeh=bokeh, version=version("cloudtracks"), **values)
+
+
+def _prose(text: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _packed(chart: Chart) -> str:
+    """Its numbers as CSV, to seven digits."""
+    numbers = as_text(chart.numbers.drop(columns="geometry", errors="ignore"))
+    text = numbers.to_csv(index=False, float_format="%.7g", lineterminator="\n")
+    return base64.b64encode(gzip.compress(text.encode(), 6, mtime=0)).decode()
