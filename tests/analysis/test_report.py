@@ -31,7 +31,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 QUIET += ["--no-first-run", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND"]
 MAP = "Bokeh.documents.flatMap((d) => d.roots()).find((p) => p.renderers.some((r) => r.name == 'picked'))"
 # The track of `crossing` that runs straight across 180°.
-ACROSS = "MOD021KM.A2016182.2355.001"
+ACROSS = "MOD021KM.A2016182.2355.002"
 
 
 def answer_of(path):
@@ -42,7 +42,8 @@ def test_an_empty_selection_is_told_from_an_empty_catalogue(small, tmp_path):
     for options in ({"start": 2019}, {"platforms": "aqua"}, {"regions": "0,-20,10,-10"}):
         report.write_report(small, tmp_path / "a.html", **options)
         assert answer_of(tmp_path / "a.html") == (
-            "The selection is empty: none of the catalogue's granules (Terra, Apr 2016 to Jul 2016) falls in it."
+            "The selection is empty: none of the catalogue's granules "
+            "(Terra, Apr 2016 to Jul 2016) falls in it."
         )
     report.write_report(publish(tmp_path / "empty"), tmp_path / "a.html")
     assert answer_of(tmp_path / "a.html") == "The catalogue is empty: no granule has been scanned."
@@ -266,6 +267,8 @@ def test_two_fingers_work_the_map_and_one_scrolls_the_page(visit, crossing):
     assert page.evaluate("[scrollY, visualViewport.scale]") == [top, 1]
     touch(*([(0, dy)] for dy in (0, 30, 60, 90)))
     assert page.evaluate("scrollY") < top - 40 and (view(page) == after).all()
-    assert not find(page, "2355.00").startswith(ACROSS)
+    find(page, ACROSS)
+    page.tap("#frame", position={"x": 30, "y": 30})
+    assert "no track there" in page.inner_text("#picked")
     page.tap("#frame")
     assert page.inner_text("#picked").startswith(ACROSS)

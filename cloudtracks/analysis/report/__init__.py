@@ -15,6 +15,7 @@ from cloudtracks.analysis.charts.parts import Chart
 from cloudtracks.analysis.effects import cloud_effects, has_clouds
 from cloudtracks.analysis.files import output
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
+from cloudtracks.analysis.place_sheets import control_area_sheets
 from cloudtracks.analysis.report import answer
 from cloudtracks.analysis.report.page import Section, render
 from cloudtracks.analysis.report.pictures import track_pictures
@@ -23,14 +24,16 @@ from cloudtracks.analysis.selection import Catalogue
 from cloudtracks.analysis.tracks import open_store, read_ledger
 from cloudtracks.analysis.trends import rates
 from cloudtracks.analysis.wording import Sheet
+from cloudtracks.analysis.zones import control_periods
 from cloudtracks.composites.store import STORE, CompositeStore, is_store
 from cloudtracks.dates import Day, period
 
 MAP_TRACKS = 30_000
 
 _REWEIGHTED = (
-    "Before and after are reweighted, so that both periods have the same mix of places, months, satellites and "
-    "view angles. They therefore differ from the yearly rates below, which are plain totals over all that was seen."
+    "Before and after are reweighted, so that both periods have the same mix of places, months, satellites "
+    "and view angles. They therefore differ from the yearly rates below, which are plain totals over all "
+    "that was seen."
 )
 
 
@@ -97,6 +100,9 @@ def _sections(
     ]
     clouds = [wording.effect_sheet(cloud_effects(selection), selection)] if has_clouds(selection) else []
     left = charts_for(selection, day, baseline_years)
+    zones = []
+    if "eca" in left and left["eca"].numbers["change_pct"].notna().any():
+        zones = control_area_sheets(left["eca"].numbers, control_periods(selection, None, baseline_years))
 
     def charts(*names: str) -> dict[str, Chart]:
         return {name: left.pop(name) for name in names if name in left}
@@ -105,7 +111,7 @@ def _sections(
         Section("Before and after", [_REWEIGHTED], change, charts("change")),
         Section("Rates", rate_text, years, charts("series", "season")),
         Section("Where", charts=charts("density"), track_map=_track_map(selection, sample, store)),
-        Section("Emission control area", charts=charts("eca")),
+        Section("Emission control area", [], zones, charts("eca")),
         Section("Cloud properties", [], clouds, charts("clouds")),
         Section(
             "Checks",

@@ -81,27 +81,31 @@ def why_counts_differ(selection: Basis, yearly: pandas.DataFrame, count: int) ->
         return []
     reasons = {
         "A track has to lie at least half in low cloud.": selection.per == "low-cloud",
-        "A track counts where its middle lies, and a 1° cell on a region's edge counts in part.": selection.regions,
+        "A track counts at its middle, and a 1° cell on a region's edge counts in part.": selection.regions,
         "It counts once in each region.": len(selection.regions) > 1,
         "The view angle is that at its middle.": selection.max_view,
         "Its day is that of its granule's start.": selection.start or selection.end,
         "Granules of an older method are left out.": len(selection.other_method),
     }
     given = [reason for reason, applies in reasons.items() if applies]
-    return [
-        f"The top of this page counts all {count:,} tracks that touch the selection. This table's add up to "
-        f"{tabled:,}, because a rate takes its tracks and its area from the same ground. {' '.join(given)}".strip()
-    ]
+    text = (
+        f"The top of this page counts all {count:,} tracks that touch the selection. Those in this table add "
+        f"up to {tabled:,}, because a rate takes its tracks and its area from the same ground."
+    )
+    return [" ".join([text, *given])]
 
 
 def unobserved_months(selection: Basis) -> list[str]:
     """A sentence for each region, and one for each satellite that missed other months too."""
-    frame, found = rates(selection, ["month", "platform"]), []
+    frame, found, listed = rates(selection, ["month", "platform"]), [], selection.months("granules")
+    if not listed:
+        return []
     frame = frame.assign(seen=frame["ocean_km2"] > 0)
-    first, last = selection.start or frame["month"].min(), selection.end or frame["month"].max()
-    months = np.arange(np.datetime64(f"{first:%Y-%m}"), np.datetime64(f"{last:%Y-%m}") + 1)
+    first, last = selection.start or listed[0].first, selection.end or listed[-1].first
+    months = np.arange(np.datetime64(first, "M"), np.datetime64(last, "M") + np.timedelta64(1, "M"))
     for region, rows in frame.groupby("region", sort=False):
         where = f" in {region}" * (len(selection.regions) > 1)
+        where += " by the newest method" * bool(len(selection.other_method))
         seen = {
             platform: np.isin(months, rows["month"][rows["seen"] & (rows["platform"] == platform)].to_numpy())
             for platform in selection.platforms
@@ -117,7 +121,7 @@ def unobserved_months(selection: Basis) -> list[str]:
                 found.append(f"{platform.title()} saw nothing{where}.")
             elif (missed := by_any & ~own).any():
                 found.append(
-                    f"Months{where} that {platform.title()} alone missed: {name_months(months, missed)}."
+                    f"Months that {platform.title()} alone missed{where}: {name_months(months, missed)}."
                 )
     return found
 

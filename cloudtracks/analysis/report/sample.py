@@ -28,7 +28,7 @@ class Sample:
     count: int
 
     def rows(self) -> list[list[Any]]:
-        """As map.js reads them. A line is a flat list of longitudes and latitudes, in hundredths of a degree."""
+        """As map.js reads them. A line is a flat list of lon and lat, in hundredths of a degree."""
         rows: list[list[Any]] = [
             [
                 track["track_id"],
