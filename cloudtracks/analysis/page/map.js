@@ -84,7 +84,9 @@ function startMap(plot) {
   function say(text, id) {
     element("picked").textContent = text;
     element("how").hidden = !id;
-    element("command").textContent = id ? `${command} --track ${quoted(id)} --out ${quoted(`${id}.png`)}` : "";
+    const words = id ? [command, `--track ${quoted(id)}`, `--out ${quoted(`${id}.png`)}`] : [];
+    const spans = words.map((textContent) => Object.assign(document.createElement("span"), { textContent, className: "word" }));
+    element("command").replaceChildren(...spans.flatMap((span) => [" ", span]).slice(1));
   }
 
   function pick(track, text = "") {

@@ -108,7 +108,7 @@ def _sections(
         return {name: left.pop(name) for name in names if name in left}
 
     return [
-        Section("Before and after", [_REWEIGHTED], change, charts("change")),
+        Section("Before and after", [_REWEIGHTED] * len(change), change, charts("change")),
         Section("Rates", rate_text, years, charts("series", "season")),
         Section("Where", charts=charts("density"), track_map=_track_map(selection, sample, store)),
         Section("Emission control area", [], zones, charts("eca")),
@@ -130,8 +130,9 @@ def _change(selection: Basis, day: date, baseline_years: int | None) -> tuple[li
     changes = [compare_periods(periods)]
     if selection.by_default and len(selection.scanned) > 1:
         changes.append(compare_periods(periods, "region"))
-    sheet = wording.change_sheet(pandas.concat(changes), periods)
-    return answer.change_sentences(changes[0], sheet, periods), [sheet]
+    sheet = wording.change_sheet(frame := pandas.concat(changes), periods)
+    sentences = answer.change_sentences(changes[0], sheet, periods)
+    return sentences, [sheet] if frame["change_pct"].notna().any() else []
 
 
 def _track_map(selection: Basis, sample: Sample, store: CompositeStore | None) -> dict[str, Any] | None:

@@ -121,7 +121,7 @@ def unobserved_months(selection: Basis) -> list[str]:
                 found.append(f"{platform.title()} saw nothing{where}.")
             elif (missed := by_any & ~own).any():
                 found.append(
-                    f"Months that {platform.title()} alone missed{where}: {name_months(months, missed)}."
+                    f"Months that only {platform.title()} missed{where}: {name_months(months, missed)}."
                 )
     return found
 

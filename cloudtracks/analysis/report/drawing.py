@@ -102,7 +102,7 @@ def _figure(**options: Any) -> figure:
     plot = figure(tools="", toolbar_location=None, **options)
     plot.grid.grid_line_color, plot.grid.grid_line_alpha = COLOURS["both"], 0.1
     plot.axis.major_label_text_font_size, plot.axis.minor_tick_line_color = _FONT, None
-    plot.axis.major_label_policy = models.NoOverlap()
+    plot.axis.major_label_policy = models.NoOverlap(min_distance=10)
     return plot
 
 
@@ -124,7 +124,8 @@ def _draw_map(panel: MapPanel) -> Drawn:
     land = _land_picture(panel.extent, _LAND_COLUMNS)
     plot.image_url([land], west, north, east - west, north - south)
     if len(panel.dots):
-        plot.scatter(*panel.dots.T, size=5, color="black", line_color="white", line_width=0.5)
+        size = 7 if east - west < 120 else 4
+        plot.scatter(*panel.dots.T, size=size, color="black", line_color="white", line_width=size / 6)
     if len(panel.outlines):
         xs, ys = ([line[:, axis].astype("f4") for line in panel.outlines] for axis in (0, 1))
         plot.multi_line(xs, ys, color="black", line_width=1.5)
@@ -200,7 +201,7 @@ def _draw_curve(plot: figure, curve: Curve, panel: Panel) -> Any:
             "alpha": 1 if points else 0.4,
         }
         plot.segment(x[bars], low[bars], x[bars], high[bars], **look)
-    size = max(7, curve.bar_width + 3) if points else 3 if len(x) > 40 else 5
+    size = max(7, curve.bar_width + 3) if points else 3 if np.isfinite(curve.y).sum() > 40 else 5
     fill = "white" if curve.bar_width > 3 else curve.colour
     return plot.scatter(
         "x", "y", source=source, size=size, color=curve.colour, fill_color=fill, hit_dilation=2

@@ -50,7 +50,9 @@ def render(sections: Sequence[Section], **values: Any) -> str:
 
 
 def _prose(text: str) -> Markup:
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+    """A date or an option is kept from breaking at its hyphens."""
+    marked = re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text)))
+    return Markup(re.sub(r"\d{4}-\d\d-\d\d|--[a-z-]+", r'<span class="word">\g<0></span>', marked))
 
 
 def _packed(chart: Chart) -> str:
