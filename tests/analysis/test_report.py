@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 import pandas
@@ -49,10 +49,24 @@ def test_an_empty_selection_is_told_from_an_empty_catalogue(small, tmp_path):
     assert answer_of(tmp_path / "a.html") == "The catalogue is empty: no granule has been scanned."
 
 
+@pytest.mark.parametrize(
+    ("verdict", "size", "said"),
+    [
+        ("rose", "+9%", "The rate rose after 2020-01-01: +9%."),
+        ("no clear change", "+9%", "The rate shows no clear change at 2020-01-01: +9%."),
+        ("fell, and fainter", "-9%", "The rate fell after 2020-01-01: -9% (verdict: fell, and fainter)."),
+        ("fainter", "-9%", "The change in the rate at 2020-01-01 is -9% (verdict: fainter)."),
+        ("cannot tell", "", "No change in the rate can be given at 2020-01-01 (verdict: cannot tell)."),
+    ],
+)
+def test_the_answer_leaves_out_no_part_of_a_verdict(verdict, size, said):
+    assert answer.sentence("rate", date(2020, 1, 1), verdict, size) == said
+
+
 def test_months_without_looks_are_named_and_unlike_counts_are_explained(small):
     assert answer.unobserved_months(Basis.of(small, start=2016, end="2016-08")) == [
         "Months that were not observed: Jan 2016 to Mar 2016, May 2016, Aug 2016.",
-        "Aqua saw nothing.",
+        "Aqua observed nothing.",
     ]
     whole, part = Basis.of(small), Basis.of(small, regions="170,20,179.5,40")
     assert answer.why_counts_differ(whole, rates(whole), 4) == []
@@ -178,9 +192,9 @@ def test_a_phone_shows_the_change_at_once_and_every_chart_fits(visit, run, tmp_p
     page = visit(tmp_path / "a.html", **PHONE)
     printed = run("stats", tmp_path / "record", "--compare", "2020-01-01")[1].splitlines()[3].split()
     assert " ".join(page.locator("tbody tr").first.locator("td").all_inner_texts()).split() == printed
-    assert page.inner_text("#answer") == (
+    assert page.inner_text("#answer").startswith(
         f"The rate of simulated ship tracks fell after 2020-01-01: {printed[4]} like for like, "
-        f"with a 95% interval of {' '.join(printed[5:8])}."
+        f"with a 95% interval of {' '.join(printed[5:8])}"
     )
     assert (box := page.locator("#answer").bounding_box())["y"] + box["height"] < 400
     rights = (

@@ -113,12 +113,7 @@ def _sections(
         Section("Where", charts=charts("density"), track_map=_track_map(selection, sample, store)),
         Section("Emission control area", [], zones, charts("eca")),
         Section("Cloud properties", [], clouds, charts("clouds")),
-        Section(
-            "Checks",
-            ["Look at these before you believe a trend."],
-            [],
-            charts("coverage", "view", "contrast"),
-        ),
+        Section("Checks of a trend", charts=charts("coverage", "view", "contrast")),
         Section("Other charts", charts=left),
     ]
 
@@ -132,7 +127,7 @@ def _change(selection: Basis, day: date, baseline_years: int | None) -> tuple[li
         changes.append(compare_periods(periods, "region"))
     sheet = wording.change_sheet(frame := pandas.concat(changes), periods)
     sentences = answer.change_sentences(changes[0], sheet, periods)
-    return sentences, [sheet] if frame["change_pct"].notna().any() else []
+    return sentences, [sheet] if frame.filter(like="change_pct").count().any() else []
 
 
 def _track_map(selection: Basis, sample: Sample, store: CompositeStore | None) -> dict[str, Any] | None:

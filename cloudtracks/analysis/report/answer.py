@@ -13,6 +13,7 @@ from cloudtracks.analysis.wording import MONTHS, Sheet
 from cloudtracks.catalogue.reader import list_months
 from cloudtracks.lines import runs
 
+_ANSWER = ("verdict", "change", "95% interval")
 _FINDINGS = {
     "fell": "fell after {day}",
     "rose": "rose after {day}",
@@ -25,33 +26,33 @@ _FINDINGS = {
 def change_sentences(frame: pandas.DataFrame, sheet: Sheet, periods: Periods) -> list[str]:
     """One for each region of the `frame`, whose rows are the first of the `sheet`, in the sheet's words."""
     selection, day, found = periods.both, periods.day, []
+    if not all(periods.observed) and len(selection.other_days):
+        return [f"No change can be given at {day}, as the two sides were measured by different methods."]
+    subject = f"rate of {'simulated ' * selection.description.holds_simulated_data}ship tracks"
     for row, cells in zip(frame.itertuples(), sheet.rows, strict=False):
-        if row.min_score != selection.thresholds[selection.level]:
-            continue
-        change, interval, verdict = (
-            cells[sheet.header.index(name)] for name in ("change", "95% interval", "verdict")
-        )
-        named = frame["region"].nunique() > 1
-        subject = f"rate of {'simulated ' * selection.description.holds_simulated_data}ship tracks"
-        subject += f" in {row.region}" * named
-        if not all(periods.observed) and len(selection.other_days):
+        if row.min_score == selection.thresholds[selection.level]:
+            where = f" in {row.region}" * (frame["region"].nunique() > 1)
+            verdict, change, interval = (cells[sheet.header.index(name)] for name in _ANSWER)
+            size = f"{change} like for like, with a 95% interval of {interval}"
             found.append(
-                f"No change can be given at {day}, as the two sides were measured by different methods."
-            )
-        elif not row.years_before:
-            found.append(
-                f"No change in the {subject} can be given at {day}, as the two sides share no looks."
-            )
-        elif pandas.isna(row.change_low_pct):
-            found.append(f"There is too little data to tell whether the {subject} changed at {day}.")
-        else:
-            finding = _FINDINGS.get(verdict, 'has the verdict "{verdict}" at {day}').format(
-                day=day, verdict=verdict
-            )
-            found.append(
-                f"The {subject} {finding}: {change} like for like, with a 95% interval of {interval}."
+                sentence(subject + where, day, verdict, size * bool(pandas.notna(row.change_low_pct)))
             )
     return found
+
+
+def sentence(subject: str, day: date, verdict: str, size: str) -> str:
+    """A verdict that says more than its finding does is quoted whole."""
+    if verdict == "nothing to compare":
+        return f"No change in the {subject} can be given at {day}, as the two sides share no looks."
+    if verdict == "too little to tell":
+        return f"There is too little data to tell whether the {subject} changed at {day}."
+    if not size:
+        return f"No change in the {subject} can be given at {day} (verdict: {verdict})."
+    first = verdict.partition(",")[0]
+    quoted = f" (verdict: {verdict})" * (verdict not in _FINDINGS)
+    if first not in _FINDINGS:
+        return f"The change in the {subject} at {day} is {size}{quoted}."
+    return f"The {subject} {_FINDINGS[first].format(day=day)}: {size}{quoted}."
 
 
 def why_no_change(selection: Basis, day: date) -> str:
@@ -118,7 +119,7 @@ def unobserved_months(selection: Basis) -> list[str]:
             found.append(f"Months that were not observed{where}: {name_months(months, ~by_any)}.")
         for platform, own in seen.items():
             if by_any.any() and not own.any():
-                found.append(f"{platform.title()} saw nothing{where}.")
+                found.append(f"{platform.title()} observed nothing{where}.")
             elif (missed := by_any & ~own).any():
                 found.append(
                     f"Months that only {platform.title()} missed{where}: {name_months(months, missed)}."
