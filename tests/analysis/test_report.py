@@ -10,6 +10,7 @@ from datetime import date, timedelta
 
 import numpy as np
 import pandas
+import pyarrow as pa
 import pytest
 from PIL import Image
 
@@ -74,16 +75,29 @@ def test_months_without_looks_are_named_and_unlike_counts_are_explained(small):
     assert "all 4 tracks" in text and "region's edge" in text
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_sample_keeps_every_year_and_is_the_same_in_batches(seed):
-    rng = np.random.default_rng(seed)
-    years = rng.permutation(np.repeat([2002, 2003, 2004, 2005], [1, 30, 20_000, 10_000]))
-    draws = rng.random(len(years))
-    chosen = sample.choose(years, draws, 500)
-    counts = np.bincount(years[chosen])[2002:]
-    assert counts.sum() == 500 and counts[:2].tolist() == [1, 5] and 1.5 < counts[2] / counts[3] < 2.7
-    left = np.append(sample.choose(years[:9000], draws[:9000], 500), np.ones(len(years) - 9000, bool))
-    assert set(draws[left][sample.choose(years[left], draws[left], 500)]) == set(draws[chosen])
+def test_a_sample_keeps_every_year_and_does_not_depend_on_batches(small, monkeypatch):
+    """The catalogue's first three files stand for three years, with 2, 20,000 and 10,000 tracks."""
+    selection = Basis.of(small)
+    months = sample.track_months(selection)[:3]
+    one = sample.sample_tracks(selection, 1).tracks.drop_columns("draw")
+
+    def tracks_of(_, month, columns):
+        year = months.index(month)
+        times = np.datetime64(f"{2002 + year}-01-01", "us") + np.arange((2, 20_000, 10_000)[year]).astype(
+            "m8[s]"
+        )
+        return one.take(np.zeros(len(times), int)).set_column(
+            3, one.field("time"), pa.array(times, one["time"].type)
+        )
+
+    monkeypatch.setattr(sample, "tracks_of", tracks_of)
+    monkeypatch.setattr(sample, "track_months", lambda _: months[::-1])
+    found = sample.sample_tracks(selection, 500)
+    counts = found.tracks["time"].to_pandas().dt.year.value_counts()
+    assert (found.count, counts.sum(), counts[2002]) == (30_002, 500, 2)
+    assert 1.5 < counts[2003] / counts[2004] < 2.7
+    monkeypatch.setattr(sample, "_FILES_AT_ONCE", 1)
+    assert sample.sample_tracks(selection, 500) == found
 
 
 def test_a_picture_shows_its_track_across_a_seam_and_a_damaged_one_is_left_out(tmp_path, caplog):

@@ -10,7 +10,9 @@ import shapely
 from pyarrow import compute
 
 from cloudtracks.analysis.selection import Selection
-from cloudtracks.analysis.tracks import gather, track_months
+from cloudtracks.analysis.tracks import gather, track_months, tracks_of
+from cloudtracks.catalogue.layout import Month
+from cloudtracks.catalogue.reader import read_each
 
 # A year keeps this share of the sample, or all its tracks.
 _LEAST_SHARE = 0.01
@@ -57,24 +59,30 @@ class Sample:
 
 def sample_tracks(selection: Selection, most: int) -> Sample:
     """Each track draws a random number, and the lowest are kept. Memory does not grow with the catalogue."""
-    rng, count = np.random.default_rng(0), 0
-    kept, draws = gather(selection, _COLUMNS, []), np.zeros(0)
+    least, count, limit = max(int(_LEAST_SHARE * most), 1), 0, 1.0
+
+    def read(month: Month) -> tuple[int, pa.Table]:
+        tracks = tracks_of(selection, month, _COLUMNS)
+        draws = np.random.default_rng(list(month.path.stem.encode())).random(len(tracks))
+        tracks = tracks.append_column("draw", [draws])
+        # What cannot be kept is dropped at once, to save time and memory.
+        return len(tracks), tracks.filter(_ranks(tracks, least) <= limit)
+
+    kept = gather(selection, _COLUMNS, []).append_column("draw", [np.zeros(0)])
     for months in batched(track_months(selection), _FILES_AT_ONCE):
-        tracks = gather(selection, _COLUMNS, list(months))
-        count += len(tracks)
-        kept, draws = pa.concat_tables([kept, tracks]), np.append(draws, rng.random(len(tracks)))
+        counts, tables = zip(*read_each(months, read), strict=True)
+        count, kept = count + sum(counts), pa.concat_tables([kept, *tables])
         if len(kept) > most:
-            chosen = choose(compute.year(kept["time"]).to_numpy(), draws, most)
-            kept, draws = kept.filter(chosen), draws[chosen]
+            ranks = _ranks(kept, least)
+            limit = np.sort(ranks)[most - 1]
+            kept = kept.filter(ranks <= limit)
     return Sample(kept.sort_by([("time", "ascending"), ("track_id", "ascending")]), count)
 
 
-def choose(years: np.ndarray, draws: np.ndarray, most: int) -> np.ndarray:
-    """Mark the lowest draws, after the lowest few of each year."""
-    order, least = np.argsort(draws), max(int(_LEAST_SHARE * most), 1)
-    later = np.ones(len(draws), bool)
+def _ranks(tracks: pa.Table, least: int) -> np.ndarray:
+    """The draws, with the `least` lowest of each year put before all others."""
+    years, ranks = compute.year(tracks["time"]).to_numpy(), tracks["draw"].to_numpy().copy()
     for year in np.unique(years):
-        later[np.flatnonzero(years[order] == year)[:least]] = False
-    chosen = np.zeros(len(draws), bool)
-    chosen[order[np.argsort(later, kind="stable")[:most]]] = True
-    return chosen
+        own = np.flatnonzero(years == year)
+        ranks[own[np.argsort(ranks[own])[:least]]] -= 1
+    return ranks
