@@ -100,6 +100,7 @@ def test_a_sample_keeps_every_year_and_does_not_depend_on_batches(small, monkeyp
     assert sample.sample_tracks(selection, 500) == found
 
 
+@pytest.mark.slow
 def test_a_picture_shows_its_track_across_a_seam_and_a_damaged_one_is_left_out(tmp_path, caplog):
     first, second = scenes(2)
     first.image[100:, 398:403] = second.image[:100, 398:403] = (255, 0, 0)
@@ -218,6 +219,7 @@ def test_a_phone_shows_the_change_at_once_and_every_chart_fits(visit, run, tmp_p
     assert (
         page.locator("#chart-series .plot canvas").count() and not page.locator("#chart-season .plot").count()
     )
+    assert "2020-01-01: global 0.5%" in page.inner_text("#chart-series")
     text = page.inner_text("body")
     assert "not observed: Aug 2018 to Jun 2019" in text and "random sample of 200" in text
     assert page.locator("#year option").all_inner_texts() == ["all", "2018", "2019", "2020", "2021"]

@@ -62,6 +62,7 @@ function startMap(plot) {
     view.scale = bounded(view.scale * factor);
     view.lat = clamp(lat + to.y / view.scale, -80, 80);
     view.lon = clamp(lon - to.x / eastScale(), west, west + 360);
+    plot.document.interactive_start(plot); // Bokeh then draws fewer lines until the map rests.
     redraw();
   }
 

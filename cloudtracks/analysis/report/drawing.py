@@ -158,15 +158,15 @@ def _draw_curves(panel: Panel) -> Drawn:
         plot.xaxis.ticker, plot.xaxis.major_label_overrides = list(labels), labels
     if panel.zero:
         plot.add_layout(models.Span(location=0, dimension="width", line_color=COLOURS["both"]))
+    keys: list[tuple[str, str, str]] = [(c.style, c.colour, c.label) for c in panel.curves if c.label]
     for x, label in panel.marks:
         plot.add_layout(
             models.Span(location=_place(x), dimension="height", line_color=MARK, line_dash="dashed")
         )
-        style: dict[str, Any] = {"text_font_size": _FONT, "text_color": MARK, "text_align": "right"}
-        if label:
-            plot.text(_place(x), top, [label], angle=np.pi / 2, x_offset=-3, y_offset=4, **style)
+        if label:  # Labels on the lines would run into each other on a phone.
+            dated = not pandas.api.types.is_number(x)
+            keys.append(("mark", MARK, f"{pandas.Timestamp(x):%Y-%m-%d}: {label}" if dated else label))
 
-    keys: list[tuple[str, str, str]] = [(c.style, c.colour, c.label) for c in panel.curves if c.label]
     hovered = [_draw_curve(plot, curve, panel) for curve in panel.curves]
     plot.add_tools(models.HoverTool(renderers=hovered, tooltips="@text"))
     inset = 4 * (top - bottom) / _FRAME_HEIGHT

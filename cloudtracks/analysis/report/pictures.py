@@ -21,9 +21,8 @@ from cloudtracks.errors import GranuleError
 from cloudtracks.modis.geometry import pixel_width_km
 
 # Each granule has to be read whole, and a store may hold only some of a catalogue's.
-MOST_GRANULES, _MOST_SOUGHT = 30, 300
+_MOST_GRANULES, _MOST_SOUGHT = 30, 300
 _MOST_BYTES = 4_000_000
-_TRACKS_PER_GRANULE = 12
 _MARGIN_KM, _OUTLINE_KM = 50, 12
 _LONGEST_SIDE = 640
 
@@ -37,11 +36,14 @@ def track_pictures(selection: Selection, tracks: pa.Table, store: CompositeStore
     image_of = lru_cache(4)(lambda granule_id: read_stored(store, granule_id).image)
     found, size = {}, 0
     held = (own for own in islice(_by_granule(tracks), _MOST_SOUGHT) if store.held(own[0]))
-    for _, day, ids in islice(held, MOST_GRANULES):
+    granules = list(islice(held, _MOST_GRANULES))
+    for number, (_, day, ids) in enumerate(granules, 1):
         # A track's time is that of its middle, which may lie in the next month.
         months = track_months(selection.changed(start=day, end=day))
         rows = gather(selection.changed(regions=[]), ["track_id", "piece_ids", "pixels_wkt"], months)
         for track in rows.filter(compute.field("track_id").isin(ids)).to_pylist():
+            if size >= _MOST_BYTES * number / len(granules):  # Each granule has an equal share.
+                break
             granule_ids = sorted({piece.rpartition(".")[0] for piece in track["piece_ids"].split()})
             if not all(map(store.held, granule_ids)):
                 continue
@@ -50,15 +52,13 @@ def track_pictures(selection: Selection, tracks: pa.Table, store: CompositeStore
             except GranuleError as error:
                 _log.warning("%s", error)
                 break
-            picture = _cut(image, shapely.from_wkt(track["pixels_wkt"]))
-            if (size := size + len(picture["address"])) > _MOST_BYTES:
-                return found
-            found[track["track_id"]] = picture
+            found[track["track_id"]] = picture = _cut(image, shapely.from_wkt(track["pixels_wkt"]))
+            size += len(picture["address"])
     return found
 
 
 def _by_granule(tracks: pa.Table) -> Iterator[tuple[str, date, list[str]]]:
-    """A granule, its day and some of its tracks. The years take turns, each with its granules shuffled."""
+    """A granule, its day and its tracks. The years take turns, each with its granules shuffled."""
     years: dict[int, dict[str, tuple[date, list[str]]]] = {}
     shuffled = tracks.select(["track_id", "time"]).take(np.random.default_rng(0).permutation(len(tracks)))
     for track_id, time in zip(*shuffled.to_pydict().values(), strict=True):
@@ -66,7 +66,7 @@ def _by_granule(tracks: pa.Table) -> Iterator[tuple[str, date, list[str]]]:
         granules.setdefault(track_id.rpartition(".")[0], (time.date(), []))[1].append(track_id)
     for turn in zip_longest(*(granules.items() for granules in years.values())):
         for granule_id, (day, ids) in filter(None, turn):
-            yield granule_id, day, ids[:_TRACKS_PER_GRANULE]
+            yield granule_id, day, ids
 
 
 def _cut(image: np.ndarray, line: shapely.Geometry) -> dict[str, Any]:
