@@ -47,7 +47,7 @@ class Share:
 
 
 class Reviewed:
-    """The rows of the scenes that count, each with its scene's number and weight."""
+    """The rows of the scenes that count, each with its line's and scene's number, and its weight."""
 
     def __init__(self, strata: Sequence[Stratum], tallies: dict[str, np.ndarray]) -> None:
         self.strata, self.samples = strata, [stratum.sample(tallies) for stratum in strata]
@@ -56,6 +56,9 @@ class Reviewed:
         self.rows = np.concatenate([np.zeros(0, TALLY), *(tallies[name] for name in self.ids)])
         self.scene = np.repeat(np.arange(len(self.ids)), [len(tallies[name]) for name in self.ids])
         self.weight = np.array(list(weights.values()))[self.scene]
+        self.line = np.unique(self.scene << 16 | self.rows["line"], return_inverse=True)[1]
+        pairs = zip(strata, self.samples, strict=True)
+        self.empty_weights = [w for stratum, own in pairs if not stratum.has_tracks for w in own.values()]
 
     def stands_for(self, empty_too: bool) -> bool:
         """Whether the scenes come from nearly all the strata with tracks, and perhaps of those without."""
@@ -76,20 +79,23 @@ class Reviewed:
         As Korn and Graubard do, this takes the number of trials that has the variance between scenes.
         """
         is_true = self.rows["kind"] == TRUE
-        amounts = amounts * self.weight * (is_true | (self.rows["kind"] == against))
-        line = np.unique(self.scene << 16 | self.rows["line"], return_inverse=True)[1]
-        by_line, wholes = np.bincount(line, amounts), np.bincount(self.scene, amounts)
-        scenes = np.count_nonzero(wholes)
-        if scenes < FEWEST_SCENES or np.count_nonzero(by_line) < FEWEST_LINES:
+        amounts = amounts * (is_true | (self.rows["kind"] == against))
+        weighted = amounts * self.weight
+        by_line, wholes = np.bincount(self.line, weighted), np.bincount(self.scene, weighted)
+        scenes, lines = np.count_nonzero(wholes), np.count_nonzero(by_line)
+        if scenes < FEWEST_SCENES or lines < FEWEST_LINES or not self.stands_for(against == MISSED):
             return None
-        if not self.stands_for(empty_too=against == MISSED):
-            return None
-        parts = np.bincount(self.scene, amounts * is_true)
-        value = float(parts.sum() / wholes.sum())
-        variance = np.square(parts - value * wholes).sum() / wholes.sum() ** 2 * scenes / (scenes - 1)
-        variance = Spread(variance, effective_count(wholes) - 1).widened
-        most = effective_count(by_line)
-        return Share(value, min(value * (1 - value) / variance, most) if variance else most)
+        parts = np.bincount(self.scene, weighted * is_true)
+        value, freedom = float(parts.sum() / wholes.sum()), effective_count(wholes) - 1
+        if against == MISSED and self.empty_weights:
+            # The detector may miss a whole scene's tracks, and each empty scene stands for many. A sample
+            # that has met no such scene would seem too sure, so half of one is added for the variance.
+            wholes = np.append(wholes, np.mean(self.empty_weights) * amounts.sum() / scenes / 2)
+            parts = np.append(parts, 0)
+        mean = parts.sum() / wholes.sum()
+        variance = np.square(parts - mean * wholes).sum() / wholes.sum() ** 2 * scenes / (scenes - 1)
+        variance, most = Spread(variance, freedom).widened, effective_count(by_line)
+        return Share(value, float(min(mean * (1 - mean) / variance, most)) if variance else most)
 
 
 def review_scores(catalogue: Catalogue, by: str | Sequence[str] = (), **options: Any) -> pandas.DataFrame:
@@ -154,8 +160,7 @@ def scores(reviewed: Reviewed, amounts: np.ndarray) -> dict[str, float]:
         values += [100 * value for value in (share.value, *share.bounds)] if share else [np.nan] * 3
     totals = np.bincount(reviewed.rows["kind"], amounts * reviewed.weight, DOUBTED + 1)
     doubted = np.nan if np.isnan(values[0]) else 100 * totals[DOUBTED] / totals[[TRUE, FALSE, DOUBTED]].sum()
-    lines = np.unique((reviewed.scene << 16 | reviewed.rows["line"])[amounts > 0])
-    counts = {"scenes": len(reviewed.ids), "lines": len(lines)}
+    counts = {"scenes": len(reviewed.ids), "lines": len(np.unique(reviewed.line[amounts > 0]))}
     return counts | dict(zip(_MEASURES, values, strict=True)) | {"doubted_pct": doubted}
 
 

@@ -14,12 +14,13 @@ from pyarrow import compute
 
 from cloudtracks import lines
 from cloudtracks.catalogue.records import flattened, read_columns
+from cloudtracks.modis.geometry import across_km
 
 VERDICTS = ("accepted", "rejected", "doubted")
 # The columns of an array of stretches, by their names in the table of segments.
 STRETCH = ("length_km", "lon", "lat", "view_zenith_deg", "pixel_x", "pixel_y")
-# A little over half the width at which tracks are labelled.
-NEAR_PX = 6
+# About a track's width.
+NEAR_KM = 8
 
 _SAME_SHARE, _ALONG_SHARE = 0.9, 0.7
 
@@ -108,18 +109,23 @@ def is_by_hand(line: JudgedLine) -> bool:
 
 
 def beside(points: np.ndarray, line: np.ndarray) -> np.ndarray:
-    """Which points lie near a line, and not beyond its ends."""
-    corridor = shapely.buffer(shapely.linestrings(line), NEAR_PX, cap_style="flat")
-    return shapely.intersects_xy(corridor, *points.T)
+    """Which points lie near a line, and not beyond its ends. Both are in pixels."""
+    # A leg that is straight in the picture is bent on the ground.
+    bent = _in_km(shapely.get_coordinates(shapely.segmentize(shapely.linestrings(line), 8)))
+    corridor = shapely.buffer(shapely.linestrings(bent), NEAR_KM, cap_style="flat")
+    return shapely.intersects_xy(corridor, *_in_km(points).T)
 
 
 def lies_along(points: np.ndarray, line: np.ndarray, share: float = _ALONG_SHARE) -> bool:
     """Whether this share of the first line is beside the second."""
-    before, beyond = (
-        points.max(axis=0) < line.min(axis=0) - NEAR_PX,
-        points.min(axis=0) > line.max(axis=0) + NEAR_PX,
-    )
-    return not (before | beyond).any() and bool(beside(lines.resample(points, 1), line).mean() >= share)
+    # No pixel is under a kilometre.
+    gaps = np.maximum(line.min(axis=0) - points.max(axis=0), points.min(axis=0) - line.max(axis=0))
+    return bool(gaps.max() <= NEAR_KM and beside(lines.resample(points, 1), line).mean() >= share)
+
+
+def _in_km(points: np.ndarray) -> np.ndarray:
+    """Near the swath's edge, different tracks lie only a few pixels apart."""
+    return np.column_stack([across_km(points[:, 0]), points[:, 1]])
 
 
 def _is_same(one: np.ndarray, other: np.ndarray) -> bool:

@@ -12,9 +12,9 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.review.reviewer import Reviewer
 from cloudtracks.review.scene import SceneReview
 
-# Lines are shown as outlines, so that the track within can still be seen.
+# The chosen line is shown as an outline, so that the track within can still be seen.
 _OUTLINE_PX = 8
-_HANDLE_TOLERANCE_PX = 1.5
+_HANDLE_TOLERANCE_PX = 1
 _UNDONE_SCENES = 3
 
 
@@ -70,6 +70,7 @@ class Sitting:
                 scene.undo()
             case "finish":
                 scene.finish()
+                self._asked_for = ""
                 self.scene = self.reviewer.deal()
                 self._before.append(scene)
 

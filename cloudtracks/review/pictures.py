@@ -76,12 +76,12 @@ def empty_plot() -> dict[str, Any]:
     plot.add_glyph(
         source("picture", "url", "w", "h"), models.ImageURL(url="url", x=-0.5, y=-0.5, w="w", h="h")
     )
-    outlines = source("outlines", "xs", "ys", "colour", "width", "halo", "dash")
+    shapes = source("lines", "xs", "ys", "colour", "width", "halo", "dash")
     plot.add_glyph(
-        outlines, models.MultiLine(xs="xs", ys="ys", line_color=_DARK, line_width="halo", line_alpha=0.6)
+        shapes, models.MultiLine(xs="xs", ys="ys", line_color=_DARK, line_width="halo", line_alpha=0.6)
     )
     style: dict[str, Any] = {"line_color": "colour", "line_width": "width", "line_dash": {"field": "dash"}}
-    plot.add_glyph(outlines, models.MultiLine(xs="xs", ys="ys", **style))
+    plot.add_glyph(shapes, models.MultiLine(xs="xs", ys="ys", **style))
     heads = source("heads", "x", "y", "colour", "fill", "label")
     plot.add_glyph(heads, models.Scatter(size=9, line_color="colour", line_width=2, fill_color="fill"))
     label: dict[str, Any] = {"text_font_size": "12px", "text_font_style": "bold", "text_color": "colour"}

@@ -92,6 +92,7 @@ function render() {
   const lines = numbered().filter(isShown);
   plot.showLines(lines.filter((line) => line.number !== draft?.number));
   byId("lines").replaceChildren(...lines.map(lineButton));
+  byId("lines").querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
   byId("granule").textContent = scene.granule_id ?? "Review ship tracks";
   byId("about").textContent = `${scene.about ?? ""}${scene.dealt === false ? ". Opened by hand, so it counts in no estimate." : ""}`;
   byId("progress").textContent = `${scene.reviewer} has finished ${scene.done} scene${scene.done === 1 ? "" : "s"}.`;

@@ -45,10 +45,11 @@ export function showPicture(url, width, height) {
 /** Each line has its `number`, and whether it is `chosen`. */
 export function showLines(lines) {
   const each = (value) => lines.map(value);
-  const width = (line) => (line.chosen ? 2.5 : 1);
-  model("outlines").data = {
-    xs: each((line) => axis(line.outline, 0)),
-    ys: each((line) => axis(line.outline, 1)),
+  const shape = (line) => (line.chosen ? line.outline : line.points);
+  const width = (line) => (line.chosen ? 2.5 : 1.5);
+  model("lines").data = {
+    xs: each((line) => axis(shape(line), 0)),
+    ys: each((line) => axis(shape(line), 1)),
     colour: each(colourOf),
     width: each(width),
     halo: each((line) => width(line) + 1.5),
