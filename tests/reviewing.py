@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from tests.drawn import line
 
 FIRST = datetime(2016, 6, 1, 23, 0, tzinfo=UTC)
+FIRST_ID = "MOD021KM.A2016153.2300"
 # Upright lines near nadir, whose rows are kilometres: 100, 200 and 100 of them.
 TRUE_LINES = [line((600, 10), (600, 110)), line((650, 20), (650, 220), score=0.5)]
 FALSE_LINE = line((700, 120), (700, 220))

@@ -5,8 +5,9 @@ is divided by its size to give its rank (sequential Poisson sampling: Ohlsson 19
 stratum are a sample in proportion to size, whenever the reviewing stops and whatever is selected.
 """
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count, takewhile
 
 import numpy as np
@@ -15,7 +16,9 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks.analysis.basis import Basis
+from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each, read_file
+from cloudtracks.catalogue.reviews import version_of
 from cloudtracks.catalogue.schemas import GRANULES
 
 # Another would make every review so far useless for the estimates.
@@ -61,9 +64,15 @@ def read_strata(basis: Basis) -> list[Stratum]:
     listed = basis.granules()
     used = listed.filter(compute.field("inside") & compute.field("summed"))
     used = used.filter(compute.field("method") == basis.method)["granule_id"].combine_chunks()
-    tables = read_each(basis.months("granules"), lambda month: read_file(month, _LISTED))
+    tables = read_each(basis.months("granules"), lambda month: _read_ledger(month, version_of(month.path)))
     ledger = pa.concat_tables([GRANULES.empty_table().select(_LISTED), *tables])
     return stratify(ledger.filter(compute.field("granule_id").isin(used)).to_pandas())
+
+
+@lru_cache(maxsize=1024)
+def _read_ledger(month: Month, version: Hashable) -> pa.Table:
+    """One comparison asks for many periods, regions and scores."""
+    return read_file(month, _LISTED)
 
 
 def stratify(granules: pandas.DataFrame) -> list[Stratum]:

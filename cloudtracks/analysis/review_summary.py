@@ -1,15 +1,17 @@
 """The reviews' precision and recall as people read them: one frame, and its table and chart."""
 
-from datetime import date
-
 import numpy as np
 import pandas
+import pyarrow as pa
+from pyarrow import compute
 
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.charts.parts import COLOURS, MARK, Chart, Curve, Panel
+from cloudtracks.analysis.charts.framing import curve, new_chart
+from cloudtracks.analysis.charts.parts import COLOURS, MARK, Chart, Panel
 from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.reviewed import FEWEST_LINES, FEWEST_SCENES, review_scores
 from cloudtracks.analysis.wording import VIEW_CLASSES, Sheet
+from cloudtracks.catalogue.reviews import read_reviews
 
 _MEANING = (
     "Precision is the share of the catalogue's {0} that reviewers accepted. "
@@ -19,7 +21,7 @@ _TOO_FEW = (
     f"A value needs {FEWEST_LINES} lines in {FEWEST_SCENES} dealt scenes, and scenes from each of its years. "
     "`cloudtracks review` deals more."
 )
-_NONE = "No dealt scene has been reviewed, so precision and recall are unknown. See `cloudtracks review`."
+_NONE = "No reviewed scene counts here, so precision and recall are unknown. See `cloudtracks review`."
 _COLOURS = {"precision": COLOURS["both"], "recall": MARK}
 
 
@@ -54,9 +56,11 @@ def review_sheet(summary: pandas.DataFrame, basis: Basis) -> Sheet:
     header = ["", "scenes", "lines", "precision", "95% interval", "recall", "95% interval", "doubted"]
     title = f"Precision and recall by review, at scores from {basis.thresholds[basis.level]:g}"
     title = f"SIMULATED. {title}" if basis.description.holds_simulated_data else title
-    if not summary["scenes"].any():
-        return Sheet(title, header, rows[:1], [_NONE], [])
-    return Sheet(title, header, rows, [_meaning(basis), *_notes(summary)], list(basis.warnings))
+    counted = int(summary["scenes"].iloc[0])
+    notes = [_meaning(basis), *_notes(summary)] if counted else [_NONE]
+    return Sheet(
+        title, header, rows if counted else rows[:1], notes + _waiting(basis, counted), basis.warnings
+    )
 
 
 def review_chart(summary: pandas.DataFrame, basis: Basis) -> Chart:
@@ -66,38 +70,43 @@ def review_chart(summary: pandas.DataFrame, basis: Basis) -> Chart:
         _panel("By year", "", years, years["group"].to_numpy(int)),
         _panel("By view angle", "view zenith angle", views, np.arange(len(views))),
     ]
-    drawn, days = any(panel.curves for panel in panels), basis.span(date.min, date.max)
-    return Chart(
-        title="Precision and recall by review",
-        period=f"{days[0]} to {days[1]}" if days else "",
-        panels=panels if drawn else [],
-        numbers=summary,
-        caption=f"{_meaning(basis)} Bars are 95% intervals.",
-        columns=2,
-        notes=_notes(summary) if drawn else [],
-        simulated=basis.description.holds_simulated_data,
-        instead="" if drawn else _TOO_FEW if summary["scenes"].any() else _NONE,
+    caption = " ".join([_meaning(basis), "Bars are 95% intervals.", *_notes(summary)])
+    instead = _TOO_FEW if summary["scenes"].any() else _NONE
+    return new_chart(
+        basis, "Precision and recall by review", panels, summary, caption=caption, columns=2, instead=instead
     )
 
 
 def _panel(title: str, x_label: str, rows: pandas.DataFrame, x: np.ndarray) -> Panel:
     curves = []
     for (name, colour), shift in zip(_COLOURS.items(), (-0.1, 0.1), strict=True):
-        y, low, high = (rows[f"{name}{end}_pct"].to_numpy(float) for end in ("", "_low", "_high"))
-        if np.isfinite(y).any():
-            curves.append(Curve(name, colour, x + shift, y, low, high, "points"))
+        columns = [f"{name}{end}_pct" for end in ("", "_low", "_high")]
+        if rows[columns[0]].notna().any():
+            curves.append(curve(name, colour, x + shift, rows, columns, style="points"))
     ticks = dict(list(zip(x.tolist(), rows["group"], strict=True))[:: len(x) // 8 + 1])
     x_range = (x.min() - 0.6, x.max() + 0.6) if len(x) else None
     return Panel(title, "%", curves, x_label, x_range, (0, 103), ticks, instead="Too little was reviewed.")
 
 
 def _meaning(basis: Basis) -> str:
-    return _MEANING.format("km of track" if basis.measure == "km" else "tracks")
+    return _MEANING.format("tracks" if basis.measure == "tracks" else "km of track")
 
 
 def _notes(summary: pandas.DataFrame) -> list[str]:
     notes = ["Doubted lines count in neither."] if (summary["doubted_pct"] > 0).any() else []
     return notes + [_TOO_FEW] * bool(summary[["precision_pct", "recall_pct"]].isna().any(axis=None))
+
+
+def _waiting(basis: Basis, counted: int) -> list[str]:
+    reviews = read_reviews(basis.folder).items()
+    finished = pa.array([name for name, own in reviews if any(one.finished for one in own)], pa.string())
+    selected = basis.granules().filter(compute.field("inside") & compute.field("granule_id").isin(finished))
+    if (left := len(selected) - counted) <= 0:
+        return []
+    return [
+        f"Not counted: {left:,} finished scene{'s' * (left > 1)}. A scene counts once it has been dealt, and "
+        "those that come before it in the deal are finished."
+    ]
 
 
 def _percent(value: float) -> str:

@@ -87,11 +87,12 @@ class Reviewed:
             return None
         parts = np.bincount(self.scene, weighted * is_true)
         value, freedom = float(parts.sum() / wholes.sum()), effective_count(wholes) - 1
+        # Errors crowd into few scenes, and a sample that has met none of those would seem too sure. So half
+        # a scene of errors is added for the variance. Misses weigh most in an empty scene.
+        wrong = wholes.sum() / scenes
         if against == MISSED and self.empty_weights:
-            # The detector may miss a whole scene's tracks, and each empty scene stands for many. A sample
-            # that has met no such scene would seem too sure, so half of one is added for the variance.
-            wholes = np.append(wholes, np.mean(self.empty_weights) * amounts.sum() / scenes / 2)
-            parts = np.append(parts, 0)
+            wrong = np.mean(self.empty_weights) * amounts.sum() / scenes
+        wholes, parts = np.append(wholes, wrong / 2), np.append(parts, 0)
         mean = parts.sum() / wholes.sum()
         variance = np.square(parts - mean * wholes).sum() / wholes.sum() ** 2 * scenes / (scenes - 1)
         variance, most = Spread(variance, freedom).widened, effective_count(by_line)
@@ -133,8 +134,8 @@ def review_scores(catalogue: Catalogue, by: str | Sequence[str] = (), **options:
 def true_share(basis: Basis, first: date, last: date) -> tuple[float, float] | None:
     """The share of the catalogue's track between these days that is true, and the variance of its logarithm.
 
-    Track counts as it does in the basis's rates: on its ground, from its score, and by its measure and
-    area. None if too little was reviewed, or nothing was accepted.
+    Track counts as it does in the basis's rates: on its ground, from its score, and with its low cloud.
+    It counts by km unless the measure is tracks. None if too little was reviewed, or nothing was accepted.
     """
     if not (reviews := read_reviews(basis.folder)):
         return None
@@ -196,4 +197,4 @@ def _counted(basis: Basis, reviewed: Reviewed) -> np.ndarray:
         weak = rows["score"] < basis.thresholds[basis.level]
         rows["kind"][weak & (rows["kind"] == TRUE)] = MISSED
         counts &= ~weak | (rows["kind"] == MISSED)
-    return counts * rows[basis.measure].astype(float)
+    return counts * rows["tracks" if basis.measure == "tracks" else "km"].astype(float)

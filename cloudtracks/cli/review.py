@@ -102,8 +102,7 @@ def _give_scores(basis: "Basis", compare: str, out: str | None) -> None:
     from cloudtracks.dates import period
 
     day = period(compare)[0]
-    divides = (basis.days < day).any() and (basis.days >= day).any()
-    summary = review_summary(basis, Periods.around(basis, day, None) if divides else None)
+    summary = review_summary(basis, Periods.around(basis, day, None) if basis.divided_by(day) else None)
     if out:
         files.write_result(summary, out)
     print(f"Wrote {len(summary):,} rows to {out}" if out else review_sheet(summary, basis))

@@ -10,14 +10,14 @@ import pytest
 
 from cloudtracks import CloudtracksError
 from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.review_summary import review_chart, review_summary
 from cloudtracks.analysis.reviewed import review_scores, true_share
 from cloudtracks.catalogue.reviews import doubted_lines, reviewed_lines
 from cloudtracks.review import Reviewer
-from tests.drawn import line, publish, record, scenes
-from tests.reviewing import FALSE_LINE, FIRST, MISSED, TRUE_LINES, review_all
+from tests.drawn import command, line, publish, record, scenes
+from tests.reviewing import FALSE_LINE, FIRST, FIRST_ID, MISSED, TRUE_LINES, review_all
 
 JUNE = date(2016, 6, 1), date(2016, 6, 30)
-FIRST_ID = "MOD021KM.A2016153.2300"
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +50,20 @@ def test_the_true_share_needs_enough_reviews_between_its_days(reviewed, original
     assert true_share(Basis.of(original), *JUNE) is None
 
 
+def test_the_command_and_the_chart_give_the_same_numbers(reviewed, original, monkeypatch, capsys):
+    status, printed = command(monkeypatch, capsys, "review", reviewed, "--scores", "--compare", "2016-06-06")
+    rows = [row.split() for row in printed.splitlines()[3:6]]
+    assert status == 0 and rows[0][:4] == ["all", "7", "25", "75.0%"] and printed.startswith("SIMULATED")
+    assert rows[1][:6] == ["2016-06-01", "to", "2016-06-05", "5", "20", "75.0%"] and rows[2][5] == "-"
+    years, views = review_chart(review_summary(basis := Basis.of(reviewed)), basis).panels
+    assert [f"{curve.y[0]:.1f}%" for curve in years.curves] == [rows[0][3], rows[0][7]]
+    assert views.ticks[3] == "55-66°" and np.isnan(views.curves[0].y[1:]).all()
+    chart = review_chart(review_summary(basis := Basis.of(original)), basis)
+    assert (
+        not chart.panels and chart.instead in command(monkeypatch, capsys, "review", original, "--scores")[1]
+    )
+
+
 def test_plain_geopandas_and_pandas_read_the_table(reviewed):
     table = geopandas.read_parquet(reviewed / "reviews")
     assert table.groupby(["origin", "verdict"]).size().tolist() == [7, 12, 6]
@@ -77,6 +91,7 @@ def test_true_and_doubted_lines_come_from_finished_scenes_only(catalogue):
     assert doubted_lines(catalogue)[FIRST_ID][0].points == pytest.approx(TRUE_LINES[1].points)
 
 
+@pytest.mark.slow
 def test_verdicts_follow_their_lines_through_a_rescan(reviewed, tmp_path):
     folder = shutil.copytree(reviewed, tmp_path / "catalogue")
 
