@@ -7,7 +7,7 @@ from pyarrow import compute
 
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.framing import curve, new_chart
-from cloudtracks.analysis.charts.parts import COLOURS, MARK, Chart, Panel
+from cloudtracks.analysis.charts.parts import COLOURS, Chart, Panel
 from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.reviewed import FEWEST_LINES, FEWEST_SCENES, review_scores
 from cloudtracks.analysis.wording import VIEW_CLASSES, Sheet
@@ -22,7 +22,7 @@ _TOO_FEW = (
     "`cloudtracks review` deals more."
 )
 _NONE = "No reviewed scene counts here, so precision and recall are unknown. See `cloudtracks review`."
-_COLOURS = {"precision": COLOURS["both"], "recall": MARK}
+_COLOURS = {"precision": COLOURS["both"], "recall": "#3f9f78"}
 
 
 def review_summary(basis: Basis, periods: Periods | None = None) -> pandas.DataFrame:

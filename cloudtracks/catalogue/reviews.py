@@ -20,7 +20,7 @@ from cloudtracks.catalogue.parquet_files import geometry_columns, write_geoparqu
 from cloudtracks.catalogue.reader import open_parquet
 from cloudtracks.catalogue.records import Row
 from cloudtracks.catalogue.schemas import GRANULES, PROFILE, _schema
-from cloudtracks.catalogue.verdicts import STRETCH, JudgedLine, without_repeats
+from cloudtracks.catalogue.verdicts import STRETCH, JudgedLine, as_arrays, without_repeats
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
 from cloudtracks.storage import files
@@ -141,10 +141,11 @@ def _lines_judged(folder: Path, verdict: str) -> dict[str, list[Line]]:
 def _read(path: Path, version: Hashable) -> Review:
     try:
         with open_parquet(path) as file:
-            rows = file.read(use_threads=False).to_pylist()
+            table = file.read(use_threads=False)
+        rows, stretches = table.drop_columns("stretches").to_pylist(), as_arrays(table["stretches"], STRETCH)
         shared = (rows[0][name] for name in ("granule_id", "reviewer", "saved", "dealt", "finished"))
         granule_id, reviewer, saved, dealt, finished = shared
-        lines = [_as_line(row) for row in rows if row["pixels_wkt"]]
+        lines = [_as_line(row, own) for row, own in zip(rows, stretches, strict=True) if row["pixels_wkt"]]
     except (pa.ArrowException, shapely.errors.ShapelyError, LookupError, TypeError) as error:
         raise CloudtracksError(f"{path} is damaged. Delete it, and review its scene again.") from error
     return Review(granule_id, reviewer, saved, dealt, finished, lines)
@@ -160,13 +161,12 @@ def _as_row(line: JudgedLine) -> Row:
     }
 
 
-def _as_line(row: Row) -> JudgedLine:
-    stretches = [[stretch[name] for name in STRETCH] for stretch in row["stretches"]]
+def _as_line(row: Row, stretches: np.ndarray) -> JudgedLine:
     return JudgedLine(
         points=_as_points(row["pixels_wkt"]),
         found=_as_points(row["found_wkt"]) if row["found_wkt"] else None,
         ground=shapely.from_wkb(row["geometry"]),
-        stretches=np.array(stretches, float).reshape(-1, len(STRETCH)),
+        stretches=stretches,
         **{name: row[name] for name in ("verdict", "origin", "piece_id", "head_known")},
     )
 

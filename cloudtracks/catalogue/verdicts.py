@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import shapely
 from pyarrow import compute
 
@@ -65,18 +66,22 @@ def read_pieces(record_file: Path, granule_id: str) -> dict[str, Piece] | None:
     own = day.filter((compute.field("granule_id") == granule_id) & (compute.field("status") == "ok"))
     if not len(own):
         return None
-    pieces = {}
-    names = ["track_id", "score", "head_known", "pixels_wkt", "geometry", "profile"]
-    for row in flattened(own, "tracks").select(names).to_pylist():
+    pieces, tracks = {}, flattened(own, "tracks")
+    rows = tracks.select(["track_id", "score", "head_known", "pixels_wkt", "geometry"]).to_pylist()
+    for row, values in zip(rows, as_arrays(tracks["profile"], [*STRETCH, "low_cloud_share"]), strict=True):
         points = shapely.get_coordinates(shapely.from_wkt(row["pixels_wkt"]))
-        ground = shapely.from_wkb(row["geometry"])
-        stretches = np.array([[one[name] for name in STRETCH] for one in row["profile"]], float)
-        low_cloud = np.array([one.get("low_cloud_share") for one in row["profile"]], float)
-        line = JudgedLine(
-            points, row["head_known"], None, "found", row["track_id"], points, ground, stretches
-        )
-        pieces[row["track_id"]] = Piece(line, row["score"], np.nan_to_num(low_cloud, nan=1))
+        name, ground = row["track_id"], shapely.from_wkb(row["geometry"])
+        line = JudgedLine(points, row["head_known"], None, "found", name, points, ground, values[:, :-1])
+        pieces[name] = Piece(line, row["score"], np.nan_to_num(values[:, -1], nan=1))
     return pieces
+
+
+def as_arrays(profiles: pa.ChunkedArray, names: Sequence[str]) -> list[np.ndarray]:
+    """For each list of stretches, an array with these columns. A null becomes NaN."""
+    lists = profiles.combine_chunks()
+    flat, counts = lists.flatten(), lists.value_lengths().fill_null(0).to_numpy()
+    values = np.column_stack([flat.field(name).to_numpy(zero_copy_only=False) for name in names])
+    return np.split(values.astype(float), np.cumsum(counts))[:-1]
 
 
 def carried_over(judged: Sequence[JudgedLine], pieces: dict[str, Piece]) -> list[JudgedLine]:

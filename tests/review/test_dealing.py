@@ -80,6 +80,7 @@ def test_weights_undo_the_favour_shown_to_granules_with_much_track(ledger, monke
     assert no_empties.share(no_empties.rows["km"], FALSE)
 
 
+@pytest.mark.slow
 def test_scenes_opened_by_hand_count_only_once_they_are_dealt(catalogue):
     first = Reviewer(catalogue, "first")
     for name in first.upcoming(2):
@@ -90,6 +91,7 @@ def test_scenes_opened_by_hand_count_only_once_they_are_dealt(catalogue):
     assert review_scores(catalogue).scenes[0] == 1
 
 
+@pytest.mark.slow
 def test_a_scene_left_half_done_comes_back_and_holds_up_those_after_it(catalogue, monkeypatch):
     first, second = (Reviewer(catalogue, name, end="2016-06-03") for name in ("first", "second"))
     (left := first.deal()).judge(0, "doubted")
@@ -102,6 +104,7 @@ def test_a_scene_left_half_done_comes_back_and_holds_up_those_after_it(catalogue
     assert review_scores(catalogue, end="2016-06-03").scenes[0] == 3
 
 
+@pytest.mark.slow
 def test_a_lost_composite_stops_its_stratum_alone(catalogue, caplog):
     first = Reviewer(catalogue, "first")
     lost = next(name for name in first.upcoming(2) if "2016159" not in name)

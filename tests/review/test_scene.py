@@ -55,6 +55,7 @@ def test_pieces_of_one_track_are_true_once_however_they_are_joined(catalogue):
         assert km_of(catalogue, scene) == [170, 70, 30, 0]
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.floats(10, 1340), st.floats(-1, 1))
 def test_lines_are_near_by_their_distance_on_the_ground(x, lean):
@@ -64,16 +65,23 @@ def test_lines_are_near_by_their_distance_on_the_ground(x, lean):
         assert lies_along(one + np.array([4, 0]), one) == (from_nadir < 500)
 
 
-@pytest.mark.parametrize(
-    "points",
-    [[], [(1, 1)], [(1, 1), (2, 2)], [(1, 1), (np.nan, 50)], [(-50, 5), (-9, 99)], [(0, 0), (1e12, 0)], "ab"],
-)
-def test_a_line_that_cannot_be_a_track_is_refused(original, points):
-    with pytest.raises(CloudtracksError, match="line"):
-        Reviewer(original, "first").open(FIRST_ID).draw(points)
+def test_a_line_that_cannot_be_a_track_is_refused(original):
+    scene, outside = Reviewer(original, "first").open(FIRST_ID), [(-50, 5), (-9, 99)]
+    for points in (
+        [],
+        "ab",
+        [(1, 1)],
+        [(1, 1), (2, 2)],
+        [(1, 1), (np.nan, 50)],
+        [(0, 0), (1e12, 0)],
+        outside,
+    ):
+        with pytest.raises(CloudtracksError, match="line"):
+            scene.draw(points)
     assert not (original / "reviews").exists()
 
 
+@pytest.mark.slow
 def test_two_sittings_under_one_name_cannot_overwrite_each_other(catalogue):
     name = "../=Zoë <b>"
     one, same, other = (Reviewer(catalogue, who).open(FIRST_ID) for who in (name, name, "other"))

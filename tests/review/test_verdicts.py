@@ -50,6 +50,7 @@ def test_the_true_share_needs_enough_reviews_between_its_days(reviewed, original
     assert true_share(Basis.of(original), *JUNE) is None
 
 
+@pytest.mark.slow
 def test_the_command_and_the_chart_give_the_same_numbers(reviewed, original, monkeypatch, capsys):
     status, printed = command(monkeypatch, capsys, "review", reviewed, "--scores", "--compare", "2016-06-06")
     rows = [row.split() for row in printed.splitlines()[3:6]]
