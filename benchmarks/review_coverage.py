@@ -1,7 +1,7 @@
 """How often the intervals of precision and recall hold the truth, for a scripted reviewer who knows it.
 
 python -m benchmarks.review_coverage large [--seeds 400] [--first-seed 0]
-python -m benchmarks.review_coverage scanned FOLDER [--seeds 60] [--granules 160] [--scenes 30]
+python -m benchmarks.review_coverage scanned FOLDER [--seeds 40] [--granules 120] [--scenes 30]
 
 `large` draws the outcomes of 20,000 granules with no pictures, and tries the deal and the intervals alone.
 `scanned` writes L1B files into FOLDER, scans them with the starter, and reviews them through `Reviewer`.
@@ -186,11 +186,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("study", choices=["large", "scanned"])
     parser.add_argument("folder", type=Path, nargs="?", default=Path("review-coverage"))
-    for name, default in (("seeds", None), ("first-seed", 0), ("granules", 160), ("scenes", 30)):
+    for name, default in (("seeds", None), ("first-seed", 0), ("granules", 120), ("scenes", 30)):
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()
     seeds = range(
-        given.first_seed, given.first_seed + (given.seeds or (400 if given.study == "large" else 60))
+        given.first_seed, given.first_seed + (given.seeds or (400 if given.study == "large" else 40))
     )
     if given.study == "large":
         large(seeds)
