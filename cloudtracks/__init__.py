@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from cloudtracks.analysis.clouds import sample_clouds
     from cloudtracks.analysis.export import export
     from cloudtracks.analysis.report import write_report
+    from cloudtracks.analysis.reviewed import review_scores
     from cloudtracks.catalogue.reader import read_exposure
     from cloudtracks.catalogue.status import read_status
     from cloudtracks.composites.scene import read_composite
@@ -55,6 +56,7 @@ _HOMES = {
     "sample_clouds": "analysis.clouds",
     "export": "analysis.export",
     "write_report": "analysis.report",
+    "review_scores": "analysis.reviewed",
     "read_exposure": "catalogue.reader",
     "read_status": "catalogue.status",
     "read_composite": "composites.scene",
@@ -93,6 +95,7 @@ __all__ = [
     "read_segments",
     "read_status",
     "read_tracks",
+    "review_scores",
     "sample_clouds",
     "scan",
     "write_report",

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cloudtracks.catalogue import schemas
+from cloudtracks.catalogue import reviews, schemas
 
 PAGE = Path(__file__).parents[1] / "docs" / "columns.md"
 _TYPES = {"double": "float64", "float": "float32", "binary": "WKB"}
@@ -11,6 +11,7 @@ _TABLES = (
     ("granules", schemas.GRANULES, "A row per granule looked for."),
     ("segments", schemas.SEGMENTS, "A row per 10 km of track: the profiles from head to tail."),
     ("clouds", schemas.CLOUDS, "Four rows per segment. Left and right are as seen from its piece's head."),
+    ("reviews", reviews.REVIEWS, "A row per line that a reviewer was shown or drew."),
     ("sums", schemas.SUMS, "What `stats` reads. Each `area` is a table of its own: never add two together."),
     ("exposure", schemas.EXPOSURE, "One granule's looks, as `read_exposure` gives them."),
 )

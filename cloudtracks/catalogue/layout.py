@@ -148,7 +148,7 @@ def check_outside(path: Path) -> None:
     path = path if files.is_remote(path) else path.resolve()
     for part in (path, *path.parents):
         is_copy = part.parent.name == MODELS and re.search(r"-[0-9a-f]{12}$", part.name)
-        is_ours = is_copy or part.name.lower() in (*FOLDERS, STORE, LOST, LOCK, FILE)
+        is_ours = is_copy or part.name.lower() in (*FOLDERS, STORE, LOST, LOCK, FILE, "reviews")
         if is_ours and ((part.parent.parent if is_copy else part.parent) / FILE).exists():
             raise CloudtracksError(f"{part} belongs to the catalogue. Choose another --out.")
 
