@@ -12,7 +12,7 @@ from pyarrow import compute
 
 from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.layout import UNNAMED, Month, public_file, update_command
+from cloudtracks.catalogue.layout import UNNAMED, Month, exists, public_file, update_command
 from cloudtracks.catalogue.reader import read_each, read_file, read_public, reading
 from cloudtracks.catalogue.schemas import GRANULES, UNFINISHED
 from cloudtracks.formats import METHOD
@@ -87,7 +87,7 @@ class Basis(Selection):
             for month, ledger in zip(months, ledgers, strict=True)
         ]
         undated = GRANULES.empty_table().select(_LISTED)
-        if (path := public_file(self.folder, "granules", UNNAMED)).exists():
+        if exists(path := public_file(self.folder, "granules", UNNAMED)):
             with reading(path):
                 undated = read_public(path, _LISTED)[0]
         granules = pa.concat_tables([*ledgers, _with_methods(undated)]).combine_chunks()

@@ -1,4 +1,4 @@
-"""Tracks for other tools: GeoPackage, GeoJSON, CSV, and labelme files for correcting."""
+"""Tracks for other tools: GeoParquet, GeoPackage, GeoJSON, CSV, and labelme files for correcting."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyogrio
 import shapely
-from pyarrow import compute
+from pyarrow import compute, parquet
 
 from cloudtracks.analysis.files import as_text, layer_output, output
 from cloudtracks.analysis.selection import Catalogue, Selection, choice
@@ -20,9 +20,12 @@ from cloudtracks.analysis.tracks import (
     segments_of,
     track_months,
 )
+from cloudtracks.catalogue.contents import refuse_release
 from cloudtracks.catalogue.layout import check_outside, record_file
+from cloudtracks.catalogue.parquet_files import geo_metadata
+from cloudtracks.catalogue.parts import large_file_options
 from cloudtracks.catalogue.records import read_columns
-from cloudtracks.catalogue.schemas import SEGMENTS, TRACKS
+from cloudtracks.catalogue.schemas import BOUNDS, SEGMENTS, TRACKS
 from cloudtracks.catalogue.shapes import parts_of
 from cloudtracks.detect.labelme import is_corrected, write_labelme
 from cloudtracks.errors import CloudtracksError
@@ -32,11 +35,13 @@ from cloudtracks.modis.names import GranuleName
 from cloudtracks.progress import progress_bar
 from cloudtracks.storage import files
 
-FORMATS = ("gpkg", "geojson", "csv", "labelme")
+FORMATS = ("parquet", "gpkg", "geojson", "csv", "labelme")
 # About 35 GB of pictures.
 MAX_LABELME_GRANULES = 5000
 
 _SUFFIXES = {".gpkg": "gpkg", ".geojson": "geojson", ".json": "geojson", ".csv": "csv", "": "labelme"}
+_SUFFIXES |= dict.fromkeys((".parquet", ".geoparquet"), "parquet")
+_SPELLINGS = {"geopackage": "gpkg", "geoparquet": "parquet"}
 _DRIVERS = {"gpkg": ("GPKG", {}), "geojson": ("GeoJSON", {"RFC7946": "YES"})}
 
 
@@ -61,9 +66,10 @@ def export(
 
     Args:
         catalogue: A catalogue's folder or s3:// address, or a `Selection`.
-        out: A `.gpkg`, `.geojson` or `.csv` file, or a folder for labelme. A file that has been edited
-            since it was written is never replaced.
-        format: `"gpkg"`, `"geojson"`, `"csv"` or `"labelme"`. By default the suffix of `out` chooses.
+        out: A `.parquet` (GeoParquet), `.gpkg`, `.geojson` or `.csv` file, or a folder for labelme. A file
+            that has been edited since it was written is never replaced.
+        format: `"parquet"`, `"gpkg"`, `"geojson"`, `"csv"` or `"labelme"`. By default the suffix of `out`
+            chooses.
         table: `"tracks"` for whole lines, or `"segments"` for their profiles.
         composites: The composite store that labelme's pictures come from, if it has been moved.
         **options: Those of `Selection`, such as `regions`, `start` and `end`.
@@ -79,8 +85,8 @@ def export(
     """
     selection, table = Selection.of(catalogue, **options), choice("table", table, ("tracks", "segments"))
     if not (format := format or _SUFFIXES.get(Path(out).suffix.lower())):
-        raise CloudtracksError(f"{out}: end the name in .gpkg, .geojson or .csv, or give --format.")
-    done = Exported(choice("format", format.lower().replace("geopackage", "gpkg"), FORMATS))
+        raise CloudtracksError(f"{out}: end the name in .parquet, .gpkg, .geojson or .csv, or give --format.")
+    done = Exported(choice("format", _SPELLINGS.get(format.lower(), format), FORMATS))
     if done.format == "labelme":
         _write_labelme(selection, files.locate(out), composites, done)
         return done
@@ -89,14 +95,20 @@ def export(
     if table == "segments":
         schema = pa.schema([*SEGMENTS, *(TRACKS.field(name) for name in (*selection.provenance, "geometry"))])
 
+    if done.format == "parquet":
+        schema = schema.append(TRACKS.field("bbox"))
+
     def tables() -> Iterator[pa.Table]:
-        for rows in _segments(selection) if table == "segments" else each_month(selection, TRACK_COLUMNS):
+        for rows in _segments(selection) if table == "segments" else each_month(selection, schema.names):
             done.count += len(rows)
             yield rows
 
     with layer_output(out, table) if done.format == "gpkg" else output(out) as file:
         if done.format == "csv":
             _write_csv(tables(), schema, file)
+        elif done.format == "parquet":
+            about = geo_metadata("Point" if table == "segments" else "LineString", selection.provenance)
+            _write_geoparquet(tables(), schema.with_metadata(about), file)
         else:
             _write_layer(tables(), schema, file, table, done.format)
     return done
@@ -120,6 +132,16 @@ def _write_csv(tables: Iterator[pa.Table], schema: pa.Schema, path: Path) -> Non
             frame.to_csv(
                 file, header=False, index=False, lineterminator="\n", date_format="%Y-%m-%dT%H:%M:%SZ"
             )
+
+
+def _write_geoparquet(tables: Iterator[pa.Table], schema: pa.Schema, path: Path) -> None:
+    """A row group for each platform and month, so that a query can pass over the other months."""
+    with parquet.ParquetWriter(path, schema, **large_file_options(schema)) as file:
+        for rows in filter(len, tables):
+            if "bbox" not in rows.column_names:
+                corner = [rows[axis].combine_chunks().cast(pa.float64()) for axis in ("lon", "lat")]
+                rows = rows.append_column("bbox", pa.StructArray.from_arrays(corner * 2, BOUNDS.names))
+            file.write_table(rows.select(schema.names).cast(schema))
 
 
 def _write_layer(tables: Iterator[pa.Table], schema: pa.Schema, path: Path, layer: str, format: str) -> None:
@@ -157,6 +179,7 @@ def _write_labelme(selection: Selection, out: Path, composites: str | Path | Non
     """Every track of a chosen granule is written: one left out would be taught as plain cloud."""
     if files.is_remote(out):
         raise CloudtracksError(f"labelme cannot open files at {out}. Give a folder on this machine.")
+    refuse_release(selection.folder, "has neither the pictures nor each granule's own lines")
     check_outside(out)
     store = open_store(selection, composites)
     granule_ids: set[str] = set()

@@ -10,15 +10,16 @@ from cloudtracks.analysis.selection import EVERYWHERE, Catalogue, Selection
 from cloudtracks.analysis.strata import (
     LEAST_AREA_KM2,
     MILLION,
-    is_of_method,
+    days_of,
     is_whole,
     read_days,
     summed_months,
 )
 from cloudtracks.catalogue import sums
+from cloudtracks.catalogue.daily import open_daily
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each
-from cloudtracks.catalogue.schemas import AMOUNTS, UNITS
+from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, UNITS, VIEW_CLASS_EDGES
 from cloudtracks.errors import CloudtracksError
 
 # A month of one platform is 640 MB, if the whole world is asked for.
@@ -105,20 +106,7 @@ def read_grids(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
         raise CloudtracksError(
             f"These grids would take over {MAX_GRID_BYTES >> 30} GiB. Give a region, or a start and an end."
         )
-    inside = xarray.DataArray(touched[rows][:, columns], dims=("lat", "lon"))
-
-    def read(month: Month) -> xarray.Dataset:
-        group = xarray.open_zarr(str(month.grids), chunks=None)
-        days = slice(*(day and str(day) for day in (selection.start, selection.end)))
-        group = group.sel(day=days).isel(lat=rows, lon=columns, view_class=slice(selection.view_classes))
-        current = "method" in group.attrs
-        stored = {name: name if current else sums.stored_name(name, group) for name in UNITS}
-        grids = group.load().assign(
-            {name: group[own] for name, own in stored.items() if current or own in group}
-        )
-        return grids.where(inside & is_of_method(selection, group.attrs))
-
-    parts = read_each(months, read)
+    parts = read_each(months, lambda month: _month_grids(selection, month, touched))
     by_platform = [
         xarray.concat(own, "day").expand_dims(platform=[platform])
         for platform in selection.platforms
@@ -127,6 +115,29 @@ def read_grids(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
     grids = xarray.concat(by_platform, "platform", join="outer")
     grids.attrs = _attributes(selection)
     return grids
+
+
+def _month_grids(selection: Basis, month: Month, touched: np.ndarray) -> xarray.Dataset:
+    rows, columns = (np.flatnonzero(touched.any(axis=axis)) for axis in (1, 0))
+    window = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+    days, views, grids = days_of(selection, month), selection.view_classes, {}
+    with open_daily(month) as daily:
+        kept = touched[rows][:, columns] & (daily.method == selection.method)
+        for name in daily.names:
+            levels = (slice(None),) * (name in COUNTED)
+            values = daily.read(name, levels, days, window)[..., :views, :, :]
+            values = values[..., rows[:, None] - rows[0], columns - columns[0]]
+            axes = ["score_threshold"] * len(levels) + ["day", "view_class", "lat", "lon"]
+            grids[name] = axes, np.where(kept, values, np.nan), {"units": UNITS[name]}
+    dates = np.datetime64(month.first) + np.arange(days.start, days.stop)
+    labels = {
+        "score_threshold": selection.thresholds,
+        "day": dates.astype("datetime64[ns]"),
+        "view_class": ("view_class", np.arange(views), {"view_zenith_edges_deg": list(VIEW_CLASS_EDGES)}),
+        "lat": ("lat", rows - 89.5, {"units": "degrees_north"}),
+        "lon": ("lon", columns - 179.5, {"units": "degrees_east"}),
+    }
+    return xarray.Dataset(grids, labels)
 
 
 def _attributes(selection: Basis) -> dict[str, str]:

@@ -4,7 +4,7 @@ A stratum is one 5° place, in one calendar month, seen by one platform in one c
 compared only within strata, so that a change in coverage is not taken for a change in tracks.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import chain, product
@@ -18,11 +18,11 @@ from xarray import Dataset, Variable, dot
 
 from cloudtracks import eca
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS
+from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS, Selection
 from cloudtracks.catalogue import sums
+from cloudtracks.catalogue.daily import WORLD, open_daily
 from cloudtracks.catalogue.layout import Month, pending_mark
 from cloudtracks.catalogue.reader import read_each, read_file
-from cloudtracks.catalogue.schemas import UNITS
 from cloudtracks.catalogue.sums import GRID, PLACE_DEGREES, WEEKS
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION
@@ -101,7 +101,7 @@ def _read_places(
     ]
 
 
-def summed_months(selection: Basis) -> list[Month]:
+def summed_months(selection: Selection) -> list[Month]:
     """The files of sums/. One that has been lost must not pass for a month that was not observed."""
     months = selection.months("sums")
     known = {month.path.stem for month in months}
@@ -128,39 +128,27 @@ def is_whole(selection: Basis, month: Month) -> bool:
     return (selection.start or date.min) <= month.first and month.last <= (selection.end or date.max)
 
 
-def is_of_method(selection: Basis, attributes: Mapping[str, Any]) -> bool:
-    """Whether a group of the daily grids may be used. One at format version 1 does not name its method."""
-    return selection.method == attributes.get("method", 1)
+def days_of(selection: Basis, month: Month) -> slice:
+    """The selected days of a month, counted from 0."""
+    first, last = max(selection.start or date.min, month.first), min(selection.end or date.max, month.last)
+    return slice(first.day - 1, last.day)
 
 
 def read_days(selection: Basis, month: Month, amounts: Sequence[str]) -> Columns:
     """The selected days of a month, in 1° cells. Only the daily grids can part a month."""
-    import zarr
-
-    path = month.grids
-    damaged = CloudtracksError(
-        f"{path} is incomplete. Run `cloudtracks verify --repair`, if no scan is at work."
-    )
-    first, last = max(selection.start or date.min, month.first), min(selection.end or date.max, month.last)
-    days, grids = slice(first.day - 1, last.day), []
-    try:
-        group = zarr.open_group(str(path), mode="r")
-        if not is_of_method(selection, group.attrs):
-            days = slice(0, 0)
+    grids = []
+    with open_daily(month) as daily:
+        days = days_of(selection, month) if daily.method == selection.method else slice(0, 0)
         for amount in amounts:
             name, _, level = amount.rpartition("_")
-            # By the attribute, so that an array which has been lost does not pass for one never written.
-            held = UNITS if "method" in group.attrs else ()
-            array = group.get_array(sums.stored_name(name, held) if level.isdigit() else amount)
-            grids.append(np.asarray(array[int(level), days] if level.isdigit() else array[days]))
-    except (FileNotFoundError, KeyError, ValueError, RuntimeError) as error:
-        raise damaged from error
-    # A lost file reads as NaN, and the arrays are written at the same cells.
-    known = np.isfinite(grids[0])
-    if any((np.isfinite(grid) != known).any() for grid in grids[1:]):
-        raise damaged
+            name, levels = (name, (int(level),)) if level.isdigit() else (amount, ())
+            grids.append(daily.read(name, levels, days, WORLD))
+        # A lost file reads as NaN, and the arrays are written at the same cells.
+        known = np.isfinite(grids[0])
+        if any((np.isfinite(grid) != known).any() for grid in grids[1:]):
+            raise ValueError("An array has been lost.")
     day, view, row, column = seen = np.nonzero(known)
-    keys = {"week": sums.week_of(day + days.start, first), "view_class": view}
+    keys = {"week": sums.week_of(day + days.start, month.first), "view_class": view}
     keys |= {"south": row - 90, "west": column - 180}
     return keys | {amount: grid[seen] for amount, grid in zip(amounts, grids, strict=True)}
 
@@ -185,8 +173,8 @@ def _read_zone_rows(
     selection: Basis, month: Month, amounts: Sequence[str], zones: int = eca.ZONES
 ) -> Columns:
     rows = sums.read_sums(month.path, sums.ZONES, None, amounts, selection.method)
-    first, last = max(selection.start or date.min, month.first), min(selection.end or date.max, month.last)
-    kept = (rows["zone"] < zones) & (rows["day"] >= first.day - 1) & (rows["day"] < last.day)
+    days = days_of(selection, month)
+    kept = (rows["zone"] < zones) & (rows["day"] >= days.start) & (rows["day"] < days.stop)
     return {name: values[kept] for name, values in rows.items()}
 
 

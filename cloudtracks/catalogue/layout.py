@@ -1,6 +1,7 @@
 """The name of every folder and file in a catalogue. Nothing else there is read, replaced or deleted.
 
 Records and tables are kept in partitions, one for each platform and month, with names like terra-2016-06.
+A release keeps many partitions in each file, so ask `exists` and `partition_files`, and not the disk.
 """
 
 import logging
@@ -11,12 +12,13 @@ from pathlib import Path
 from shlex import quote
 from typing import cast
 
+from cloudtracks.catalogue.contents import FILE, holder, release_at
 from cloudtracks.composites.store import STORE, is_store, strays_in
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.names import PRODUCTS, Platform
 from cloudtracks.storage import files
 
-FILE, LOCK = "catalogue.json", ".lock"
+LOCK = ".lock"
 TABLES = ("tracks", "granules", "segments", "sums", "clouds")
 RECORDS, GRIDS, PENDING, VISITS, LOST = "records", "exposure.zarr", "pending", "visits", "lost"
 # Only the folder in it that bears the model's id is ours, so it is not among FOLDERS.
@@ -70,6 +72,9 @@ class Month:
     @property
     def grids(self) -> Path:
         return self.path.parent.parent / GRIDS / self.path.stem
+
+    def exists(self) -> bool:
+        return exists(self.path)
 
     def of_table(self, table: str) -> "Month":
         return replace(self, path=public_file(self.path.parent.parent, table, self.path.stem))
@@ -125,16 +130,29 @@ def own(folder: Path, place: str) -> dict[str, files.Listed]:
     return {name: entry for name, entry in files.listing(folder / place).items() if is_own(place, name)}
 
 
+def exists(path: Path) -> bool:
+    """Whether a catalogue or a release has the partition of a table that this path names."""
+    return path.exists() or holder(path) is not None
+
+
+def partition_files(folder: Path, table: str) -> list[str]:
+    """The names that a table's partitions have in a catalogue, in order."""
+    if not (release := release_at(folder)):
+        return list(own(folder, table))
+    return sorted(name.partition("/")[2] for name in release.holders if name.startswith(f"{table}/"))
+
+
 def strays(folder: Path, *places: str) -> list[str]:
     """What else is in these folders, or in all of them: a sync tool's conflicted copy, say."""
     if not places:
         found = strays(folder, *FOLDERS, *(f"{RECORDS}/{partition}" for partition in own(folder, RECORDS)))
         return found + [f"{STORE}/{name}" for name in strays_in(folder / STORE)]
+    packed = set(release.holders.values()) if (release := release_at(folder)) else set()
     return [
         f"{place}/{name}"
         for place in places
         for name in files.listing(folder / place)
-        if not is_own(place, name)
+        if not is_own(place, name) and f"{place}/{name}" not in packed
     ]
 
 
@@ -173,5 +191,7 @@ def forget_visits(folder: Path) -> None:
 
 def update_command(catalogue: str | Path) -> str:
     """The scan that brings a catalogue to the newest method, from its own store or from one elsewhere."""
+    if release_at(files.locate(catalogue)):
+        return "A scan of the catalogue that this release came from"
     name, elsewhere = quote(str(catalogue)), not is_store(files.locate(catalogue) / STORE)
     return f"`cloudtracks scan --from {name} --out {name}{' --composites STORE' * elsewhere}`"

@@ -1,4 +1,4 @@
-"""The one way to read a catalogue's tables, in a folder or a bucket, whichever format version wrote them."""
+"""The one way to read the tables of a catalogue or a release, in a folder or a bucket, at any version."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -10,9 +10,19 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 from pyarrow import compute, parquet
 
+from cloudtracks.catalogue.contents import refuse_release
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.layout import FOLDERS, PENDING, Month, own, record_file, warn_of_strays
+from cloudtracks.catalogue.layout import (
+    FOLDERS,
+    PENDING,
+    Month,
+    own,
+    partition_files,
+    record_file,
+    warn_of_strays,
+)
 from cloudtracks.catalogue.parquet_files import CHECKSUM_LABEL, is_intact
+from cloudtracks.catalogue.parts import open_part
 from cloudtracks.catalogue.records import flattened, read_columns
 from cloudtracks.catalogue.schemas import CLOUDS, PUBLIC, UNFINISHED, to_read, upgraded
 from cloudtracks.errors import CloudtracksError
@@ -27,25 +37,17 @@ KEPT = "Kept, because a newer production failed: "
 _SCHEMAS = PUBLIC | {"clouds": CLOUDS}
 
 
-@contextmanager
-def open_parquet(path: Path) -> Iterator[parquet.ParquetFile]:
-    """An object in a bucket is read whole, as a scan may replace it between two range requests."""
-    with pa.BufferReader(path.read_bytes()) if is_remote(path) else pa.OSFile(str(path)) as source:
-        yield parquet.ParquetFile(source)
-
-
 def read_public(path: Path, columns: Sequence[str] | None = None) -> tuple[pa.Table, dict[str, str]]:
     """A file's columns as today's format has them, and the `about` that it was written with."""
     schema = _SCHEMAS.get(path.parent.name)
-    with open_parquet(path) as file:
-        names = list(columns or (schema or file.schema_arrow).names)
-        table = file.read(to_read(names), use_threads=False)
-    about = json.loads((table.schema.metadata or {}).get(b"cloudtracks", "{}"))
-    return upgraded(table, schema or table.schema, names), about
+    with open_part(path) as part:
+        names = list(columns or (schema or part).names)
+        table = part.read(to_read(names))
+    return upgraded(table, schema or table.schema, names), json.loads(part.metadata.get(b"cloudtracks", "{}"))
 
 
 def is_edited(path: Path) -> bool:
-    """Whether another program, or damage, has changed a file of granules, tracks or segments."""
+    """Whether another program, or damage, has changed a table's file. Sums have no checksum."""
     try:
         content = path.read_bytes()
         if CHECKSUM_LABEL in content:
@@ -56,7 +58,8 @@ def is_edited(path: Path) -> bool:
     except pa.ArrowException:
         return True
     # Version 1 wrote no checksum. But other programs leave other metadata, and ours has no other columns.
-    table = path.parent.name
+    if (table := path.parent.name) not in PUBLIC:
+        return False
     keys = {b"ARROW:schema"} if table == "segments" else {b"ARROW:schema", b"geo", b"cloudtracks"}
     return set(file.metadata.metadata or ()) != keys or not {*file.schema_arrow.names} <= {
         *PUBLIC[table].names
@@ -66,7 +69,7 @@ def is_edited(path: Path) -> bool:
 def list_months(folder: Path, table: str) -> list[Month]:
     """A table's files, in time order."""
     with explained(folder):
-        months = filter(None, (Month.at(folder / table / name) for name in own(folder, table)))
+        months = filter(None, (Month.at(folder / table / name) for name in partition_files(folder, table)))
     return sorted(months, key=lambda month: (month.first, month.platform))
 
 
@@ -107,7 +110,7 @@ def pending(folder: Path) -> list[str]:
 def read_files(folder: Path, table: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     """A public table, a platform and month at a time."""
     advice = "`cloudtracks verify --repair` rebuilds it."
-    if not (names := own(folder, table)):
+    if not (names := partition_files(folder, table)):
         raise CloudtracksError(f"{folder / table} is missing: {advice}")
     for name in names:
         try:
@@ -154,6 +157,7 @@ def read_exposure(folder: Path | str, granule_id: str) -> "pandas.DataFrame":
     """
     folder = locate(folder)
     Description.read(folder)
+    refuse_release(folder, "has no single granule's exposure")
     if name := GranuleName.parse(granule_id):
         day = read_columns(
             record_file(folder, name.platform, name.start), ["granule_id", "status", "exposure"]

@@ -18,7 +18,7 @@ from pyarrow import parquet
 
 from cloudtracks import eca
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.reader import open_parquet
+from cloudtracks.catalogue.parts import open_part
 from cloudtracks.catalogue.schemas import AMOUNTS, SCORE_LEVELS, SUMS, VIEW_CLASS_EDGES
 from cloudtracks.regions import DEFAULT_REGIONS, Area
 from cloudtracks.storage import files
@@ -135,9 +135,9 @@ def read_sums(
     Given a `method`, a file of another has no rows.
     """
     names = {name} if isinstance(name, str) else set(name)
-    with open_parquet(path) as file:
-        groups, areas = (json.loads(file.metadata.metadata[key]) for key in (b"groups", b"areas"))
-        if method not in (None, int(file.metadata.metadata.get(b"method", 1))):
+    with open_part(path) as part:
+        groups, areas = (json.loads(part.metadata[key]) for key in (b"groups", b"areas"))
+        if method not in (None, int(part.metadata.get(b"method", 1))):
             shares, wanted = None, []
         elif shares is None or (names and names <= set(areas)):
             shares, wanted = None, [index for index, group in enumerate(groups) if group[0] in names]
@@ -147,12 +147,12 @@ def read_sums(
                 for index, (area, row, column) in enumerate(groups)
                 if area == CELLS and shares[row : row + TILE_DEGREES, column : column + TILE_DEGREES].any()
             ]
-        held = file.schema.names
+        held = part.names
         keys = (*_KEYS, *_ZONE_KEYS) if ZONES in names else _KEYS
         stored = {column: stored_name(column, held) for column in (*keys, *amounts)}
         if lacking := set(stored.values()) - set(held):
             raise pa.ArrowInvalid(f"It has no column {min(lacking)}.")
-        table = file.read_row_groups(wanted, list(set(stored.values())), use_threads=False)
+        table = part.read(list(set(stored.values())), wanted)
     columns = {column: table[source].to_numpy() for column, source in stored.items()}
     return columns if shares is None else in_places(columns, shares, amounts, degrees)
 

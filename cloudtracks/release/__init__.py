@@ -1,0 +1,1 @@
+"""Turn a catalogue into a data release: `run` holds the steps, and `tables` says what is carried."""
