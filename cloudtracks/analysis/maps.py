@@ -129,7 +129,7 @@ def _month_grids(selection: Basis, month: Month, touched: np.ndarray) -> xarray.
             values = values[..., rows[:, None] - rows[0], columns - columns[0]]
             axes = ["score_threshold"] * len(levels) + ["day", "view_class", "lat", "lon"]
             grids[name] = axes, np.where(kept, values, np.nan), {"units": UNITS[name]}
-    dates = np.datetime64(month.first) + np.arange(days.start, days.stop)
+    dates = np.datetime64(month.first) + np.arange(days.start, days.stop).astype("timedelta64[D]")
     labels = {
         "score_threshold": selection.thresholds,
         "day": dates.astype("datetime64[ns]"),

@@ -1,0 +1,118 @@
+"""A release is written whole or not at all, from a catalogue that is whole, and over nothing."""
+
+import shutil
+
+import geopandas
+import pytest
+
+from cloudtracks import CloudtracksError, publish
+from cloudtracks.catalogue.layout import Month
+from cloudtracks.release import run as steps
+from cloudtracks.release.tables import TABLES, files_of
+from tests import drawn
+from tests.catalogues import contents
+from tests.release.common import AUTHORS, TITLE, released_as
+
+
+@pytest.mark.slow
+def test_the_command_fills_an_empty_folder_with_the_same_bytes(
+    catalogue, release, run, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    before, authors = contents(catalogue), [f"--author={name}" for name in AUTHORS]
+    status, said = run(
+        "publish", catalogue, "--out", ".", "--title", TITLE, *authors, "--license", "CC-BY-4.0"
+    )
+    assert status == 0 and "Published 5 tracks" in said and "SIMULATED" in said and "2 failed" in said
+    assert contents(tmp_path.cwd()) == contents(release) and contents(catalogue) == before
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_twenty_years_of_every_table_fit_in_under_a_hundred_files(tmp_path):
+    for table in TABLES:
+        (tmp_path / table.name).mkdir()
+        for year in range(2002, 2022):
+            (tmp_path / table.name / f"aqua-{year}-07.parquet").touch()
+    planned = {name: paths for table in TABLES for name, paths in files_of(tmp_path, table).items()}
+    assert [Month.at(path).first.year for path in planned["sums/sums-2002-2004.parquet"]] == [
+        2002,
+        2003,
+        2004,
+    ]
+    grids, others = 20, 15
+    assert "tracks/tracks-2021.parquet" in planned and len(planned) + grids + others < 100
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ({"title": " \n"}, "title is empty"),
+        ({"title": "caf\udce9"}, "is not text"),
+        ({"authors": []}, "needs an author"),
+        ({"authors": ["A", ""]}, "author is empty"),
+        *(({"license": name}, "SPDX") for name in ("", "CC-BY", "MIT OR CC0-1.0", "LicenseRef-x", "(MIT")),
+        ({"out": "notes"}, "already holds .mine"),
+        ({"out": "notes/.mine"}, "is a file"),
+        ({"catalogue": "notes"}, "is not a catalogue"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_touched(catalogue, tmp_path, monkeypatch, given, complaint):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / ".mine").write_text("mine")
+    usual = {"catalogue": catalogue, "out": "release", "title": "T", "authors": "A", "license": "MIT"}
+    with pytest.raises(CloudtracksError, match=complaint):
+        publish(**usual | given)
+    assert [path.name for path in tmp_path.rglob("*")] == ["notes", ".mine"]
+
+
+def edit(path):
+    geopandas.read_parquet(path).assign(length_km=1.0).to_parquet(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "complaint"),
+    [
+        ("pending/aqua-2020-03", lambda path: path.touch(), "A scan is at work"),
+        *(
+            (f"{table}/aqua-2020-03.parquet", lambda path: path.unlink(), "03.parquet is missing")
+            for table in ("tracks", "granules", "segments", "sums")
+        ),
+        ("exposure.zarr/terra-2019-12/tracks/c", shutil.rmtree, "terra-2019-12 is incomplete"),
+        pytest.param("tracks/aqua-2020-03.parquet", edit, "03.parquet is damaged", marks=pytest.mark.slow),
+    ],
+)
+def test_a_catalogue_that_is_not_whole_is_refused(catalogue, copy, tmp_path, name, spoil, complaint):
+    spoil((folder := copy(catalogue)) / name)
+    with pytest.raises(CloudtracksError, match=complaint):
+        released_as(folder, tmp_path / "release")
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_an_empty_catalogue_and_a_place_among_its_tables_are_refused(tmp_path):
+    folder = drawn.publish(tmp_path / "catalogue")
+    for out, complaint in (("release", "nothing to publish"), ("tracks/release", "belongs to the catalogue")):
+        with pytest.raises(CloudtracksError, match=complaint):
+            released_as(folder, folder / out)
+        assert not (folder / out).exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("event", ["scan", "save", "interrupt"])
+def test_what_happens_meanwhile_leaves_no_release(catalogue, copy, tmp_path, monkeypatch, event):
+    folder, out = copy(catalogue), tmp_path / "release"
+
+    def meanwhile(staged):
+        if event == "scan":
+            drawn.publish(folder, drawn.record(drawn.scenes()[0]))
+        elif event == "save":
+            out.mkdir()
+            (out / "README.md").write_text("mine")
+        else:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(steps, "write_checksums", meanwhile)
+    with pytest.raises((CloudtracksError, KeyboardInterrupt), match=r"changed while|already holds|^$"):
+        released_as(folder, out)
+    assert list(contents(out).values()) == [b"mine"] * (event == "save")
+    assert {path.name for path in tmp_path.iterdir()} == {"catalogue", *["release"] * (event == "save")}
