@@ -19,7 +19,7 @@ from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, UNITS, VIEW_CLASS_ED
 from cloudtracks.storage.files import explained, replacing
 
 _EPOCH = date(2000, 1, 1)
-_LEVEL = 1  # Higher levels take twice as long to save a few percent.
+_LEVEL = 1  # Higher levels take twice as long to save an eighth.
 _WGS_84 = {
     "semi_major_axis": 6378137.0,
     "inverse_flattening": 298.257223563,
@@ -71,7 +71,7 @@ class Grids:
         for name, method, grids, days in self._read_month(month):
             variable, others = file[name], (0,) * (grids.ndim - 3)
             for day in days:
-                # libdeflate takes a third of the time that HDF5's own zlib does.
+                # Unlike HDF5's own zlib, this runs in several threads at once, and packs tighter.
                 chunk = deflate.zlib_compress(grids[..., day, :, :, :].tobytes(), _LEVEL)
                 variable.id.write_direct_chunk((platform, *others, start + day, 0, 0), chunk)
             if name == self.names[0]:

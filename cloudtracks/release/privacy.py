@@ -32,7 +32,7 @@ def public_ledger(ledger: pa.Table) -> pa.Table:
     """The `source` of a file that held no granule is its whole path."""
     for name, public in (("reason", public_reason), ("source", lambda path: re.split(r"[/\\]", path)[-1])):
         values = pa.array([text and public(text) for text in ledger[name].to_pylist()], pa.string())
-        ledger = ledger.set_column(ledger.column_names.index(name), name, values)
+        ledger = ledger.set_column(ledger.column_names.index(name), ledger.field(name), values)
     return ledger
 
 

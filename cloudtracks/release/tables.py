@@ -40,7 +40,7 @@ class Table:
         about: A sentence for the README.
         years: How many go into one file. Zenodo takes 100 files.
         shape: The kind of geometry, if it is GeoParquet.
-        public: What may be published of some rows from the file at this path.
+        public: What may be published of some rows from the file at this path, in the same columns.
         as_stored: Keep the columns that the files have, and add `platform` and `month`. Otherwise the
             files of an older version are given the schema's.
     """
@@ -126,35 +126,31 @@ def write_table(
     """Yields after each partition. Row groups stay as they are, so readers find them by the same numbers."""
     metadata = geo_metadata(table.shape, about) if table.shape else {"cloudtracks": json.dumps(about)}
     schema, parts, count = schema.with_metadata(metadata), {}, 0
-    with (
-        replacing(out) as partial,
-        parquet.ParquetWriter(partial, schema, **large_file_options(schema)) as file,
-    ):
+    options = large_file_options(schema)
+    with replacing(out) as partial, parquet.ParquetWriter(partial, schema, **options) as file:
         for path in paths:
-            first = count
-            groups, footer = _read(table, schema, path)
-            for rows in filter(len, groups):
-                file.write_table(rows, row_group_size=len(rows))
-                count += 1
+            (rows, sizes, footer), first = _read(table, schema, path), count
+            for size in sizes:
+                if len(group := table.public(rows.slice(0, size), path)):
+                    file.write_table(group, row_group_size=size)
+                    count += 1
+                rows = rows.slice(size)
             parts[path.stem] = {"groups": [first, count], "metadata": footer}
             yield
         file.add_key_value_metadata({PARTS: json.dumps(parts, separators=(",", ":"))})
 
 
-def _read(table: Table, schema: pa.Schema, path: Path) -> tuple[list[pa.Table], dict[str, str]]:
-    """A partition's row groups as they are published, and what its footer says of them."""
-    groups, month = [], Month.at(path)
+def _read(table: Table, schema: pa.Schema, path: Path) -> tuple[pa.Table, list[int], dict[str, str]]:
+    """A partition's rows, the sizes of their groups, and what its footer says of them."""
+    month = Month.at(path)
     labels = {"platform": month.platform, "month": month.first} if table.as_stored and month else {}
     names = [name for name in schema.names if name not in labels]
     with reading(path), open_part(path) as part:
-        # The release's checksums would vouch for the damage.
-        if is_edited(path):
+        if is_edited(path):  # The release's checksums would vouch for the damage.
             raise pa.ArrowInvalid("It is not as it was written.")
-        for index in part.groups:
-            rows = schemas.upgraded(part.read(schemas.to_read(names), [index]), schema, names)
-            for name, value in labels.items():
-                rows = rows.append_column(name, pa.repeat(value, len(rows)))
-            groups.append(table.public(rows, path).select(schema.names).cast(schema))
-    return groups, {
-        key.decode(): part.metadata[key].decode() for key in sorted({*part.metadata} - _OF_THE_FILE)
-    }
+        rows = schemas.upgraded(part.read(schemas.to_read(names)), schema, names)
+        sizes = [part.file.metadata.row_group(index).num_rows for index in part.groups]
+    for name, value in labels.items():
+        rows = rows.append_column(name, pa.repeat(value, len(rows)))
+    footer = {key.decode(): part.metadata[key].decode() for key in sorted({*part.metadata} - _OF_THE_FILE)}
+    return rows.select(schema.names).cast(schema), sizes, footer
