@@ -8,6 +8,7 @@ month is repeated under other dates, as in large_catalogue.py, but with its dail
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -64,13 +65,13 @@ def timed(title: str, *words: object) -> None:
     start, command = time.perf_counter(), [sys.executable, "-m", "cloudtracks", *map(str, words)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
         assert child.stdout
-        said = child.stdout.read().partition("\n")[0]
+        said = "".join(re.findall(r": \d+ files, .*MB", child.stdout.read()))
         _, status, used = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"{title} failed")
     print(
         f"{title}: {time.perf_counter() - start:.1f} s, {used.ru_utime + used.ru_stime:.1f} CPU s, "
-        f"peak {used.ru_maxrss / 1e6:.2f} GB; {said}",
+        f"peak {used.ru_maxrss / 1e6:.2f} GB{said}",
         flush=True,
     )
 

@@ -39,11 +39,15 @@ class Part:
         return self.file.read_row_groups(list(wanted), list(columns), use_threads=False)
 
 
+def open_whole(path: Path) -> pa.NativeFile:
+    """An object in a bucket is read whole, as a scan may replace it between two range requests."""
+    return pa.BufferReader(path.read_bytes()) if is_remote(path) else pa.OSFile(str(path))
+
+
 @contextmanager
 def open_part(path: Path) -> Iterator[Part]:
-    """A catalogue's object in a bucket is read whole, as a scan may replace it between two range requests."""
     try:
-        source = pa.BufferReader(path.read_bytes()) if is_remote(path) else pa.OSFile(str(path))
+        source = open_whole(path)
     except FileNotFoundError:
         if not (packed := holder(path)):
             raise
@@ -79,6 +83,7 @@ def _within(path: Path, partition: str, source: Any) -> Part:
 
 
 def _opened(path: Path) -> Any:
+    """A release never changes, so one in a bucket is read in ranges."""
     remote: Any = path
     return remote.open("rb", cache_type="none") if is_remote(path) else pa.OSFile(str(path))
 

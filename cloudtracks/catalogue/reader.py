@@ -22,7 +22,7 @@ from cloudtracks.catalogue.layout import (
     warn_of_strays,
 )
 from cloudtracks.catalogue.parquet_files import CHECKSUM_LABEL, is_intact
-from cloudtracks.catalogue.parts import open_part
+from cloudtracks.catalogue.parts import open_part, open_whole
 from cloudtracks.catalogue.records import flattened, read_columns
 from cloudtracks.catalogue.schemas import CLOUDS, PUBLIC, UNFINISHED, to_read, upgraded
 from cloudtracks.errors import CloudtracksError
@@ -35,6 +35,13 @@ if TYPE_CHECKING:
 KEPT = "Kept, because a newer production failed: "
 
 _SCHEMAS = PUBLIC | {"clouds": CLOUDS}
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator[parquet.ParquetFile]:
+    """A file that is no partition of a table."""
+    with open_whole(path) as source:
+        yield parquet.ParquetFile(source)
 
 
 def read_public(path: Path, columns: Sequence[str] | None = None) -> tuple[pa.Table, dict[str, str]]:

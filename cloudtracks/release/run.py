@@ -26,17 +26,10 @@ from cloudtracks.release.credit import checked_credit
 from cloudtracks.release.documents import Facts, cautions, write_documents
 from cloudtracks.release.grids import Grids
 from cloudtracks.release.model import copy_model
+from cloudtracks.release.packing import files_of, published_schema, write_gathered, write_table
 from cloudtracks.release.privacy import public_description
 from cloudtracks.release.source import observed_months, unchanging
-from cloudtracks.release.tables import (
-    SUMMARIES,
-    TABLES,
-    Summary,
-    Table,
-    files_of,
-    published_schema,
-    write_table,
-)
+from cloudtracks.release.tables import SUMMARIES, TABLES, Summary, Table
 from cloudtracks.storage import files
 
 # Writes one file, and yields after each partition.
@@ -134,7 +127,9 @@ def _write_data(source: Selection, tables: Sequence[Table], folder: Path, releas
         jobs.append(grids.write(own, folder / (name := f"grids/grids-{year}.nc"), labels))
         holders |= {f"{GRIDS}/{month.path.stem}": name for month in own}
     for table in tables:
-        if planned := files_of(source.folder, table):
+        if table.gather:
+            carried += [(table, table.schema)] * write_gathered(table, source.folder, folder, labels)
+        elif planned := files_of(source.folder, table):
             schema = published_schema(table, next(iter(planned.values()))[-1])
             carried.append((table, schema))
             for name, paths in planned.items():
@@ -145,20 +140,19 @@ def _write_data(source: Selection, tables: Sequence[Table], folder: Path, releas
     description = about.model_dump(mode="json") | {"release": release.model_dump()}
     files.write_bytes(folder / FILE, f"{json.dumps(description, indent=2)}\n".encode())
 
-    # From the release itself, so that what it says of itself is true of it.
-    whole = Basis(Selection(folder))
-    summaries = [summary for summary in SUMMARIES if _write_summary(summary, whole)]
-    return Facts(
-        release, read_status(folder), manifest, grids, min(years), carried, summaries, whole.warnings
-    )
+    whole = Basis(source)
+    summaries = [summary for summary in SUMMARIES if _write_summary(summary, whole, folder)]
+    # Read back from the release, as the catalogue's warnings name its folder.
+    warnings = Basis(Selection(folder)).warnings
+    return Facts(release, read_status(folder), manifest, grids, min(years), carried, summaries, warnings)
 
 
-def _write_summary(summary: Summary, whole: Basis) -> bool:
+def _write_summary(summary: Summary, whole: Basis, folder: Path) -> bool:
     if (frame := summary.compute(whole)) is not None:
         text = as_text(frame.drop(columns="geometry", errors="ignore")).to_csv(
             index=False, lineterminator="\n"
         )
-        files.write_bytes(whole.folder / summary.file, text.encode())
+        files.write_bytes(folder / summary.file, text.encode())
     return frame is not None
 
 

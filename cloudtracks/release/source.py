@@ -8,10 +8,10 @@ from cloudtracks.analysis.selection import Selection
 from cloudtracks.analysis.strata import summed_months
 from cloudtracks.analysis.tracks import track_months
 from cloudtracks.catalogue.contents import FILE, stamp
-from cloudtracks.catalogue.layout import Month, own
+from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import pending, read_file
 from cloudtracks.errors import CloudtracksError, some
-from cloudtracks.storage.files import explained
+from cloudtracks.storage.files import explained, listing
 
 
 @contextmanager
@@ -25,7 +25,9 @@ def unchanging(catalogue: Path, tables: Sequence[str]) -> Iterator[None]:
                 f"A scan is at work on {catalogue}, or was stopped, in {some(behind)}. "
                 "Let it finish or run it again, and then publish."
             )
-        listed = [(table, name, entry) for table in tables for name, entry in own(catalogue, table).items()]
+        listed = [
+            (table, name, entry) for table in tables for name, entry in listing(catalogue / table).items()
+        ]
         stamps = [
             (table, name, entry.etag or stamp(catalogue / table / name)) for table, name, entry in listed
         ]

@@ -44,7 +44,9 @@ def test_other_tools_read_the_tables_as_they_do_the_catalogues(catalogue, releas
         for folder in (catalogue, release)
     )
     assert one.types == other.types and one.fetchall() == other.fetchall()
-    monthly = "select 1e6 * sum(track_km_0) / sum(low_cloud_km2) from '{}/sums/*.parquet' where area = 'all' {}"
+    monthly = (
+        "select 1e6 * sum(track_km_0) / sum(low_cloud_km2) from '{}/sums/*.parquet' where area = 'all' {}"
+    )
     found = duckdb.sql(monthly.format(release, "group by month order by month")).fetchall()
     assert [rate for (rate,) in found] == pytest.approx(analysis.rates(catalogue, "month").rate.dropna())
 

@@ -3,12 +3,18 @@
 import shutil
 
 import geopandas
+import pandas
+import pyarrow as pa
 import pytest
 
 from cloudtracks import CloudtracksError, publish
 from cloudtracks.catalogue.layout import Month
+from cloudtracks.catalogue.parquet_files import write_parquet
+from cloudtracks.catalogue.reader import list_months, read_file
+from cloudtracks.catalogue.schemas import _schema
 from cloudtracks.release import run as steps
-from cloudtracks.release.tables import TABLES, files_of
+from cloudtracks.release.packing import files_of
+from cloudtracks.release.tables import TABLES, Summary, Table
 from tests import drawn
 from tests.catalogues import contents
 from tests.release.common import AUTHORS, TITLE, released_as
@@ -64,6 +70,28 @@ def test_bad_input_is_refused_and_nothing_is_touched(catalogue, tmp_path, monkey
     with pytest.raises(CloudtracksError, match=complaint):
         publish(**usual | given)
     assert [path.name for path in tmp_path.rglob("*")] == ["notes", ".mine"]
+
+
+@pytest.mark.slow
+def test_one_more_table_or_summary_takes_one_entry(catalogue, copy, tmp_path, monkeypatch):
+    lines = pa.list_(pa.struct([("score", pa.float32())]))
+    schema = _schema(("owner", pa.string(), "", "Who."), ("lines", lines, "", "What."))
+    rows = pa.table({"owner": ["secret"], "lines": [[{"score": 0.5}]]}, schema)
+    write_parquet(rows, (folder := copy(catalogue)) / "clouds" / "aqua-2020-03.parquet")
+    monthly = Table("clouds", schema, "By month.", withheld=["owner"])
+    gathered = Table("notes", schema, "At once.", withheld=["owner"], gather=lambda folder: rows)
+    counts = Summary("counts.csv", "Days.", lambda whole: pandas.DataFrame({"days": [len(whole.days)]}))
+    monkeypatch.setattr(steps, "TABLES", (*TABLES[:4], monthly, gathered))
+    monkeypatch.setattr(steps, "SUMMARIES", (counts, Summary("none.csv", "Nothing.", lambda whole: None)))
+    release, public = released_as(folder, tmp_path / "release"), [{"owner": None, "lines": [{"score": 0.5}]}]
+    (month,) = list_months(release, "clouds")
+    assert month.exists() and read_file(month, schema.names).to_pylist() == public
+    assert pa.parquet.read_table(release / "notes").to_pylist() == public
+    assert (release / "counts.csv").read_text() == "days\n3\n"
+    readme = (release / "README.md").read_text("utf-8")
+    assert (
+        readme.count("null throughout: `owner`") == 2 and "counts.csv" in readme and "none.csv" not in readme
+    )
 
 
 def edit(path):
