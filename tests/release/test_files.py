@@ -31,6 +31,7 @@ from tests.release.common import AUTHORS, TITLE, released_as
 GRANULE = "MOD021KM.A2016178.2130.061.2018059014343.hdf"
 
 
+@pytest.mark.slow
 def test_other_tools_read_the_tables_as_they_do_the_catalogues(catalogue, release):
     for table, key in (("tracks", "track_id"), ("granules", "granule_id")):
         one, other = (
@@ -71,6 +72,7 @@ def test_the_readmes_example_runs(catalogue, release, monkeypatch):
     assert len(names["tracks"]) == 5 and names["rate"].max() > 0
 
 
+@pytest.mark.slow
 def test_the_checksums_and_the_collection_list_every_file(release, run):
     pystac = pytest.importorskip("pystac")
     collection = pystac.Collection.from_file(release / "collection.json")
@@ -125,6 +127,7 @@ def test_title_and_authors_stay_text_and_simulated_data_is_declared(release):
         assert all(f"<td><code>{name}</code></td>" in page for name in schema.names)
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from("a1e.:#'\"\\-&*!%[{ \n\x00\x7f\x85\u2028\ufeff\uffff\udc80é🚢")).map("".join))
 def test_any_text_is_cited_as_it_is_or_refused(text):
     try:

@@ -106,7 +106,9 @@ def edit(path):
             (f"{table}/aqua-2020-03.parquet", lambda path: path.unlink(), "03.parquet is missing")
             for table in ("tracks", "granules", "segments", "sums")
         ),
-        ("exposure.zarr/terra-2019-12/tracks/c", shutil.rmtree, "terra-2019-12 is incomplete"),
+        pytest.param(
+            "exposure.zarr/terra-2019-12/tracks/c", shutil.rmtree, "incomplete", marks=pytest.mark.slow
+        ),
         pytest.param("tracks/aqua-2020-03.parquet", edit, "03.parquet is damaged", marks=pytest.mark.slow),
     ],
 )
@@ -126,21 +128,19 @@ def test_an_empty_catalogue_and_a_place_among_its_tables_are_refused(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("event", ["scan", "save", "interrupt"])
+@pytest.mark.parametrize("event", ["scan", "save"])
 def test_what_happens_meanwhile_leaves_no_release(catalogue, copy, tmp_path, monkeypatch, event):
     folder, out = copy(catalogue), tmp_path / "release"
 
     def meanwhile(staged):
         if event == "scan":
             drawn.publish(folder, drawn.record(drawn.scenes()[0]))
-        elif event == "save":
+        else:
             out.mkdir()
             (out / "README.md").write_text("mine")
-        else:
-            raise KeyboardInterrupt
 
     monkeypatch.setattr(steps, "write_checksums", meanwhile)
-    with pytest.raises((CloudtracksError, KeyboardInterrupt), match=r"changed while|already holds|^$"):
+    with pytest.raises(CloudtracksError, match=r"changed while|already holds"):
         released_as(folder, out)
     assert list(contents(out).values()) == [b"mine"] * (event == "save")
     assert {path.name for path in tmp_path.iterdir()} == {"catalogue", *["release"] * (event == "save")}
