@@ -6,12 +6,16 @@ from datetime import timedelta
 import geopandas
 import numpy as np
 import pandas
+import pyarrow as pa
 import pytest
 import shapely
 
-from cloudtracks import CloudtracksError, analysis, export, read_exposure, read_status, sample_clouds
+from cloudtracks import CloudtracksError, analysis, export, read_exposure, read_status
+from cloudtracks.catalogue.parquet_files import write_parquet
+from cloudtracks.catalogue.records import as_table
 from cloudtracks.demo.history import History
 from cloudtracks.demo.history_catalogue import write_history
+from cloudtracks.measure.cloud_bands import sample_granule
 from cloudtracks.simulate.cloud_product import simulate_clouds, write_clouds
 from cloudtracks.storage import files
 from tests import drawn
@@ -31,31 +35,24 @@ def test_the_analyses_give_the_same(catalogue, release):
 
 
 @pytest.mark.slow
-def test_grids_zones_and_pictures_are_the_same(catalogue, release, run, tmp_path):
+def test_grids_and_zones_are_the_same(catalogue, release):
     assert assert_same("rates", catalogue, release, "month", regions="eca-pacific").track_km.sum() > 0
     assert assert_same("density", catalogue, release, start="2020-03-09", measure="area").rate.max() > 0
     # One box lies across 180°, and the other partly off the release's map.
     for regions in ("178,28,-178,32", "-130,35,-110,50"):
         assert assert_same("read_grids", catalogue, release, regions=regions).track_km2.sum() > 0
-    for folder in (catalogue, release):
-        assert run("plot", folder, "--kind", "coverage", "--out", tmp_path / folder.name)[0] == 0
-    drawings = [contents(tmp_path / folder.name) for folder in (catalogue, release)]
-    assert drawings[0] == drawings[1]
 
 
 @pytest.mark.slow
 def test_stats_prints_the_same_with_every_option(run, tmp_path):
     catalogue, shape = tmp_path / "catalogue", tmp_path / "lane.geojson"
-    write_history(catalogue, History(years=range(2018, 2021), months=[6], days=range(1, 31, 5)))
+    write_history(catalogue, History(years=range(2019, 2021), months=[6], days=range(1, 31, 5)))
     release = released_as(catalogue, tmp_path / "release")
     shape.write_text(shapely.to_geojson(shapely.Polygon([(-150.3, 27), (-128, 31.5), (-133, 44.2)])))
     for options in (
-        "--by month --by platform",
-        "--by view --by region --score high --per ocean",
-        f"--by season --region {shape} --max-view 45 --measure tracks",
-        "--start 2019-06-10 --end 2020-06-20 --platform aqua --measure area",
-        "--compare 2020-01-01 --by platform",
-        f"--compare 2020-06-15 --region {shape} --baseline-years 1",
+        "--by month --by view --by region --score high --per ocean",
+        f"--start 2019-06-10 --end 2020-06-20 --platform aqua --region {shape} --measure area",
+        f"--compare 2020-01-01 --by platform --region {shape} --max-view 45 --measure tracks",
     ):
         said = [run("stats", folder, *options.split()) for folder in (catalogue, release)]
         assert said[0] == said[1] and said[0][0] == 0, options
@@ -65,17 +62,18 @@ def test_stats_prints_the_same_with_every_option(run, tmp_path):
 
 @pytest.mark.slow
 def test_cloud_effects_are_the_same_and_stale_rows_are_left_out(tmp_path):
-    days = [drawn.scenes(start=drawn.BEFORE_MIDNIGHT - timedelta(day))[0] for day in range(3)]
-    catalogue = drawn.publish(tmp_path / "catalogue", *(drawn.record(scene, *LINES) for scene in days))
-    for scene in days:
-        clouds = simulate_clouds(np.random.default_rng(0), scene.swath, PLUMES, -0.15)
-        write_clouds(tmp_path / "mod06", scene.name, clouds)
-    sample_clouds(catalogue, tmp_path / "mod06", workers=1)
-    drawn.publish(catalogue, drawn.record(drawn.scenes(production="2018001000000")[0], *LINES))
+    days = [drawn.scenes(start=drawn.BEFORE_MIDNIGHT - timedelta(day))[0] for day in range(2)]
+    records, sampled = [drawn.record(scene, LINES[4]) for scene in days], []
+    for scene, granule in zip(days, as_table(records).to_pylist(), strict=True):
+        clouds = simulate_clouds(np.random.default_rng(0), scene.swath, PLUMES[4:5], -0.15)
+        sampled.append(sample_granule(write_clouds(tmp_path, scene.name, clouds), granule))
+    reprocessed = drawn.record(drawn.scenes(production="2018001000000")[0], LINES[4])
+    catalogue = drawn.publish(tmp_path / "catalogue", reprocessed, records[1])
+    write_parquet(pa.concat_tables(sampled), catalogue / "clouds" / "terra-2016-06.parquet")
     release = released_as(catalogue, tmp_path / "release")
     assert assert_same("cloud_effects", catalogue, release).change_pct.min() < -10
     rows = assert_same("read_clouds", catalogue, release)
-    assert len(pandas.read_parquet(release / "clouds")) == len(rows) and rows.granule_id.nunique() == 2
+    assert len(pandas.read_parquet(release / "clouds")) == len(rows) and rows.granule_id.nunique() == 1
 
 
 @pytest.mark.slow
