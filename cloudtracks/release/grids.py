@@ -1,8 +1,10 @@
 """Write a year of the daily grids as one netCDF-4 file that follows the CF conventions."""
 
+import io
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +27,29 @@ _WGS_84 = {
     "inverse_flattening": 298.257223563,
     "longitude_of_prime_meridian": 0.0,
 }
+
+
+class _LateFailingFile(io.FileIO):
+    """HDF5 crashes once a write has failed, as on a full disk. So the error waits until it has closed."""
+
+    error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = memoryview(content).cast("B")
+        try:
+            while rest and not self.error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(content)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.error else super().truncate(size)
+
+    def __exit__(self, *raised: Any) -> None:
+        self.close()
+        if self.error:
+            raise self.error
 
 
 @dataclass(frozen=True)
@@ -56,13 +81,14 @@ class Grids:
 
     def write(self, months: Sequence[Month], out: Path, attributes: dict[str, str]) -> Generator[None]:
         """Yields after each of a year's months. A day that was not observed takes no space."""
+        with h5netcdf.File(empty := io.BytesIO(), "w") as file:
+            file.attrs.update({"Conventions": "CF-1.8", **attributes})
+            self._add_axes(file, months[0].first.year)
+            self._add_variables(file)
         with replacing(out) as partial:
-            with h5netcdf.File(partial, "w") as file:
-                file.attrs.update({"Conventions": "CF-1.8", **attributes})
-                self._add_axes(file, months[0].first.year)
-                self._add_variables(file)
-            with h5py.File(partial, "r+") as file:
-                for month in months:
+            partial.write_bytes(empty.getvalue())
+            with _LateFailingFile(partial, "r+") as target, h5py.File(target, "r+") as file:
+                for month in takewhile(lambda month: not target.error, months):
                     self._write_month(file, month)
                     yield
 

@@ -94,6 +94,21 @@ def test_one_more_table_or_summary_takes_one_entry(catalogue, copy, tmp_path, mo
     )
 
 
+@pytest.mark.slow
+def test_a_disk_that_fills_gives_one_line_and_leaves_nothing(catalogue, release, tmp_path):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(
+        resource.RLIMIT_FSIZE, ((release / "grids/grids-2020.nc").stat().st_size - 9000, limits[1])
+    )
+    try:
+        with pytest.raises(CloudtracksError, match="File too large"):
+            released_as(catalogue, tmp_path / "release")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
+
+
 def edit(path):
     geopandas.read_parquet(path).assign(length_km=1.0).to_parquet(path)
 
