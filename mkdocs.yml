@@ -47,6 +47,7 @@ nav:
       - deploy.md
       - analysis.md
       - clouds.md
+      - publish.md
       - detect.md
       - labels.md
       - training.md

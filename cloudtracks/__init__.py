@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from cloudtracks.errors import CloudtracksError
     from cloudtracks.images import read_image
     from cloudtracks.regions import parse_region
+    from cloudtracks.release.run import publish
     from cloudtracks.scan import ScanSettings
     from cloudtracks.scan.estimate import estimate
 
@@ -55,6 +56,7 @@ _HOMES = {
     "sample_clouds": "analysis.clouds",
     "export": "analysis.export",
     "write_report": "analysis.report",
+    "publish": "release.run",
     "read_exposure": "catalogue.reader",
     "read_status": "catalogue.status",
     "read_composite": "composites.scene",
@@ -84,6 +86,7 @@ __all__ = [
     "load_detector",
     "parse_region",
     "plots",
+    "publish",
     "rates",
     "read_clouds",
     "read_composite",

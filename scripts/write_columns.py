@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from cloudtracks.catalogue import schemas
+from cloudtracks.release.documents import column_table
 
 PAGE = Path(__file__).parents[1] / "docs" / "columns.md"
-_TYPES = {"double": "float64", "float": "float32", "binary": "WKB"}
 _TABLES = (
     ("tracks", schemas.TRACKS, "A row per track per overpass."),
     ("granules", schemas.GRANULES, "A row per granule looked for."),
@@ -23,11 +23,7 @@ def page() -> str:
         "Generated from `cloudtracks/catalogue/schemas.py` by `scripts/write_columns.py`.",
     ]
     for title, schema, about in _TABLES:
-        text += ["", f"## {title}", "", about, "", "| Column | Type | Unit | Meaning |", "|---|---|---|---|"]
-        for field in schema:
-            kind = str(field.type).split("[")[0].split("<")[0]
-            units, meaning = (field.metadata[key].decode() for key in (b"units", b"description"))
-            text.append(f"| `{field.name}` | {_TYPES.get(kind, kind)} | {units} | {meaning} |")
+        text += ["", f"## {title}", "", about, "", column_table(schema)]
     text += ["", "## Stops", "", "| `head_stop`, `tail_stop` | The line ends at |", "|---|---|"]
     text += [f"| `{name}` | {meaning} |" for name, meaning in schemas.STOPS.items()]
     return "\n".join(text) + "\n"

@@ -14,6 +14,7 @@ from pyarrow import compute
 
 from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.analysis.tracks import tracks_of
+from cloudtracks.catalogue.contents import refuse_release
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.records import Row
 from cloudtracks.earthdata.credentials import find_token
@@ -56,6 +57,7 @@ def sample_clouds(
         ```
     """
     selection = Selection.of(catalogue, **options)
+    refuse_release(selection.folder)
     files = _local_files(Path(source).expanduser()) if source else None
     with (
         explained(selection.folder),

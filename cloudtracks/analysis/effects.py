@@ -144,7 +144,7 @@ def still_valid(clouds: pa.Table, month: Month) -> pa.Table:
 
 def _joined(selection: Selection, month: Month, columns: Sequence[str]) -> pa.Table:
     tables, segments = [CLOUDS.empty_table().select(columns)], SEGMENTS.empty_table()
-    if sampled := [own for own in (month, month.after) if own.of_table("clouds").path.exists()]:
+    if sampled := [own for own in (month, month.after) if own.of_table("clouds").exists()]:
         segments = segments_of(selection, month)
     for own in sampled:
         ledger = read_file(own.of_table("granules"), ["granule_id"])

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from cloudtracks.catalogue.contents import release_at
 from cloudtracks.catalogue.description import Description, Model
 from cloudtracks.catalogue.layout import MODELS, lost_folder
 from cloudtracks.detect.bundle import MANIFEST, Bundle, read_manifest
@@ -42,6 +43,8 @@ def copy_report(catalogue: Path, about: Description) -> str | None:
     # A simulated history had no model to copy.
     if not about.model.files or not (fault := copy_fault(catalogue, about)):
         return None
+    if release_at(catalogue):
+        return f"{fault}."
     if about.model.id == Bundle.open().model_id:
         return f"{fault}. The next scan copies it from the installed starter."
     if about.model.id == RELEASED_STARTER:

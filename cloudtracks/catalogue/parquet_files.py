@@ -29,14 +29,18 @@ def geometry_columns(geometry: shapely.Geometry | None) -> dict[str, Any]:
 
 
 def write_geoparquet(table: pa.Table, path: Path, shape: str, about: dict[str, str], **layout: Any) -> None:
-    """`shape` is LineString or Polygon. With no crs given, readers take lon/lat on WGS 84."""
+    write_parquet(table, path, geo_metadata(shape, about), **layout)
+
+
+def geo_metadata(shape: str, about: dict[str, Any]) -> dict[str, str]:
+    """`shape` is Point, LineString or Polygon. With no crs given, readers take lon/lat on WGS 84."""
     column = {
         "encoding": "WKB",
         "geometry_types": [shape, f"Multi{shape}"],
         "covering": {"bbox": {edge: ["bbox", edge] for edge in _EDGES}},
     }
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
-    write_parquet(table, path, {"geo": json.dumps(geo), "cloudtracks": json.dumps(about)}, **layout)
+    return {"geo": json.dumps(geo), "cloudtracks": json.dumps(about)}
 
 
 def write_parquet(

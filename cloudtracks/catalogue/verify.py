@@ -12,6 +12,8 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks.catalogue import layout, migration, sums, tables
+from cloudtracks.catalogue.checksums import read_checksums, wrong_files
+from cloudtracks.catalogue.contents import refuse_release, release_at
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.model_copy import copy_report
 from cloudtracks.catalogue.reader import is_edited, pending, read_public
@@ -74,7 +76,7 @@ class Findings:
     """What `verify` found. It prints as `cloudtracks verify` does.
 
     Attributes:
-        granules: How many were checked, as for `tracks` and `composites`.
+        granules: How many were checked, as for `tracks` and `composites`. Of a release, `files` are.
         problems: A sentence for each fault, with what to do about it.
         notes: What is worth knowing, but is no fault.
         stale: The partitions that a repair would put right.
@@ -88,6 +90,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     stale: set[str] = field(default_factory=set)
     records_in_doubt: bool = False
+    files: int = 0
 
     def __repr__(self) -> str:
         lines = []
@@ -96,6 +99,7 @@ class Findings:
             if len(texts) > LISTED:
                 lines.append(f"and {len(texts) - LISTED:,} more.")
         checked = f"{self.granules:,} granules, {self.tracks:,} tracks and {self.composites:,} composites"
+        checked = f"{self.files:,} files against their checksums" if self.files else checked
         verdict = f"{len(self.problems):,} problem(s)" if self.problems else "they agree"
         return "\n".join([*lines, f"Checked {checked}: {verdict}."])
 
@@ -122,6 +126,10 @@ def verify(
     folder = files.locate(folder)
     with files.explained(folder):
         description = Description.read(folder)
+        if repair:
+            refuse_release(folder)
+        elif release_at(folder):
+            return Findings(files=len(listed := read_checksums(folder)), problems=wrong_files(folder, listed))
         place = files.locate(composites) if composites else folder / STORE
         store = CompositeStore(place) if composites or is_store(place) else None
         notes = _repair(folder, description) if repair else []

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks.catalogue import layout, migration, tables
+from cloudtracks.catalogue.contents import refuse_release
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.grids import write_grids
 from cloudtracks.catalogue.layout import (
@@ -65,6 +66,7 @@ class CatalogueWriter:
 
         `bundle` is the wanted model, of which the catalogue then keeps a copy.
         """
+        refuse_release(folder)
         self.folder = folder
         self._changed: set[str] = set()
         self._check: Callable[[], None]

@@ -225,10 +225,10 @@ def report(
 def export(
     catalogue: Catalogue,
     out: Annotated[
-        str, Option(metavar="FILE|DIR", help="A .gpkg, .geojson or .csv, or a folder for labelme files.")
+        str, Option(metavar="FILE|DIR", help="A .parquet, .gpkg, .geojson or .csv, or a folder for labelme.")
     ],
     format: Annotated[
-        str | None, Option(metavar="gpkg|geojson|csv|labelme", help="Default: by the name in --out.")
+        str | None, Option(metavar="parquet|gpkg|geojson|csv|labelme", help="Default: by --out's name.")
     ] = None,
     table: Annotated[
         str, Option(metavar="tracks|segments", help="Whole lines, or their profiles.")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cloudtracks.cli import analysis, catalogue, patterns, pictures, scan, training
+from cloudtracks.cli import analysis, catalogue, patterns, pictures, publish, scan, training
 from cloudtracks.errors import CloudtracksError
 
 # Typer's own tracebacks can print local variables, and with them a token.
@@ -24,6 +24,7 @@ app.command()(analysis.plot)
 app.command()(analysis.report)
 app.command()(analysis.export)
 app.command()(analysis.clouds)
+app.command()(publish.publish)
 app.command()(pictures.composite)
 app.command()(pictures.detect)
 app.command()(pictures.evaluate)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from shlex import join
 
+from cloudtracks.catalogue.contents import refuse_release
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import FILE
 from cloudtracks.catalogue.model_copy import (
@@ -44,7 +45,7 @@ def open_bundle(model: Path | None) -> Iterator[Bundle]:
 @contextmanager
 def open_model(settings: ScanSettings) -> Iterator[Bundle]:
     """The bundle to scan with. This writes nothing, and leaves it to the catalogue to refuse a wrong one."""
-    out = settings.out
+    refuse_release(out := settings.out)
     held = Description.read(out) if (out / FILE).exists() else None
     with ExitStack() as stack:
         try:

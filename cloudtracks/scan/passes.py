@@ -11,6 +11,7 @@ import loky
 import pyarrow as pa
 from pyarrow import compute
 
+from cloudtracks.catalogue.contents import refuse_release
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.parquet_files import write_parquet
 from cloudtracks.catalogue.reader import read_file
@@ -75,6 +76,7 @@ class Pass[T]:
         summary = PassSummary()
         with Workers(workers or loky.cpu_count()) as processes:
             for month, ids in chosen:
+                refuse_release(month.path.parent.parent)
                 month, stop = month.of_table(self.table), threading.Event()
                 if granules := self._left_to_do(month, ids, summary):
                     self._run_month(month, granules, fetcher(month, granules, stop), stop, processes, summary)
