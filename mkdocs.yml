@@ -48,6 +48,7 @@ nav:
       - analysis.md
       - clouds.md
       - review.md
+      - publish.md
       - detect.md
       - labels.md
       - training.md
