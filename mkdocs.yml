@@ -47,6 +47,8 @@ nav:
       - deploy.md
       - analysis.md
       - clouds.md
+      - review.md
+      - publish.md
       - detect.md
       - labels.md
       - training.md
