@@ -46,6 +46,7 @@ nav:
       - backfill.md
       - deploy.md
       - analysis.md
+      - report.md
       - clouds.md
       - review.md
       - publish.md

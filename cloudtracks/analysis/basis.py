@@ -38,8 +38,9 @@ class Basis(Selection):
     def __init__(self, given: Selection) -> None:
         self.by_default = not given.regions and bool(given.scanned)
         self.ledgers: dict[Path, pa.Table] = {}
+        self.touched: dict[object, dict[Path, np.ndarray]] = {}
         self.latest_strata: dict[object, Any] = {}
-        vars(self).update(vars(given))  # A Basis that is given keeps those three.
+        vars(self).update(vars(given))  # A Basis that is given keeps those four.
         if self.by_default and not self.regions:
             # Granules reach far beyond the regions that they were fetched for, onto ground that nobody chose.
             (name, area), *others = self.scanned.items()
@@ -87,10 +88,12 @@ class Basis(Selection):
         ledgers = [self.ledgers[month.path] for month in months]
         mixed = len({method for ledger in ledgers for method in np.unique(ledger["method"])} - {0}) > 1
         shapely.prepare(area := self.area)
-        inside = [
-            _touching(month, ledger, area, mixed) if self.regions else np.ones(len(ledger), bool)
-            for month, ledger in zip(months, ledgers, strict=True)
-        ]
+        touched = self.touched.setdefault((area.wkb if self.regions else None, mixed), {})
+        for month, ledger in zip(months, ledgers, strict=True):
+            if month.path not in touched:
+                every = np.ones(len(ledger), bool)
+                touched[month.path] = _touching(month, ledger, area, mixed) if self.regions else every
+        inside = [touched[month.path] for month in months]
         undated = GRANULES.empty_table().select(_LISTED)
         if exists(path := public_file(self.folder, "granules", UNNAMED)):
             with reading(path):

@@ -86,7 +86,8 @@ def _read_totals(basis: Basis, region: Region) -> Dataset:
     names = {basis.amount(name): name for name in basis.totals}
     key = (region, *names, basis.start, basis.end, basis.platforms, basis.max_view, basis.method)
     if key not in basis.latest_strata:
-        basis.latest_strata.clear()
+        if len(basis.latest_strata) > 1:  # The seasons go from one denominator to the other and back.
+            basis.latest_strata.clear()
         basis.latest_strata[key] = read_strata([basis], region, list(names))[0].rename_vars(names)
     return basis.latest_strata[key]
 
