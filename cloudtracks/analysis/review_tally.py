@@ -5,9 +5,13 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
+from cloudtracks.catalogue.contents import holder, reading_holder
 from cloudtracks.catalogue.layout import record_file
-from cloudtracks.catalogue.reviews import Review, version_of
+from cloudtracks.catalogue.reader import open_parquet
+from cloudtracks.catalogue.reviews import Review, read_reviews, version_of
+from cloudtracks.catalogue.schemas import _schema
 from cloudtracks.catalogue.verdicts import (
     JudgedLine,
     Piece,
@@ -19,6 +23,7 @@ from cloudtracks.catalogue.verdicts import (
     without_repeats,
 )
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.storage.files import explained
 
 TRUE, FALSE, MISSED, DOUBTED = range(4)
 # A row is a stretch. `tracks` shares out a count of one among a line's rows.
@@ -30,6 +35,47 @@ TALLY = np.dtype(
         ("score", "f8"),
     ]
 )
+# The tallies as a release holds them, which names no reviewer.
+REVIEWED = _schema(
+    (
+        "granule_id",
+        pa.string(),
+        "",
+        "A dealt and finished scene. One with no lines has a row of nulls.",
+    ),
+    ("kind", pa.int8(), "", "A stretch of line that is 0 true, 1 false, 2 missed or 3 doubted."),
+    ("line", pa.int32(), "", "The line's number in its scene."),
+    ("km", pa.float32(), "km", "The stretch's length."),
+    ("tracks", pa.float32(), "", "Its share of the line's count of one."),
+    ("lon", pa.float32(), "°E", "Its centre."),
+    ("lat", pa.float32(), "°N", "Its centre."),
+    ("view", pa.float32(), "°", "The satellite's angle from the vertical."),
+    ("low_cloud", pa.float32(), "", "The share of low cloud beside it; 1 if it was missed."),
+    ("score", pa.float64(), "", "The line's score; 1 if it was missed."),
+)
+
+
+def read_tallies(folder: Path) -> dict[str, np.ndarray]:
+    """By granule id, those that a catalogue's reviews give now, or that a release holds."""
+    if path := holder(folder / "reviewed" / "reviewed.parquet"):
+        with reading_holder(path, pa.ArrowException), open_parquet(path) as file:
+            rows = file.read().to_pandas()
+        return {
+            name: own.dropna(subset="kind")[REVIEWED.names[1:]].to_records(index=False).astype(TALLY)
+            for name, own in rows.groupby("granule_id")
+        }
+    with explained(folder):
+        found = {name: tally_of(folder, own) for name, own in read_reviews(folder).items()}
+    return {name: rows for name, rows in found.items() if rows is not None}
+
+
+def tally_table(folder: Path) -> pa.Table:
+    rows = [
+        dict(zip(REVIEWED.names, (name, *values), strict=False))
+        for name, own in sorted(read_tallies(folder).items())
+        for values in own.tolist() or [()]
+    ]
+    return pa.Table.from_pylist(rows, REVIEWED)
 
 
 def record_of(folder: Path, granule_id: str) -> Path:

@@ -15,11 +15,9 @@ from cloudtracks.analysis import review_sample
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.intervals import Spread, effective_count
 from cloudtracks.analysis.review_sample import Stratum
-from cloudtracks.analysis.review_tally import DOUBTED, FALSE, MISSED, TALLY, TRUE, tally_of
+from cloudtracks.analysis.review_tally import DOUBTED, FALSE, MISSED, TALLY, TRUE, read_tallies
 from cloudtracks.analysis.selection import Catalogue, Selection, choices
-from cloudtracks.catalogue.reviews import Review, read_reviews
 from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
-from cloudtracks.storage.files import explained
 
 FEWEST_SCENES, FEWEST_LINES = 5, 10
 
@@ -137,10 +135,10 @@ def true_share(basis: Basis, first: date, last: date) -> tuple[float, float] | N
     Track counts as it does in the basis's rates: on its ground, from its score, and with its low cloud.
     It counts by km unless the measure is tracks. None if too little was reviewed, or nothing was accepted.
     """
-    if not (reviews := read_reviews(basis.folder)):
+    if not (tallies := read_tallies(basis.folder)):
         return None
     basis = basis.changed(start=max(first, basis.start or first), end=min(last, basis.end or last))
-    reviewed = _reviewed(basis, review_sample.read_strata(basis), reviews)
+    reviewed = Reviewed(review_sample.read_strata(basis), tallies)
     amounts = _counted(basis, reviewed) * (reviewed.rows["low_cloud"] if basis.per == "low-cloud" else 1)
     if not (share := reviewed.share(amounts, FALSE)) or not share.value:
         return None
@@ -150,7 +148,7 @@ def true_share(basis: Basis, first: date, last: date) -> tuple[float, float] | N
 
 
 def has_reviews(selection: Selection) -> bool:
-    return bool(read_reviews(selection.folder))
+    return bool(read_tallies(selection.folder))
 
 
 def scores(reviewed: Reviewed, amounts: np.ndarray) -> dict[str, float]:
@@ -166,24 +164,13 @@ def scores(reviewed: Reviewed, amounts: np.ndarray) -> dict[str, float]:
 
 
 def _groups(basis: Basis, keys: Sequence[str]) -> Iterator[tuple[dict[str, Any], Reviewed]]:
-    reviews = read_reviews(basis.folder)
+    tallies = read_tallies(basis.folder)
     for platforms in [(name,) for name in basis.platforms] if "platform" in keys else [basis.platforms]:
         strata = review_sample.read_strata(basis.changed(platforms=platforms))
         years = sorted({stratum.year for stratum in strata}) if "year" in keys else [None]
         for platform, year in product(platforms[:1], years):
             own = [stratum for stratum in strata if year in (None, stratum.year)]
-            yield {"platform": platform, "year": year}, _reviewed(basis, own, reviews)
-
-
-def _reviewed(basis: Basis, strata: Sequence[Stratum], reviews: dict[str, list[Review]]) -> Reviewed:
-    tallies = {}
-    with explained(basis.folder):
-        for stratum in strata:
-            for name in stratum.ids:
-                if (rows := tally_of(basis.folder, reviews.get(name, ()))) is None:
-                    break
-                tallies[name] = rows
-    return Reviewed(strata, tallies)
+            yield {"platform": platform, "year": year}, Reviewed(own, tallies)
 
 
 def _counted(basis: Basis, reviewed: Reviewed) -> np.ndarray:

@@ -153,8 +153,9 @@ def plot(
 
     Each picture's numbers are written beside it, in NAME.numbers.csv.
     """
-    from cloudtracks.analysis import Selection, charts, plots
+    from cloudtracks.analysis import Selection, plots
     from cloudtracks.analysis.basis import Basis
+    from cloudtracks.analysis.charts.kinds import KINDS, chart_of, kinds_for
     from cloudtracks.analysis.plots.drawing import draw
     from cloudtracks.analysis.selection import choice, choices
     from cloudtracks.dates import period
@@ -170,7 +171,7 @@ def plot(
         measure=measure,
         per=per,
     )
-    kinds, tracks = list(choices("plot", kind, charts.KINDS)), track or []
+    kinds, tracks = list(choices("plot", kind, KINDS)), track or []
     suffix, day = choice("format", format, plots.FORMATS), period(compare)[0] if compare else None
     one_file = PurePath(out).suffix[1:].isalpha()
     if one_file and len(kinds) + len(tracks) > 1:
@@ -182,8 +183,8 @@ def plot(
 
     if kinds or not tracks:
         basis = Basis.of(selection)
-        for name in kinds or (["density"] if one_file else charts.kinds_for(basis, day)):
-            write(name, draw(charts.chart_of(name, basis, day, baseline_years, degrees)))
+        for name in kinds or (["density"] if one_file else kinds_for(basis, day)):
+            write(name, draw(chart_of(name, basis, day, baseline_years, degrees)))
     for name in tracks:
         write(name, plots.plot_track(selection, name, composites))
 

@@ -68,13 +68,13 @@ def write_table(
         file.add_key_value_metadata({PARTS: json.dumps(parts, separators=(",", ":"))})
 
 
-def write_gathered(table: Table, catalogue: Path, folder: Path, about: dict[str, Any]) -> bool:
-    """Whether it had any rows."""
+def write_gathered(table: Table, catalogue: Path, folder: Path, about: dict[str, Any]) -> str:
+    """Returns its path in the release, which is empty if it had no rows."""
     if not table.gather or not len(rows := table.gather(catalogue)):
-        return False
-    with _writer(table, table.schema, folder / table.name / f"{table.name}.parquet", about) as file:
+        return ""
+    with _writer(table, table.schema, folder / (name := f"{table.name}/{table.name}.parquet"), about) as file:
         file.write_table(_public(table, rows.cast(table.schema), catalogue / table.name))
-    return True
+    return name
 
 
 @contextmanager

@@ -120,6 +120,7 @@ def _write_data(source: Selection, tables: Sequence[Table], folder: Path, releas
     }
     jobs: list[_Job] = []
     holders, carried, grids = {}, [], Grids.of(months, source.thresholds)
+    gathered: dict[str, str] = {}
     years: dict[int, list[Month]] = {}
     for month in months:
         years.setdefault(month.first.year, []).append(month)
@@ -128,7 +129,9 @@ def _write_data(source: Selection, tables: Sequence[Table], folder: Path, releas
         holders |= {f"{GRIDS}/{month.path.stem}": name for month in own}
     for table in tables:
         if table.gather:
-            carried += [(table, table.schema)] * write_gathered(table, source.folder, folder, labels)
+            if name := write_gathered(table, source.folder, folder, labels):
+                carried.append((table, table.schema))
+                gathered[name] = name
         elif planned := files_of(source.folder, table):
             schema = published_schema(table, next(iter(planned.values()))[-1])
             carried.append((table, schema))
@@ -136,7 +139,7 @@ def _write_data(source: Selection, tables: Sequence[Table], folder: Path, releas
                 jobs.append(write_table(table, schema, paths, folder / name, labels))
                 holders |= {f"{table.name}/{path.name}": name for path in paths}
     _run(jobs, len(holders))
-    release = release.model_copy(update={"holders": holders})
+    release = release.model_copy(update={"holders": holders | gathered})
     description = about.model_dump(mode="json") | {"release": release.model_dump()}
     files.write_bytes(folder / FILE, f"{json.dumps(description, indent=2)}\n".encode())
 

@@ -9,6 +9,9 @@ import pyarrow as pa
 
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.effects import still_valid
+from cloudtracks.analysis.review_summary import review_summary
+from cloudtracks.analysis.review_tally import REVIEWED, tally_table
+from cloudtracks.analysis.reviewed import has_reviews
 from cloudtracks.analysis.trends import rates
 from cloudtracks.catalogue import schemas
 from cloudtracks.catalogue.layout import Month
@@ -78,8 +81,14 @@ TABLES = (
         "Cloud properties in and beside the tracks, with four rows for each segment.",
         public=_current_clouds,
     ),
+    Table("reviewed", REVIEWED, "What reviewers made of a random sample of scenes.", gather=tally_table),
 )
 SUMMARIES = (
     Summary("rates-by-year.csv", "What `cloudtracks stats` gives.", lambda whole: rates(whole, "year")),
     Summary("rates-by-month.csv", "The same with `--by month`.", lambda whole: rates(whole, "month")),
+    Summary(
+        "review-scores.csv",
+        "The detector's precision and recall, by those reviews.",
+        lambda whole: review_summary(whole) if has_reviews(whole) else None,
+    ),
 )

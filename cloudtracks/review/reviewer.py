@@ -15,6 +15,7 @@ from cloudtracks.analysis.review_sample import Stratum, read_strata
 from cloudtracks.analysis.review_tally import record_of, tally_of
 from cloudtracks.analysis.selection import Catalogue
 from cloudtracks.analysis.tracks import open_store, read_composite_of
+from cloudtracks.catalogue.contents import refuse_release
 from cloudtracks.catalogue.reviews import Review, read_reviews
 from cloudtracks.catalogue.verdicts import read_pieces
 from cloudtracks.errors import CloudtracksError
@@ -63,6 +64,7 @@ class Reviewer:
         if not (0 < len(self.name) <= _LONGEST_NAME and self.name.isprintable()):
             raise CloudtracksError(f"A reviewer's name needs from 1 to {_LONGEST_NAME} printable characters.")
         self.basis = Basis.of(catalogue, **options)
+        refuse_release(self.basis.folder)
         self.folder, self._store = self.basis.folder, open_store(self.basis, composites)
         self.load = lru_cache(maxsize=3)(partial(read_composite_of, self._store))
         self._unseen: set[str] = set()

@@ -8,7 +8,7 @@ import shapely
 
 from cloudtracks import analysis
 from cloudtracks.analysis import plots
-from cloudtracks.analysis.charts import CHARTS
+from cloudtracks.analysis.charts.kinds import CHARTS
 from cloudtracks.analysis.export import export
 from cloudtracks.catalogue.status import read_status
 from cloudtracks.catalogue.verify import verify

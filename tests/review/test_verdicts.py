@@ -8,6 +8,7 @@ import numpy as np
 import pandas
 import pytest
 
+import cloudtracks
 from cloudtracks import CloudtracksError
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.review_summary import review_chart, review_summary
@@ -39,6 +40,19 @@ def test_precision_and_recall_are_by_km_or_by_count_and_follow_the_selection(rev
     views = review_scores(reviewed, "view")
     assert views.lines.tolist() == [18, 0, 0, 7] and views.recall_pct.isna().tolist() == [0, 1, 1, 1]
     assert 50 < views.recall_low_pct[0] < views.recall_pct[0] == views.recall_high_pct[0] == 100
+
+
+@pytest.mark.slow
+def test_a_release_and_its_report_have_the_scores_and_name_no_reviewer(reviewed, tmp_path):
+    release = cloudtracks.publish(reviewed, tmp_path / "release", "Title", "Author", "CC0-1.0").folder
+    pandas.testing.assert_frame_equal(review_scores(release, "view"), review_scores(reviewed, "view"))
+    assert true_share(Basis.of(release), *JUNE) == true_share(Basis.of(reviewed), *JUNE)
+    assert "reviewer" not in pandas.read_parquet(release / "reviewed") and not (release / "reviews").exists()
+    assert pandas.read_csv(release / "review-scores.csv").precision_pct[0] == pytest.approx(75, abs=0.5)
+    cloudtracks.write_report(release, tmp_path / "a.html")
+    assert "Precision and recall by review, at scores" in (tmp_path / "a.html").read_text()
+    with pytest.raises(CloudtracksError, match="is a release"):
+        Reviewer(release, "first")
 
 
 def test_the_true_share_needs_enough_reviews_between_its_days(reviewed, original):

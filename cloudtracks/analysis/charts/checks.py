@@ -50,7 +50,17 @@ def _stack(table: pandas.DataFrame, colours: dict[str, str]) -> list[Curve]:
     bottom, curves = np.zeros(len(edges)), []
     for name in (name for name in colours if name in table):
         top = bottom + table[name].reindex(edges).fillna(0).to_numpy()
-        curves.append(Curve(name, colours[name], edges.to_numpy(), top, bottom, top, "steps"))
+        curves.append(
+            Curve(
+                name.title() if name in COLOURS else name,
+                colours[name],
+                edges.to_numpy(),
+                top,
+                bottom,
+                top,
+                "steps",
+            )
+        )
         bottom = top
     return curves
 

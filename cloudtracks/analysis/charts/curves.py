@@ -9,7 +9,7 @@ import pandas
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.framing import curve, new_chart, range_from_zero, time_axis
 from cloudtracks.analysis.charts.parts import COLOURS, GREY, Chart, Curve, Panel
-from cloudtracks.analysis.strata import regions_for
+from cloudtracks.analysis.strata import FEWEST_TRACKS, regions_for
 from cloudtracks.analysis.trends import ANOMALY, RATE, rates
 from cloudtracks.analysis.wording import MONTHS, VIEW_CLASSES
 
@@ -23,7 +23,8 @@ def series_chart(selection: Basis) -> Chart:
     for name, region in _each_region(selection):
         monthly, together, yearly = (rates(region, by) for by in (["month", "platform"], "month", "year"))
         tables += [monthly, together.assign(platform="both"), yearly.assign(platform="both")]
-        enough = together["rate"].count() >= _FEWEST_MONTHS
+        told = together["rate"] if together["tracks"].sum() >= FEWEST_TRACKS else together["rate_low"]
+        enough = told.count() >= _FEWEST_MONTHS
         plain = _by_platform(monthly, lambda rows: rows["month"] + _HALF_MONTH, RATE) if enough else []
         axis = time_axis(region, monthly["month"])
         panels.append(Panel(name, selection.units, plain, y_range=range_from_zero(plain), **axis))
@@ -37,7 +38,7 @@ def series_chart(selection: Basis) -> Chart:
         pandas.concat(tables),
         caption="Bands and bars are 95% intervals, and a gap is a month that was not observed. Judge trends "
         "like for like, because a plain rate moves with the coverage.",
-        instead="A series needs rates in at least two months.",
+        instead="A series needs rates in at least two months, from several tracks or weeks.",
     )
 
 
@@ -45,7 +46,11 @@ def _anomalies(months: pandas.DataFrame, years: pandas.DataFrame, axis: dict[str
     label = "like for like: against the same months and coverage (%)"
     if years.empty and months["anomaly_pct"].isna().all():
         return Panel(
-            "", label, [], instead="This needs enough tracks in the same months of two years.", **axis
+            "",
+            label,
+            [],
+            instead="Like for like needs tracks in the same months of two years.",
+            **axis,
         )
     middles = pandas.to_datetime([f"{year}-07-01" for year in years["year"]])
     curves = [

@@ -10,7 +10,8 @@ from typing import Any
 import matplotlib
 
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.charts import CHARTS, change_chart, eca_chart
+from cloudtracks.analysis.charts.changes import change_chart, eca_chart
+from cloudtracks.analysis.charts.kinds import CHARTS
 from cloudtracks.analysis.files import output, write_result
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
 from cloudtracks.analysis.plots.drawing import Plot, draw

@@ -10,7 +10,7 @@ import pandas
 from cloudtracks.analysis import wording
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.change import compare_periods
-from cloudtracks.analysis.charts import charts_for
+from cloudtracks.analysis.charts.kinds import charts_for
 from cloudtracks.analysis.charts.parts import Chart
 from cloudtracks.analysis.effects import cloud_effects, has_clouds
 from cloudtracks.analysis.files import output
@@ -20,6 +20,7 @@ from cloudtracks.analysis.report import answer
 from cloudtracks.analysis.report.page import Section, render
 from cloudtracks.analysis.report.pictures import track_pictures
 from cloudtracks.analysis.report.sample import Sample, sample_tracks
+from cloudtracks.analysis.review_summary import review_sheet
 from cloudtracks.analysis.selection import Catalogue
 from cloudtracks.analysis.tracks import open_store, read_ledger
 from cloudtracks.analysis.trends import rates
@@ -104,6 +105,8 @@ def _sections(
     if "eca" in left and left["eca"].numbers["change_pct"].notna().any():
         zones = control_area_sheets(left["eca"].numbers, control_periods(selection, None, baseline_years))
 
+    errors = [review_sheet(left["review"].numbers, selection)] if "review" in left else []
+
     def charts(*names: str) -> dict[str, Chart]:
         return {name: left.pop(name) for name in names if name in left}
 
@@ -113,6 +116,7 @@ def _sections(
         Section("Where", charts=charts("density"), track_map=_track_map(selection, sample, store)),
         Section("Emission control area", [], zones, charts("eca")),
         Section("Cloud properties", [], clouds, charts("clouds")),
+        Section("The detector's errors", [], errors, charts("review")),
         Section("Checks of a trend", charts=charts("coverage", "view", "contrast")),
         Section("Other charts", charts=left),
     ]
