@@ -115,7 +115,8 @@ def test_the_map_gives_the_fall_in_spite_of_a_change_in_coverage(history, run, t
         (alone.change_pct, alone.change_low_pct), 1e-4
     )
     fine = analysis.change_map(history, degrees=2, regions="-140,30,-120,40")
-    assert len(fine) == 50 and fine.change_pct.median() == pytest.approx(-25, abs=12)
+    # One of the box's 50 cells is all land.
+    assert len(fine) == 49 and fine.change_pct.median() == pytest.approx(-25, abs=12)
     with pytest.raises(CloudtracksError, match="give 1, 2 or 5"):
         analysis.change_map(history, degrees=3)
 
