@@ -9,17 +9,19 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import shapely
 from pyarrow import compute
 
 from cloudtracks import lines
 from cloudtracks.catalogue.records import flattened, read_columns
+from cloudtracks.modis.geometry import across_km
 
 VERDICTS = ("accepted", "rejected", "doubted")
 # The columns of an array of stretches, by their names in the table of segments.
 STRETCH = ("length_km", "lon", "lat", "view_zenith_deg", "pixel_x", "pixel_y")
-# A little over half the width at which tracks are labelled.
-NEAR_PX = 6
+# About a track's width.
+NEAR_KM = 8
 
 _SAME_SHARE, _ALONG_SHARE = 0.9, 0.7
 
@@ -64,18 +66,22 @@ def read_pieces(record_file: Path, granule_id: str) -> dict[str, Piece] | None:
     own = day.filter((compute.field("granule_id") == granule_id) & (compute.field("status") == "ok"))
     if not len(own):
         return None
-    pieces = {}
-    names = ["track_id", "score", "head_known", "pixels_wkt", "geometry", "profile"]
-    for row in flattened(own, "tracks").select(names).to_pylist():
+    pieces, tracks = {}, flattened(own, "tracks")
+    rows = tracks.select(["track_id", "score", "head_known", "pixels_wkt", "geometry"]).to_pylist()
+    for row, values in zip(rows, as_arrays(tracks["profile"], [*STRETCH, "low_cloud_share"]), strict=True):
         points = shapely.get_coordinates(shapely.from_wkt(row["pixels_wkt"]))
-        ground = shapely.from_wkb(row["geometry"])
-        stretches = np.array([[one[name] for name in STRETCH] for one in row["profile"]], float)
-        low_cloud = np.array([one.get("low_cloud_share") for one in row["profile"]], float)
-        line = JudgedLine(
-            points, row["head_known"], None, "found", row["track_id"], points, ground, stretches
-        )
-        pieces[row["track_id"]] = Piece(line, row["score"], np.nan_to_num(low_cloud, nan=1))
+        name, ground = row["track_id"], shapely.from_wkb(row["geometry"])
+        line = JudgedLine(points, row["head_known"], None, "found", name, points, ground, values[:, :-1])
+        pieces[name] = Piece(line, row["score"], np.nan_to_num(values[:, -1], nan=1))
     return pieces
+
+
+def as_arrays(profiles: pa.ChunkedArray, names: Sequence[str]) -> list[np.ndarray]:
+    """For each list of stretches, an array with these columns. A null becomes NaN."""
+    lists = profiles.combine_chunks()
+    flat, counts = lists.flatten(), lists.value_lengths().fill_null(0).to_numpy()
+    values = np.column_stack([flat.field(name).to_numpy(zero_copy_only=False) for name in names])
+    return np.split(values.astype(float), np.cumsum(counts))[:-1]
 
 
 def carried_over(judged: Sequence[JudgedLine], pieces: dict[str, Piece]) -> list[JudgedLine]:
@@ -108,18 +114,23 @@ def is_by_hand(line: JudgedLine) -> bool:
 
 
 def beside(points: np.ndarray, line: np.ndarray) -> np.ndarray:
-    """Which points lie near a line, and not beyond its ends."""
-    corridor = shapely.buffer(shapely.linestrings(line), NEAR_PX, cap_style="flat")
-    return shapely.intersects_xy(corridor, *points.T)
+    """Which points lie near a line, and not beyond its ends. Both are in pixels."""
+    # A leg that is straight in the picture is bent on the ground.
+    bent = _in_km(shapely.get_coordinates(shapely.segmentize(shapely.linestrings(line), 8)))
+    corridor = shapely.buffer(shapely.linestrings(bent), NEAR_KM, cap_style="flat")
+    return shapely.intersects_xy(corridor, *_in_km(points).T)
 
 
 def lies_along(points: np.ndarray, line: np.ndarray, share: float = _ALONG_SHARE) -> bool:
     """Whether this share of the first line is beside the second."""
-    before, beyond = (
-        points.max(axis=0) < line.min(axis=0) - NEAR_PX,
-        points.min(axis=0) > line.max(axis=0) + NEAR_PX,
-    )
-    return not (before | beyond).any() and bool(beside(lines.resample(points, 1), line).mean() >= share)
+    # No pixel is under a kilometre.
+    gaps = np.maximum(line.min(axis=0) - points.max(axis=0), points.min(axis=0) - line.max(axis=0))
+    return bool(gaps.max() <= NEAR_KM and beside(lines.resample(points, 1), line).mean() >= share)
+
+
+def _in_km(points: np.ndarray) -> np.ndarray:
+    """Near the swath's edge, different tracks lie only a few pixels apart."""
+    return np.column_stack([across_km(points[:, 0]), points[:, 1]])
 
 
 def _is_same(one: np.ndarray, other: np.ndarray) -> bool:

@@ -8,16 +8,17 @@ import numpy as np
 import pandas
 import pytest
 
+import cloudtracks
 from cloudtracks import CloudtracksError
 from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.review_summary import review_chart, review_summary
 from cloudtracks.analysis.reviewed import review_scores, true_share
 from cloudtracks.catalogue.reviews import doubted_lines, reviewed_lines
 from cloudtracks.review import Reviewer
-from tests.drawn import line, publish, record, scenes
-from tests.reviewing import FALSE_LINE, FIRST, MISSED, TRUE_LINES, review_all
+from tests.drawn import command, line, publish, record, scenes
+from tests.reviewing import FALSE_LINE, FIRST, FIRST_ID, MISSED, TRUE_LINES, review_all
 
 JUNE = date(2016, 6, 1), date(2016, 6, 30)
-FIRST_ID = "MOD021KM.A2016153.2300"
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +42,19 @@ def test_precision_and_recall_are_by_km_or_by_count_and_follow_the_selection(rev
     assert 50 < views.recall_low_pct[0] < views.recall_pct[0] == views.recall_high_pct[0] == 100
 
 
+@pytest.mark.slow
+def test_a_release_and_its_report_have_the_scores_and_name_no_reviewer(reviewed, tmp_path):
+    release = cloudtracks.publish(reviewed, tmp_path / "release", "Title", "Author", "CC0-1.0").folder
+    pandas.testing.assert_frame_equal(review_scores(release, "view"), review_scores(reviewed, "view"))
+    assert true_share(Basis.of(release), *JUNE) == true_share(Basis.of(reviewed), *JUNE)
+    assert "reviewer" not in pandas.read_parquet(release / "reviewed") and not (release / "reviews").exists()
+    assert pandas.read_csv(release / "review-scores.csv").precision_pct[0] == pytest.approx(75, abs=0.5)
+    cloudtracks.write_report(release, tmp_path / "a.html")
+    assert "Precision and recall by review, at scores" in (tmp_path / "a.html").read_text()
+    with pytest.raises(CloudtracksError, match="is a release"):
+        Reviewer(release, "first")
+
+
 def test_the_true_share_needs_enough_reviews_between_its_days(reviewed, original):
     share, variance = true_share(Basis.of(reviewed), *JUNE)
     assert share == pytest.approx(0.75, abs=0.005) and 0.1 < variance**0.5 < 0.2
@@ -48,6 +62,21 @@ def test_the_true_share_needs_enough_reviews_between_its_days(reviewed, original
     assert true_share(Basis.of(reviewed), date(2016, 6, 4), date.max) is None
     assert true_share(Basis.of(reviewed), date(2017, 1, 1), date.max) is None
     assert true_share(Basis.of(original), *JUNE) is None
+
+
+@pytest.mark.slow
+def test_the_command_and_the_chart_give_the_same_numbers(reviewed, original, monkeypatch, capsys):
+    status, printed = command(monkeypatch, capsys, "review", reviewed, "--scores", "--compare", "2016-06-06")
+    rows = [row.split() for row in printed.splitlines()[3:6]]
+    assert status == 0 and rows[0][:4] == ["all", "7", "25", "75.0%"] and printed.startswith("SIMULATED")
+    assert rows[1][:6] == ["2016-06-01", "to", "2016-06-05", "5", "20", "75.0%"] and rows[2][5] == "-"
+    years, views = review_chart(review_summary(basis := Basis.of(reviewed)), basis).panels
+    assert [f"{curve.y[0]:.1f}%" for curve in years.curves] == [rows[0][3], rows[0][7]]
+    assert views.ticks[3] == "55-66°" and np.isnan(views.curves[0].y[1:]).all()
+    chart = review_chart(review_summary(basis := Basis.of(original)), basis)
+    assert (
+        not chart.panels and chart.instead in command(monkeypatch, capsys, "review", original, "--scores")[1]
+    )
 
 
 def test_plain_geopandas_and_pandas_read_the_table(reviewed):
@@ -77,6 +106,7 @@ def test_true_and_doubted_lines_come_from_finished_scenes_only(catalogue):
     assert doubted_lines(catalogue)[FIRST_ID][0].points == pytest.approx(TRUE_LINES[1].points)
 
 
+@pytest.mark.slow
 def test_verdicts_follow_their_lines_through_a_rescan(reviewed, tmp_path):
     folder = shutil.copytree(reviewed, tmp_path / "catalogue")
 
