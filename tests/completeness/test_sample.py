@@ -18,7 +18,7 @@ from tests.granules import NOON
 
 def scanned(folder, year, month, count=1000, **changes):
     start = NOON.replace(year=year, month=month, day=1)
-    usual = {"platform": "terra", "status": "ok", "method": METHOD, "n_scans": 203, "low_cloud_km2": 3e6}
+    usual = {"platform": "terra", "status": "ok", "method": METHOD, "n_scans": 203, "low_cloud_km2": 4e6}
     rows = [
         {"granule_id": f"{year}.{month}.{n}", "source": "old", "time": start + timedelta(minutes=5 * n)}
         | usual
@@ -58,13 +58,13 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_it_is_a_fiftieth_of_each_month_and_more_effort_adds_to_it(folder):
+def test_it_is_the_same_share_of_each_month_and_more_effort_adds_to_it(folder):
     usual, more = (Sample.of(Selection(folder), effort).granules for effort in (1, 3))
-    assert usual.groupby("partition").due.sum().tolist() == [20] * 4
-    assert more.due.sum() == 240 and (more.due >= usual.due).all()
+    assert usual.groupby("partition").due.sum().tolist() == [15] * 4
+    assert more.due.sum() == 180 and (more.due >= usual.due).all()
     plant(folder, 3)
     tracks = Sample.of(Selection(folder)).tracks()
-    assert len(tracks) == 240 and tracks["rate"].to_numpy() == pytest.approx(0.06, abs=0.001)
+    assert len(tracks) == 180 and tracks["rate"].to_numpy() == pytest.approx(0.045, abs=0.001)
 
 
 def test_a_small_catalogue_is_planted_in_several_times(tmp_path):

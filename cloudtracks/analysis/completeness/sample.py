@@ -23,7 +23,7 @@ from cloudtracks.measure.planting_plan import AREA_KM2, PLANTING
 
 TABLE = "planted"
 # A year gets the most that any of these asks for: a share of its granules, some granules, and some tracks.
-SHARE, FEWEST_GRANULES, TRACKS_A_YEAR, TRACKS_IN_ALL = 0.02, 24, 400, 8000
+SHARE, FEWEST_GRANULES, TRACKS_A_YEAR, TRACKS_IN_ALL = 0.015, 24, 400, 8000
 MOST_ROUNDS = 12
 # Of a year's due rounds, so that one damaged scene does not void a large sample.
 _MOST_LACKING = 0.05
