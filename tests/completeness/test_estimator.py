@@ -56,7 +56,8 @@ def test_the_correction_makes_up_for_what_was_lost_and_tells_noise_from_fading(l
         found = population.estimate(measure, "low-cloud", LEAST)
         # Which of the true tracks were found is itself a matter of chance, by about 2%.
         reach = 2.5 * np.hypot(found.variance**0.5, 0.02)
-        assert abs(found.correction - np.log(old[measure] / new[measure])) < reach < 0.3
+        assert abs(found.correction - np.log(old[measure] / new[measure])) < min(reach, 0.2)
+        assert reach < 0.45
     assert abs(found.shift - np.log(later.get("strength", 1))) < 2.5 * found.shift_variance**0.5 < 0.3
 
 

@@ -36,6 +36,8 @@ _MEANS, _SPREADS = np.array(list(_PRIORS.values())).T
 _SHIFT = list(_PRIORS).index("shift")
 # The spread of the shift if the tracks stayed as they were.
 _STEADY = 0.02
+# The error in what a shift costs, as a share of that, because real contrasts are not lognormal.
+_SHAPE_DOUBT = 0.25
 _OTHER_SPREADS = (0.35, 0.45, 0.35)
 # How far each of `_looks` may differ between real and planted tracks however many there are, in both periods
 # alike, and the share of that in each alone.
@@ -217,7 +219,7 @@ def _perhaps_unshifted(correction: float, shift: float, covariance: np.ndarray) 
     shifts = doubts * shift / doubt
     weights = softmax(0.5 * (np.log(doubts / priors) + shifts**2 / doubts))
     means = correction + shared / doubt * (shifts - shift)
-    variances = variance + (shared / doubt) ** 2 * (doubts - doubt)
+    variances = variance + (shared / doubt) ** 2 * (doubts - doubt + (_SHAPE_DOUBT * shifts) ** 2)
     return float(weights @ means), float(weights @ (variances + (means - weights @ means) ** 2))
 
 
