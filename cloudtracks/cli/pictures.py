@@ -60,22 +60,38 @@ def detect(
 
 
 def evaluate(
-    truth: Annotated[Path, Option(metavar="DIR", help="Labelme files with the true tracks.")],
-    predicted: Annotated[Path, Option(metavar="DIR", help="Labelme files of the same names.")],
+    truth: Annotated[
+        str, Option(metavar="PATH", help="Labelme files, mask pictures, a catalogue or a polygon file.")
+    ],
+    predicted: Annotated[str, Option(metavar="PATH", help="Any of the same. Pictures pair up by name.")],
     as_json: Annotated[
         bool, Option("--json", help="Print one JSON object. Undefined scores are null.")
     ] = False,
     labels: shared.Labels = None,
+    region: Annotated[
+        str | None, Option(metavar="NAME|W,S,E,N|FILE", help="Compare a catalogue only here.")
+    ] = None,
+    whole_days: Annotated[
+        bool, Option("--whole-days", help="The polygon file's makers searched every granule of its days.")
+    ] = False,
+    out: Annotated[
+        str | None, Option(metavar="FILE.csv|.parquet", help="List every track that only one side has.")
+    ] = None,
 ) -> None:
-    """Score predicted tracks against true ones, with the CloudTracks paper's metrics and ours."""
-    from cloudtracks.training import evaluate as api
-    from cloudtracks.training.metrics import to_text
+    """Score predicted tracks against true ones, and list those that only one side has.
 
-    evaluation = api.evaluate(truth, predicted, labels or ())
+    Pictures also get the CloudTracks paper's metrics.
+    """
+    from cloudtracks import evaluation as api
+
+    if out:
+        from cloudtracks.evaluation.unmatched import check_output, write_unmatched
+
+        check_output(out)
+    evaluation = api.evaluate(truth, predicted, labels or (), region, whole_days)
     for remark in evaluation.remarks:
         print(f"Warning: {remark}", file=sys.stderr)
-    print(
-        json.dumps(evaluation.scores)
-        if as_json
-        else f"Images: {evaluation.images}\n{to_text(evaluation.scores)}"
-    )
+    print(json.dumps(evaluation.scores | evaluation.tracks.figures()) if as_json else evaluation.text())
+    if out:
+        write_unmatched(evaluation, out)
+        print(f"Wrote {out}", file=sys.stderr if as_json else sys.stdout)

@@ -36,9 +36,9 @@ class Overlap:
         return self.true - self.true_near + self.predicted - self.predicted_near
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Comparison:
-    """All that the scores need to know about one image."""
+    """All that the scores need to know about one image. `pairs` number the true and predicted lines."""
 
     paper: Overlap
     relaxed: Overlap
@@ -46,7 +46,11 @@ class Comparison:
     true_count: int
     predicted_count: int
     predicted_lines: int
-    matches: int
+    pairs: np.ndarray
+
+    @property
+    def matches(self) -> int:
+        return len(self.pairs)
 
 
 def compare(
@@ -68,7 +72,7 @@ def compare(
         true_count=len(true_lines),
         predicted_count=len(predicted_lines) if predicted_count is None else predicted_count,
         predicted_lines=len(predicted_lines),
-        matches=count_matches(true_lines, predicted_lines),
+        pairs=match_lines(true_lines, predicted_lines),
     )
 
 
@@ -80,9 +84,13 @@ def _overlap(true: np.ndarray, predicted: np.ndarray, tolerance: np.ndarray) -> 
 
 
 def count_matches(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> int:
+    return len(match_lines(first, second))
+
+
+def match_lines(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> np.ndarray:
     """The most one-to-one pairs in which 70% of each line lies within 10 px of the other."""
     if not first or not second:
-        return 0
+        return np.zeros((0, 2), int)
     rows, columns = (_may_lie_on(first, second) * _may_lie_on(second, first).T).nonzero()
     trees = [[KDTree(line) for line in side] for side in (first, second)]
     match = np.array(
@@ -92,8 +100,13 @@ def count_matches(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> 
         ],
         bool,
     )
-    pairs = csr_array((match[match], (rows[match], columns[match])), shape=(len(first), len(second)))
-    return int(np.count_nonzero(maximum_bipartite_matching(pairs) >= 0))
+    return one_to_one(csr_array((match[match], (rows[match], columns[match])), (len(first), len(second))))
+
+
+def one_to_one(allowed: csr_array) -> np.ndarray:
+    """As many of the stored (row, column) pairs as can be had with no row or column twice."""
+    rows = maximum_bipartite_matching(allowed)
+    return np.column_stack([rows[rows >= 0], np.flatnonzero(rows >= 0)])
 
 
 def _is_covered(line: np.ndarray, by: KDTree) -> bool:
@@ -116,9 +129,17 @@ def _may_lie_on(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> csr
 
 def lies_on(points: np.ndarray, tracks: Sequence[np.ndarray]) -> bool:
     """Whether 70% of a line is within 10 px of true tracks, however it is cut up or joined."""
-    if not tracks:
-        return False
-    return bool(np.mean(KDTree(np.concatenate(tracks)).query(points)[0] <= MATCH_PX) >= MATCH_SHARE)
+    return bool(covered_shares([points], tracks)[0] >= MATCH_SHARE)
+
+
+def covered_shares(these: Sequence[np.ndarray], those: Sequence[np.ndarray]) -> np.ndarray:
+    """The share of each of these lines that is within 10 px of any of those."""
+    if not (these and those):
+        return np.zeros(len(these))
+    tree = KDTree(np.concatenate(those))
+    return np.array(
+        [np.mean(tree.query(line, distance_upper_bound=_REACH_PX)[0] < _REACH_PX) for line in these]
+    )
 
 
 def summarise(images: Sequence[Comparison]) -> Scores:

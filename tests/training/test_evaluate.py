@@ -1,10 +1,16 @@
 import json
+import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
+from scipy.stats import binomtest
 
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.training.agreement import Share
+from cloudtracks.training.data.examples import Track, draw_mask
 from cloudtracks.training.evaluate import evaluate
 
 HALF = {"size": (1015, 1354), "image": False}
@@ -22,7 +28,8 @@ def test_the_command_prints_the_thirteen_keys_and_imports_no_torch(tmp_path, lab
     scores = json.loads(done.stdout)
     pixel = ("iou", "precision", "recall", "specificity", "f1")
     keys = {f"{form}_{name}" for form in ("paper", "strict") for name in pixel}
-    assert set(scores) == keys | {"relaxed_iou", "count_mae", "track_f1"}
+    assert set(list(scores)[:13]) == keys | {"relaxed_iou", "count_mae", "track_f1"}
+    assert (scores["track_precision"], scores["track_recall"], scores["only_true"]) == (100, 50, 1)
     assert (scores["count_mae"], scores["strict_precision"]) == (1, 100)
     assert scores["track_f1"] == pytest.approx(200 / 3)
     assert scores["strict_recall"] == pytest.approx(100 * 538.5 / (538.5 + 707.1), abs=2)
@@ -70,3 +77,51 @@ def test_real_crossing_lines_match_themselves(real_data):
     scores = evaluate(folder, folder).scores
     assert scores.pop("count_mae") == 0
     assert set(scores.values()) == {100}
+
+
+def mask(path, *tracks, value=255, **options):
+    path.parent.mkdir(exist_ok=True)
+    drawn = draw_mask([Track(points=np.divide(track, 4).tolist()) for track in tracks], (250, 300))
+    Image.fromarray(drawn * np.uint8(value)).save(path, **options)
+    return path
+
+
+def test_masks_pair_up_by_picture_and_their_crossing_tracks_are_told_apart(tmp_path, labelled):
+    crossing = [[150, 500], [500, 20]]
+    mask(tmp_path / "t/A_mask.png", A, crossing, B, value=1)
+    mask(tmp_path / "p/a_pred.jpg", A, crossing, quality=60)
+    mask(tmp_path / "t/empty_mask.png")
+    mask(tmp_path / "p/empty.png", B)
+    labelled(tmp_path / "l/a_image.json", [np.divide(B, 4).tolist()], (250, 300))
+    shutil.copy(tmp_path / "l/a_image.png", tmp_path / "t/A_image.png")
+    tracks = evaluate(tmp_path / "t", tmp_path / "p").tracks
+    assert (tracks.recall.matched, tracks.recall.count, tracks.precision.count) == (2, 3, 3)
+    assert [(row["side"], row["source"]) for row in tracks.unmatched] == [
+        ("truth", "A_mask.png"),
+        ("predicted", "empty.png"),
+    ]
+    assert (tracks.unmatched[0]["x"], tracks.unmatched[0]["y"]) == pytest.approx((137, 187), abs=4)
+    assert evaluate(tmp_path / "l", tmp_path / "t").tracks.precision.matched == 1
+    with pytest.raises(CloudtracksError, match=r"a_image\.png is not a mask"):
+        evaluate(tmp_path / "t/A_mask.png", tmp_path / "l/a_image.png")
+
+
+def test_one_folder_may_hold_both_sides_but_no_mask_meets_itself(tmp_path):
+    mask(tmp_path / "0_truth.png", A)
+    mask(tmp_path / "0_pred.png", B)
+    assert evaluate(tmp_path, tmp_path).scores["track_f1"] == 0
+    mask(tmp_path / "1_truth.png", A)
+    with pytest.raises(CloudtracksError, match=r"lacks 1_truth\.png"):
+        evaluate(tmp_path, tmp_path)
+
+
+def test_intervals_hold_the_truth_when_scenes_differ():
+    rng, held = np.random.default_rng(0), []
+    for scenes in [5, 30] * 150:
+        counts = rng.geometric(1 / 8, scenes)
+        share = Share.of(rng.binomial(counts, rng.beta(2.1, 0.9, scenes)), counts)
+        held.append(share.low <= 70 <= share.high)
+    assert 0.92 < np.mean(held) < 0.995
+    assert Share.of(np.array([0]), np.array([0])).percent is None
+    exact = binomtest(7, 10).proportion_ci()
+    assert Share.of(np.array([7]), np.array([10])).low == pytest.approx(100 * exact.low)
