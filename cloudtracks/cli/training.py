@@ -2,11 +2,11 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from cloudtracks.errors import needs_extra
+from cloudtracks.errors import CloudtracksError, needs_extra
 
 Labels = Annotated[
     list[str] | None,
@@ -35,8 +35,17 @@ Pretrained = Annotated[
 
 
 def train(
-    data: Annotated[Path, Option(metavar="DIR|ZIP", help="Labelme files and their images.")],
     out: Annotated[Path, Option(metavar="BUNDLE", help="The bundle to write. A rerun resumes.")],
+    data: Annotated[Path | None, Option(metavar="DIR|ZIP", help="Labelme files and their images.")] = None,
+    catalogue: Annotated[
+        str | None, Option(metavar="DIR", help="Adapt its model to its stored scenes. It needs no labels.")
+    ] = None,
+    composites: Annotated[
+        str | None, Option(metavar="STORE", help="The catalogue's store, if that is kept elsewhere.")
+    ] = None,
+    scenes: Annotated[
+        int | None, Option(metavar="N", help="The most of the catalogue's scenes to use. Default: 90.")
+    ] = None,
     model: Annotated[
         str,
         Option(metavar="NAME", help="Such as tracer-scratch, best-semantic, fpn-resnet34, solov2-resnet50."),
@@ -62,11 +71,18 @@ def train(
     recipe: Recipe = None,
     device: Device = None,
 ) -> None:
-    """Train a model on labelled images, and write a bundle for detect and scan.
+    """Train a model on labelled images, or adapt a catalogue's, and write a bundle for detect and scan.
 
     Each model has its own defaults: see docs/training.md.
     """
-    options = dict(locals())
+    options = {name: value for name, value in locals().items() if value is not None}
+    if (data is None) == (catalogue is None):
+        raise CloudtracksError("Give either --data, with labelled images, or --catalogue.")
+    if catalogue is not None:
+        _adapt(options)
+        return
+    if composites or scenes is not None:
+        raise CloudtracksError("--composites and --scenes go with --catalogue, and not with --data.")
     from cloudtracks.training.metrics import to_text
     from cloudtracks.training.settings import ModelSettings, TrainSettings
     from cloudtracks.training.tracks.train import train_tracks
@@ -76,6 +92,20 @@ def train(
     bundle = train_tracks(TrainSettings(**options))
     print(f"\nOn the validation set:\n{to_text(bundle.manifest.scores['validation'])}")
     print(f"Wrote {bundle.model_id} to {out}")
+
+
+def _adapt(options: dict[str, Any]) -> None:
+    from cloudtracks.adapting import adapt
+    from cloudtracks.training.settings import AdaptSettings
+
+    if options["model"] == "tracer":
+        del options["model"]
+    if unused := [name for name in options if name not in AdaptSettings.model_fields]:
+        raise CloudtracksError(
+            f"--{unused[0].replace('_', '-').replace('labels', 'label')} goes with --data. "
+            "With --catalogue, the options are --composites, --scenes, --steps, --seed and --device."
+        )
+    adapt(AdaptSettings(**options), partial(print, flush=True))
 
 
 def train_starter(

@@ -1,16 +1,18 @@
 """What to train and on what: the models, the CloudTracks paper's settings for them, and the data."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, PlainValidator, field_validator
 
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.settings import Settings
+from cloudtracks.storage.files import locate
 
 type Device = Literal["auto", "cpu", "cuda"]
 type Splitting = Literal["auto", "paper", "day"]
 type Uncertain = Literal["drop", "ignore"]
+type _Place = Annotated[Path, PlainValidator(lambda value: locate(str(value)))]
 type Family = Literal["semantic", "instance", "tracer"]
 
 # The timm weights on huggingface.co that each encoder starts from. The CloudTracks paper names the
@@ -175,3 +177,30 @@ class TrainSettings(DataSettings):
     data: Path
     model: ModelSettings = ModelSettings.named("tracer")
     seed: int = Field(default=0, ge=0, lt=1 << 32)
+
+
+class AdaptSettings(Settings):
+    """The options of `cloudtracks train --catalogue`.
+
+    Attributes:
+        catalogue: The catalogue whose model is adapted to its own scenes: a folder or an s3:// address.
+        out: The bundle to write. A rerun resumes from what it holds.
+        composites: The catalogue's store, if that is kept elsewhere.
+        scenes: The most scenes to use, of which a third are held out. The rest take 13 MB of memory each.
+        steps: Training steps, of eight crops each.
+        seed: It chooses the scenes, the held-out days and the planted tracks.
+        device: "cpu", "cuda", or "auto", which takes any GPU and refuses over 12 hours on a CPU.
+    """
+
+    catalogue: _Place
+    out: Path
+    composites: _Place | None = None
+    scenes: int = Field(default=90, ge=5, le=2000)
+    steps: int = Field(default=300, gt=0)
+    seed: int = Field(default=0, ge=0, lt=1 << 32)
+    device: Device = "auto"
+
+    @field_validator("out")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().absolute()

@@ -52,23 +52,24 @@ class Crops:
         picture, reduced = _degrade(rng, _recolour(rng, image, sky.true_colour), sky)
         cost = _FALSE_COSTS["reduced" if reduced or sky.blurred else "real" if sky.real else "simulated"]
 
-        target = draw_maps(
-            [t.points for t in tracks],
-            (SIDE, SIDE),
-            [t.from_head for t in tracks],
-            [t.widths for t in tracks],
-        )
-        counted = cv2.resize(unsure, target.shape[1:], interpolation=cv2.INTER_AREA) < 64
+        target = draw_target(tracks)
         if rng.random() < 0.15:
             depth = _random_gap(rng)
             picture[depth > 0] = 0
             target[maps.TRACK] *= depth[2 :: maps.STRIDE, 2 :: maps.STRIDE] < 3  # A track reaches the edge.
-        return (
-            picture,
-            target,
-            (counted | (target[maps.TRACK] > 0.5)).astype(np.float32),
-            np.array(cost, np.float32),
-        )
+        return picture, target, counted_cells(target, unsure), np.array(cost, np.float32)
+
+
+def draw_target(tracks: Sequence[Stretch]) -> np.ndarray:
+    return draw_maps(
+        [t.points for t in tracks], (SIDE, SIDE), [t.from_head for t in tracks], [t.widths for t in tracks]
+    )
+
+
+def counted_cells(target: np.ndarray, unsure: np.ndarray) -> np.ndarray:
+    """1 in the cells that count in the loss. A known track counts even where its sky does not."""
+    sure = cv2.resize(unsure, target.shape[1:], interpolation=cv2.INTER_AREA) < 64
+    return (sure | (target[maps.TRACK] > 0.5)).astype(np.float32)
 
 
 def _cut(rng: np.random.Generator, pool: Sequence[Background]) -> Background:

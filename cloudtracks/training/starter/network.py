@@ -126,6 +126,17 @@ def judging_loss(logits: Tensor, target: Tensor, counted: Tensor, false_cost: Te
     return (errors * found * (true + false_cost[:, None, None] * (1 - true))).sum() / (found.sum() + 50)
 
 
+def rehearsal_loss(network: TracerNetwork, teacher: TracerNetwork, images: Tensor, counted: Tensor) -> Tensor:
+    """How far a network has strayed from the answers of the one that it started as."""
+    with torch.no_grad():
+        answers = teacher.to(images.device)(images).float().sigmoid()
+    logits, found = network(images), answers[:, maps.TRACK].square()
+    verdicts = cross_entropy(
+        logits[:, maps.GENUINE].float(), answers[:, maps.GENUINE], found, reduction="sum"
+    )
+    return tracer_loss(logits, answers, counted) + verdicts / (found.sum() + 50)
+
+
 def read_tracer(bundle: Bundle) -> TracerNetwork:
     """A bundle's network, to be trained further."""
     if bundle.manifest.kind != "tracer":

@@ -8,9 +8,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from cloudtracks import lines
 from cloudtracks.detect.bundle import Bundle
@@ -31,6 +29,7 @@ from cloudtracks.training.starter.network import (
     TracerNetwork,
     judging_loss,
     read_tracer,
+    rehearsal_loss,
     tracer_loss,
     write_tracer,
 )
@@ -111,16 +110,7 @@ class TracerLearner(Learner):
         loss = tracer_loss(logits, target, counted) + judging_loss(logits, target, counted, false_cost)
         if not rehearsed:
             return loss
-        images, counted = rehearsed
-        with torch.no_grad():
-            answers = self._teacher.to(images.device)(images).float().sigmoid()
-        logits, found = self.model(images), answers[:, maps.TRACK].square()
-        verdicts = cross_entropy(
-            logits[:, maps.GENUINE].float(), answers[:, maps.GENUINE], found, reduction="sum"
-        )
-        return loss + _REHEARSAL_WEIGHT * (
-            tracer_loss(logits, answers, counted) + verdicts / (found.sum() + 50)
-        )
+        return loss + _REHEARSAL_WEIGHT * rehearsal_loss(self.model, self._teacher, *rehearsed)
 
     def predict(self, piece: np.ndarray, thresholds: Sequence[float]) -> list[Prediction]:
         """Thresholds and the lines' scores are evidence, before any calibration."""
