@@ -147,6 +147,13 @@ def test_a_file_that_cannot_be_placed_is_refused(ours, tmp_path, properties, geo
         evaluate(tmp_path / "a.geojson", tmp_path / "a.geojson")
 
 
+def test_a_feature_that_gdal_would_skip_is_not_lost(tmp_path):
+    file = polygons(tmp_path / "a.geojson", (0, outline(A)), (0, outline(B)))
+    file.write_text(file.read_text().replace('"Feature"', '"feature "', 1))
+    with pytest.raises(CloudtracksError, match="malformed"):
+        read_shapes(file)
+
+
 @given(st.floats(-180, 180), st.floats(-75, 75), st.floats(0.02, 0.3))
 def test_a_line_down_a_polygon_covers_it_by_its_width_wherever_it_lies(lon, lat, half_width):
     corners = shapely.get_coordinates(

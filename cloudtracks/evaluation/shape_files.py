@@ -14,6 +14,7 @@ from cloudtracks.errors import CloudtracksError, some
 from cloudtracks.evaluation.points import in_space
 from cloudtracks.modis.geolocation import lon_lat
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.region_files import check_all_read
 
 # In the order in which they are tried, without case or punctuation.
 _TIMES = ("starttime", "time", "datetime", "timestamp", "date", "granuleid", "granule", "filename")
@@ -43,12 +44,14 @@ def _layers(path: Path) -> dict[str, geopandas.GeoDataFrame]:
                 return {"": geopandas.read_parquet(path)}
             if not (names := [name for name, kind in pyogrio.list_layers(path) if kind]):
                 raise ValueError("it holds no geometry")
-            return {name: geopandas.read_file(path, layer=name, on_invalid="fix") for name in names}
+            layers = {name: geopandas.read_file(path, layer=name, on_invalid="fix") for name in names}
+            check_all_read(path, pyogrio.read_info(path, layer=names[0])["driver"], layers[names[0]].geometry)
+            return layers
     except (OSError, RuntimeError, ValueError, pa.ArrowException, shapely.errors.ShapelyError) as error:
         cause = " ".join(str(error).split()).split("; ")[0][:200]
         raise CloudtracksError(
-            f"{path} cannot be compared with a catalogue ({cause}). "
-            "Give another catalogue, or a GeoJSON, GeoPackage, shapefile or GeoParquet file."
+            f"{path} cannot be read as shapes ({cause}). "
+            "A catalogue is compared with another, or with a GeoJSON, GeoPackage, shapefile or GeoParquet."
         ) from error
 
 
