@@ -85,12 +85,17 @@ def adapt(settings: AdaptSettings, say: Callable[[str], object] = print) -> Bund
         )
         bundle = adapt_tracer(run, old, partial(_read_picture, store, true, doubted), settings.out, say)
     if bundle.model_id != about.model.id:
-        command = ["cloudtracks", "scan", "--from", str(store.folder), "--model", str(settings.out)]
-        say(
-            "A catalogue holds one model, so rescan the store into a new one. Nothing is downloaded:\n"
-            f"  {join([*command, '--out', f'{folder}-adapted'])}"
-        )
+        say("A catalogue holds one model, so rescan the store into a new one. Nothing is downloaded:")
+        say(f"  {_rescan_command(settings)}")
     return bundle
+
+
+def _rescan_command(settings: AdaptSettings) -> str:
+    """A store that is kept elsewhere is reached through the catalogue, whose regions the new one takes."""
+    folder, elsewhere = settings.catalogue, settings.composites
+    source = [folder, "--composites", elsewhere] if elsewhere else [folder / STORE]
+    words = ["cloudtracks", "scan", "--from", *source, "--model", settings.out, "--out", f"{folder}-adapted"]
+    return join(map(str, words))
 
 
 def _check_model(folder: Path, about: Description) -> None:

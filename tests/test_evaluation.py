@@ -111,6 +111,7 @@ def test_polygons_count_only_where_and_when_the_catalogue_looked(ours, tmp_path,
     assert counts(evaluate(ours, file, region="179.3,20,-179.3,40")) == [(1, 1), (1, 1)]
 
 
+@pytest.mark.slow
 def test_an_export_matches_its_catalogue(ours, tmp_path):
     geopandas.read_parquet(ours / "tracks").drop(columns="bbox", errors="ignore").to_crs(3832).to_file(
         tmp_path / "lines.gpkg"
@@ -154,6 +155,7 @@ def test_a_feature_that_gdal_would_skip_is_not_lost(tmp_path):
         read_shapes(file)
 
 
+@pytest.mark.slow
 @given(st.floats(-180, 180), st.floats(-75, 75), st.floats(0.02, 0.3))
 def test_a_line_down_a_polygon_covers_it_by_its_width_wherever_it_lies(lon, lat, half_width):
     corners = shapely.get_coordinates(
@@ -166,6 +168,7 @@ def test_a_line_down_a_polygon_covers_it_by_its_width_wherever_it_lies(lon, lat,
     assert polygon.covered_by(line)[0] == pytest.approx(min(1, 10 / 111.2 / half_width), abs=0.3)
 
 
+@pytest.mark.slow
 def test_the_real_polygons_are_read_and_sampled_near_their_middles(real_data):
     shapes = read_shapes(real_data / "watson-parris/full_detail_2016-06-26.geojson")
     assert len(shapes) == 173 and set(shapes.time.dt.date) == {NOON.date()}

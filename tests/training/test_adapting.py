@@ -8,6 +8,8 @@ import pytest
 
 from cloudtracks.adapting import adapt
 from cloudtracks.catalogue.description import Description
+from cloudtracks.catalogue.reviews import Review, write_review
+from cloudtracks.catalogue.verdicts import STRETCH, JudgedLine
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.lines import Line
 from cloudtracks.modis.stretch import equalise_with_curve
@@ -17,7 +19,7 @@ from cloudtracks.training.adapting.skies import Picture, Sky, cut
 from cloudtracks.training.settings import AdaptSettings
 from tests.catalogues import contents
 from tests.drawn import command
-from tests.granules import name_at, table
+from tests.granules import NOON, name_at, table
 
 LINE = np.column_stack([np.arange(700.0, 800), np.full(100, 60)])
 
@@ -129,11 +131,11 @@ def test_a_stopped_run_resumes_and_its_model_rescans_the_store(one_track, tmp_pa
         one_track.granule(name_at(24 * 60 * day)).write(tmp_path / "l1b", compress=False)
     catalogue, out = tmp_path / "my catalogue", tmp_path / "model"
     scan(ScanSettings(source=tmp_path / "l1b", out=catalogue, workers=1))
+    true, found = one_track.scene.tracks[0].points, table(catalogue, "tracks").geometry[0]
+    line = JudgedLine(true, True, "accepted", "drawn", None, None, found, np.zeros((0, len(STRETCH))))
+    write_review(catalogue, Review(name_at().granule_id, "a", NOON, True, True, [line]))
     before, settings = contents(catalogue), AdaptSettings(catalogue=catalogue, out=out, steps=3, seed=1)
     monkeypatch.setattr(train, "_TEST_CROPS", 12)
-    monkeypatch.setattr(
-        "cloudtracks.adapting.reviewed_lines", lambda _: {name_at().granule_id: one_track.scene.tracks}
-    )
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(train, "move_back", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         adapt(settings)
