@@ -41,7 +41,9 @@ def evaluate(
 
     Example:
         ```python
-        evaluation = cloudtracks.evaluate("catalogue", "catalogue")
+        from cloudtracks.evaluation import evaluate
+
+        evaluation = evaluate("catalogue", "catalogue")
         print(evaluation.tracks.recall.percent, len(evaluation.tracks.unmatched))
         ```
     """
