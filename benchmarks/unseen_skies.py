@@ -28,7 +28,7 @@ SHARE_WITH_TRACKS = 0.4
 
 def read_forms(data: Path) -> list[np.ndarray]:
     """Real trade-wind cloud, from pictures that the starter never learnt from."""
-    paths = find_pictures([data / "cloud-patterns/full-size"])
+    paths = find_pictures([data / "cloud-patterns/full-size/train_images"])
     return [thickness_of(np.ascontiguousarray(read_image(path)[300:1000, :700, 0])) for path in paths]
 
 

@@ -126,6 +126,7 @@ def test_a_stopped_run_resumes_and_its_model_rescans_the_store(one_track, tmp_pa
     pytest.importorskip("torch")
     from cloudtracks.training import loop
     from cloudtracks.training.adapting import train
+    from cloudtracks.training.starter import network
 
     for day in range(5):
         one_track.granule(name_at(24 * 60 * day)).write(tmp_path / "l1b", compress=False)
@@ -136,6 +137,9 @@ def test_a_stopped_run_resumes_and_its_model_rescans_the_store(one_track, tmp_pa
     write_review(catalogue, Review(name_at().granule_id, "a", NOON, True, True, [line]))
     before, settings = contents(catalogue), AdaptSettings(catalogue=catalogue, out=out, steps=3, seed=1)
     monkeypatch.setattr(train, "_TEST_CROPS", 12)
+    # An export takes longer than all the rest, and test_starter.py covers it.
+    starter = Bundle.open().file("model.onnx")
+    monkeypatch.setattr(network, "write_onnx", lambda _, path, *rest: shutil.copy(starter, path))
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(train, "move_back", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         adapt(settings)
