@@ -114,7 +114,8 @@ def inside_and_outside(strata: Sequence[Dataset], names: Sequence[str], day: dat
         if rate in inside and outside.get(rate) and outside[f"tracks_{period}"] >= FEWEST_TRACKS:
             contrast[rate] = inside[rate] / outside[rate]
     if all("change_pct" in row and row["rate_after"] for row in (inside, outside)):
-        found = _change(*map(_relative, inner_sides, outer_sides), FEWEST_TRACKS)
+        before, after = map(_relative, inner_sides, outer_sides)
+        found = _change(before, after, FEWEST_TRACKS)
         contrast |= {name: value for name, value in found.items() if name.startswith(("change", "years"))}
     return [inside, outside, contrast]
 
@@ -140,7 +141,7 @@ def _rates(
     row: dict[str, Any], sides: Sequence[_Side], strata: Sequence[Dataset], names: Sequence[str]
 ) -> dict[str, float]:
     """The bounds of each period's rate. Where the two have too little in common, the rates are plain."""
-    found = {}
+    found: dict[str, float] = {}
     for period, side, own in zip(("before", "after"), sides, strata, strict=True):
         if (name := f"rate_{period}") in row:
             rate, observed, expected, tracks = row[name], side.observed, side.expected, side.worth

@@ -51,11 +51,12 @@ def refuse_release(folder: Path, cause: str = "cannot be changed") -> None:
 @contextmanager
 def reading_holder(path: Path, *damage: type[Exception]) -> Iterator[None]:
     """A release has no records to rebuild a file from, and people may download only some of its years."""
+    unreadable: tuple[type[Exception], ...] = (OSError, *damage)
     try:
         yield
     except FileNotFoundError as error:
         raise CloudtracksError(f"{path} is missing. Download it, or choose other years.") from error
-    except (OSError, *damage) as error:
+    except unreadable as error:
         if getattr(error, "errno", None) or isinstance(error, PermissionError):  # Not a fault of the content.
             raise
         raise CloudtracksError(f"{path} is damaged. Download it again.") from error

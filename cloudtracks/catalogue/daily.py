@@ -80,7 +80,7 @@ def _in_netcdf(file: Any, month: Month) -> Daily:
         found = file[name][platform, *levels, :, start + days.start : start + days.stop, *theirs]
         found = found.swapaxes(-4, -3)
         grids = np.full((*found.shape[:-2], *(part.stop - part.start for part in window)), np.nan, np.float32)
-        grids[..., *ours] = found
+        grids[..., ours[0], ours[1]] = found
         return grids
 
     return Daily(int(file["method"][platform, start]), [name for name in UNITS if name in file], read)

@@ -56,7 +56,7 @@ def _line(subject: str, given: str) -> str:
 def _spdx(given: str) -> str:
     """One licence from the SPDX list, in any letter case, and with spaces for its hyphens."""
     try:
-        name = canonicalize_license_expression("-".join(str(given).split()))
+        name: str = canonicalize_license_expression("-".join(str(given).split()))
     except ValueError:
         name = ""
     if not re.fullmatch(r"(?!LicenseRef-)[\w.-]+", name):

@@ -112,9 +112,9 @@ class Grids:
                 if name == self.names[0]:
                     seen = np.isfinite(grids)
                     days = np.flatnonzero(seen.any(axis=(1, 2, 3))).tolist()
-                    cell = np.unravel_index(seen.argmax(), seen.shape)
+                    day, view, row, column = np.unravel_index(seen.argmax(), seen.shape)
                 # An array is one file, and a lost one reads as NaN.
-                if np.isnan(grids[..., *cell]).any():
+                if np.isnan(grids[..., day, view, row, column]).any():
                     raise ValueError("An array has been lost.")
                 yield name, daily.method, grids, days
 

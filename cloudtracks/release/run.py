@@ -119,7 +119,8 @@ def _write_data(source: Selection, tables: Sequence[Table], folder: Path, releas
         "trained_on": about.model.trained_on,
     }
     jobs: list[_Job] = []
-    holders, carried, grids = {}, [], Grids.of(months, source.thresholds)
+    carried, grids = [], Grids.of(months, source.thresholds)
+    holders: dict[str, str] = {}
     gathered: dict[str, str] = {}
     years: dict[int, list[Month]] = {}
     for month in months:

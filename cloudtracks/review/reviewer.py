@@ -92,7 +92,7 @@ class Reviewer:
         name = name.strip().upper()
         granule = GranuleName.parse(name)
         with explained(self.folder):
-            pieces = granule and read_pieces(record_of(self.folder, name), granule.granule_id)
+            pieces = read_pieces(record_of(self.folder, name), granule.granule_id) if granule else None
             if not granule or pieces is None or name not in (granule.granule_id, *pieces):
                 raise CloudtracksError(
                     f"{self.folder} has no track or scanned granule {name}. "

@@ -72,8 +72,11 @@ class SceneReview:
 
     def mend(self, number: int, points: ArrayLike) -> None:
         """Accept a line, with these (x, y) pixels in place of its own."""
-        shape = self._measured(points) | {"verdict": "accepted"}
-        self._change([number], lambda line: replace(line, **shape, origin=_after_mending(line.origin)))
+        shape = self._measured(points)
+        self._change(
+            [number],
+            lambda line: replace(line, **shape, verdict="accepted", origin=_after_mending(line.origin)),
+        )
 
     def draw(self, points: ArrayLike) -> None:
         """Add a track that was missed, through these (x, y) pixels."""
