@@ -46,7 +46,10 @@ nav:
       - backfill.md
       - deploy.md
       - analysis.md
+      - report.md
       - clouds.md
+      - review.md
+      - publish.md
       - detect.md
       - labels.md
       - training.md

@@ -1,0 +1,94 @@
+"""The tables and summaries that a release carries. One more takes an entry in TABLES or SUMMARIES."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas
+import pyarrow as pa
+
+from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.effects import still_valid
+from cloudtracks.analysis.review_summary import review_summary
+from cloudtracks.analysis.review_tally import REVIEWED, tally_table
+from cloudtracks.analysis.reviewed import has_reviews
+from cloudtracks.analysis.trends import rates
+from cloudtracks.catalogue import schemas
+from cloudtracks.catalogue.layout import Month
+from cloudtracks.release.privacy import public_ledger
+
+
+@dataclass(frozen=True)
+class Table:
+    """A folder of the catalogue with a file for each platform and month. One that is absent is passed over.
+
+    Attributes:
+        about: A sentence for the README.
+        years: How many go into one file. Zenodo takes 100 files.
+        shape: The kind of geometry, if it is GeoParquet.
+        public: What may be published of some rows from the file at this path, in the same columns.
+        withheld: Columns that are published as null.
+        gather: For a folder that is not kept by month: gives all its rows, which go into one file.
+        as_stored: Keep the columns that the files have, and add `platform` and `month`. Otherwise the
+            files of an older version are given the schema's.
+    """
+
+    name: str
+    schema: pa.Schema
+    about: str
+    years: int = 5
+    shape: str | None = None
+    public: Callable[[pa.Table, Path], pa.Table] = lambda rows, path: rows
+    withheld: Sequence[str] = ()
+    gather: Callable[[Path], pa.Table] | None = None
+    as_stored: bool = False
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A CSV file. `compute` gets the whole catalogue, and gives None if that has nothing for it."""
+
+    file: str
+    about: str
+    compute: Callable[[Basis], pandas.DataFrame | None]
+
+
+def _current_clouds(rows: pa.Table, path: Path) -> pa.Table:
+    """Rows from before a rescan would join the wrong segments."""
+    return still_valid(rows, month) if (month := Month.at(path)) else rows
+
+
+TABLES = (
+    Table("tracks", schemas.TRACKS, "A row for each track and overpass.", 1, "LineString"),
+    Table(
+        "granules",
+        schemas.GRANULES,
+        "A row for each granule that was looked for, with its footprint and what came of it.",
+        1,
+        "Polygon",
+        public=lambda rows, path: public_ledger(rows),
+    ),
+    Table("segments", schemas.SEGMENTS, "A row for every 10 km of track, from head to tail."),
+    Table(
+        "sums",
+        schemas.SUMS,
+        "The area seen and the track in it. Each `area` is a table of its own: never add two together.",
+        as_stored=True,
+    ),
+    Table(
+        "clouds",
+        schemas.CLOUDS,
+        "Cloud properties in and beside the tracks, with four rows for each segment.",
+        public=_current_clouds,
+    ),
+    Table("reviewed", REVIEWED, "What reviewers made of a random sample of scenes.", gather=tally_table),
+)
+SUMMARIES = (
+    Summary("rates-by-year.csv", "What `cloudtracks stats` gives.", lambda whole: rates(whole, "year")),
+    Summary("rates-by-month.csv", "The same with `--by month`.", lambda whole: rates(whole, "month")),
+    Summary(
+        "review-scores.csv",
+        "The detector's precision and recall, by those reviews.",
+        lambda whole: review_summary(whole) if has_reviews(whole) else None,
+    ),
+)
