@@ -53,6 +53,8 @@ nav:
       - detect.md
       - labels.md
       - training.md
+      - adapt.md
+      - evaluate.md
       - benchmark.md
       - patterns.md
   - Reference:

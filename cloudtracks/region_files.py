@@ -83,13 +83,18 @@ def _gdal_layers(path: Path, label: str) -> list[Layer]:
     for name in names:
         shapes = geopandas.read_file(path, layer=name, columns=[], on_invalid="fix").geometry  # closes rings
         layers.append(_layer(shapes, f"{label}:{name}" if names[1:] else label, driver == "ESRI Shapefile"))
+    check_all_read(path, driver, shapes)
+    return layers
+
+
+def check_all_read(path: Path, driver: str, shapes: geopandas.GeoSeries) -> None:
+    """Raise a ValueError unless these are all of the file's shapes."""
     if driver.startswith("GeoJSON"):  # GDAL skips a malformed part without a word
         text = path.read_text("utf-8-sig", "replace")
         records = re.split("[\n\x1e]", text) if driver == "GeoJSONSeq" else [text]
         written = _positions([json.loads(record) for record in records if record.strip()])
         if (read := shapes.count_coordinates().sum()) < written:
             raise ValueError(f"a part of it is malformed, so only {read} of its {written} points were found")
-    return layers
 
 
 def _positions(node: object) -> int:

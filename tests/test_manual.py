@@ -39,6 +39,7 @@ EXAMPLES = {name: found for name, page in PAGES.items() if (found := list(exampl
 # An example that matches one of these is not run. Its imports, arguments and options are still checked.
 NOT_RUN = {
     r"^cloudtracks (patterns )?(train|benchmark)|\b(train\w*|run_benchmark)\(": "It trains, often for hours.",
+    r"\badapt\(": "It trains for minutes. See tests/training/test_adapting.py.",
     r"^cloudtracks patterns |PatternModel|(predict|score)_files": "It needs a trained pattern model.",
     r"^cloudtracks check$|run_check\(": "It needs the real granule. See tests/check.",
     r"^cloudtracks check-gpu|check_gpu\(": "It takes over a minute. See tests/check.",
