@@ -47,6 +47,7 @@ nav:
       - deploy.md
       - analysis.md
       - report.md
+      - completeness.md
       - clouds.md
       - review.md
       - publish.md

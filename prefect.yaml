@@ -50,6 +50,14 @@ deployments:
       hours: 5.5
 
   - name: default
+    entrypoint: flows/completeness.py:completeness
+    description: Plant tracks in a sample of the catalogue's scenes, so that its changes can be corrected.
+    work_pool: *cpu
+    parameters:
+      catalogue: "{{ $CLOUDTRACKS_OUT }}"
+      token_block: "{{ $CLOUDTRACKS_TOKEN_BLOCK }}"
+
+  - name: default
     entrypoint: flows/train_benchmark.py:train_benchmark
     description: Train and score every model on one GPU.
     work_pool: *gpu

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
         read_tracks,
     )
     from cloudtracks.analysis.clouds import sample_clouds
+    from cloudtracks.analysis.completeness.recall import recall
+    from cloudtracks.analysis.completeness.run import measure_completeness
     from cloudtracks.analysis.export import export
     from cloudtracks.analysis.report import write_report
     from cloudtracks.analysis.reviewed import review_scores
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from cloudtracks.release.run import publish
     from cloudtracks.scan import ScanSettings
     from cloudtracks.scan.estimate import estimate
+    from cloudtracks.scan.threshold import change_threshold
 
 _MODULES = {"analysis": "analysis", "plots": "analysis.plots", "scan": "scan"}
 _HOMES = {
@@ -55,6 +58,9 @@ _HOMES = {
     **dict.fromkeys(("read_tracks", "read_segments", "read_grids", "read_clouds"), "analysis"),
     **dict.fromkeys(("change_map", "control_area"), "analysis"),
     "sample_clouds": "analysis.clouds",
+    "measure_completeness": "analysis.completeness.run",
+    "recall": "analysis.completeness.recall",
+    "change_threshold": "scan.threshold",
     "export": "analysis.export",
     "write_report": "analysis.report",
     "review_scores": "analysis.reviewed",
@@ -78,6 +84,7 @@ __all__ = [
     "Selection",
     "analysis",
     "change_map",
+    "change_threshold",
     "cloud_effects",
     "compare",
     "control_area",
@@ -86,6 +93,7 @@ __all__ = [
     "export",
     "find_tracks",
     "load_detector",
+    "measure_completeness",
     "parse_region",
     "plots",
     "publish",
@@ -98,6 +106,7 @@ __all__ = [
     "read_segments",
     "read_status",
     "read_tracks",
+    "recall",
     "review_scores",
     "sample_clouds",
     "scan",

@@ -12,6 +12,8 @@ _TABLES = (
     ("segments", schemas.SEGMENTS, "A row per 10 km of track: the profiles from head to tail."),
     ("clouds", schemas.CLOUDS, "Four rows per segment. Left and right are as seen from its piece's head."),
     ("reviews", reviews.REVIEWS, "A row per line that a reviewer was shown or drew."),
+    ("planted", schemas.PLANTED, "A row per track that `completeness` planted."),
+    ("found", schemas.RECOVERED, "The items of that table's `found`."),
     ("sums", schemas.SUMS, "What `stats` reads. Each `area` is a table of its own: never add two together."),
     ("exposure", schemas.EXPOSURE, "One granule's looks, as `read_exposure` gives them."),
 )

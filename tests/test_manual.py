@@ -47,7 +47,7 @@ NOT_RUN = {
     r"^cloudtracks review (?!.*--scores)": "It serves a page until it is stopped. See tests/review.",
     r"--start 2002 --end 2021": "It searches 240 months.",
     r"s3://|--scheduler": "It needs a bucket or a cluster. See tests/unattended.",
-    r"\bscan_archive\b": "It starts a Prefect server, which takes half a minute. See tests/flows.",
+    r"\bscan_archive\b|flows\.completeness": "It starts a Prefect server, which is slow. See tests/flows.",
     r"^(docker|kubectl|sbatch|dask|prefect) ": "It needs a server or a cluster.",
     r"^(make|pip|uv|python|export|\.) ": "It installs, builds, measures or sets up a shell.",
 }
@@ -198,6 +198,7 @@ def originals(tmp_path_factory, one_track):
 def folder(originals, tmp_path, monkeypatch, offline):
     source, archive = originals
     monkeypatch.chdir(shutil.copytree(source, tmp_path / "work"))
+    monkeypatch.setattr("cloudtracks.analysis.completeness.sample.MOST_ROUNDS", 1)  # to save time
     with patch.dict(os.environ, archive.environment):
         yield Path.cwd()
 

@@ -103,7 +103,8 @@ def reading(path: Path) -> Iterator[None]:
         with explained(path):
             yield
     except pa.ArrowException as error:
-        advice = "Delete it, and run `cloudtracks clouds`" if path.parent.name == "clouds" else None
+        command = {"clouds": "clouds", "planted": "completeness"}.get(path.parent.name)
+        advice = command and f"Delete it, and run `cloudtracks {command}`"
         raise CloudtracksError(
             f"{path} is damaged. {advice or 'Run `cloudtracks verify --repair`'}."
         ) from error

@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from cloudtracks.cli import analysis, catalogue, patterns, pictures, publish, review, scan, training
+from cloudtracks.cli import (
+    analysis,
+    catalogue,
+    completeness,
+    patterns,
+    pictures,
+    publish,
+    review,
+    scan,
+    training,
+)
 from cloudtracks.errors import CloudtracksError
 
 # Typer's own tracebacks can print local variables, and with them a token.
@@ -26,6 +36,8 @@ app.command()(analysis.export)
 app.command()(analysis.clouds)
 app.command()(review.review)
 app.command()(publish.publish)
+app.command()(completeness.completeness)
+app.command()(completeness.threshold)
 app.command()(pictures.composite)
 app.command()(pictures.detect)
 app.command()(pictures.evaluate)

@@ -23,7 +23,7 @@ CALM = History(weather_spread=0.1, month_spread=0.02, year_spread=0.01, tracks_p
 def test_one_command_gives_the_fall_back_and_finds_none_where_there_is_none(tmp_path, run, fall, verdict):
     write_history(tmp_path, replace(CALM, years=range(2014, 2022), months=(1, 4, 7), fall=fall))
     status, said = run("stats", tmp_path, "--compare", "2020-01-01")
-    assert (status, said.count(f"  {verdict}  5 + 2")) == (0, 3)
+    assert (status, said.count(f"  {verdict}, detector unchecked  5 + 2")) == (0, 3)
     found = analysis.compare(tmp_path)
     assert found.min_score.tolist() == [0.55, 0.7, 0.85]
     assert ((found.change_low_pct < -100 * fall) & (-100 * fall < found.change_high_pct)).all()

@@ -104,6 +104,7 @@ def test_one_command_starts_everything_and_its_deployments_run(archive, out, jou
                 "scan-archive/default": "cpu",
                 "scan-archive/scheduled": "cpu",
                 "scan-archive/gpu": "gpu",
+                "completeness/default": "cpu",
                 "train-benchmark/default": "gpu",
                 "train-benchmark/spread": "cpu",
                 "train-run/gpu": "gpu",
