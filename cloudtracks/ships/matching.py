@@ -1,0 +1,135 @@
+"""Match one overpass's tracks with ships, and give its rows of ships, ages and passages."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from cloudtracks.catalogue.records import Row
+from cloudtracks.ships.courses import AGES_H, STEP_H, Fleet
+from cloudtracks.ships.fit import Fit, fit_plumes
+from cloudtracks.ships.ground import apart_km, wrapped
+from cloudtracks.ships.pairing import are_apart, pair_off
+from cloudtracks.ships.sightings import Cover, Track
+from cloudtracks.ships.tables import Rows
+from cloudtracks.ships.winds import Winds
+
+LEAST_MARGIN = 1.5
+
+_WINDS_NEEDED_H = 6
+# The exhaust over which a ship is judged to have had its chance of a visible track.
+_YOUNG = AGES_H <= 4
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`fit` is a track's best, if it has any. It stands if there is no `reason` against it."""
+
+    reason: str | None
+    fit: Fit | None = None
+    margin: float = np.nan
+
+
+def judge(tracks: list[Track], fleet: Fleet | None) -> list[Verdict]:
+    if not fleet:
+        return [Verdict("no_ais")] * len(tracks)
+    verdicts = [Verdict("no_plume")] * len(tracks)
+    if not (fits := [fit for fit in fit_plumes(tracks, fleet) if fit.score > 0]):
+        return verdicts
+    rows, scores = np.array([fit.track for fit in fits]), np.array([fit.score for fit in fits])
+    ships = np.unique(fleet.mmsi[[fit.ship for fit in fits]], return_inverse=True)[1]
+    spans = np.array([(np.nanmin(fit.ages_h), np.nanmax(fit.ages_h)) for fit in fits])
+    margins = pair_off(rows, ships, scores, spans)
+    holder = np.full(ships.max() + 1, -1)
+    holder[ships[np.isfinite(margins)]] = np.flatnonzero(np.isfinite(margins))
+    # A track that may be a further stretch of a plume that is taken must not fall to the next best ship.
+    further = (holder[ships] >= 0) & (rows[holder[ships]] != rows) & are_apart(spans, spans[holder[ships]])
+    for track in np.unique(rows):
+        own = np.flatnonzero(rows == track)
+        best = own[scores[own].argmax()]
+        verdicts[track] = Verdict("ship_taken" if further[best] else "doubtful", fits[best])
+        for pair in own[np.isfinite(margins[own])]:
+            margin = min(margins[pair], scores[pair] - scores[own[further[own]]].max(initial=0))
+            if margin >= LEAST_MARGIN:
+                verdicts[track] = Verdict(None, fits[pair], margin)
+    return verdicts
+
+
+def match(tracks: list[Track], cover: Cover, winds: Winds, fleet: Fleet | None, others: Fleet | None) -> Rows:
+    """`others` are the ships of another day, with their exhaust in this day's wind."""
+    rows: Rows = defaultdict(list)
+    lacking = [_lack_of_winds(track, winds) for track in tracks]
+    covered = [track for track, reason in zip(tracks, lacking, strict=True) if not reason]
+    found, by_chance = iter(judge(covered, fleet)), iter(judge(covered, others))
+    outcomes: dict[int, Row] = {}
+    for track, reason in zip(tracks, lacking, strict=True):
+        verdict = Verdict(reason) if reason else next(found)
+        row = {"track_id": track.row["track_id"], "time": track.row["time"], "reason": verdict.reason}
+        if not reason:
+            wind = winds.at(np.array([track.middle]), np.array([track.seconds]))[0]
+            row |= {"wind_east_ms": wind.real, "wind_north_ms": wind.imag}
+            row["chance_match"] = next(by_chance).reason is None if others else None
+        if fleet and (fit := verdict.fit):
+            if verdict.reason:
+                outcomes.setdefault(fit.ship, {"outcome": "doubtful", "score": track.row["score"]})
+            else:
+                outcomes[fit.ship] = {"outcome": "track", "track_id": row["track_id"], "score": track.row["score"]}
+                row |= _matched(track, fit, fleet) | {"margin": verdict.margin}
+                rows["ages"] += _ages(track, fit)
+        rows["ships"].append(row)
+    if fleet:
+        rows["passages"] = [row | outcomes.get(ship, {}) for ship, row in _passages(fleet, cover).items()]
+    return rows
+
+
+def _lack_of_winds(track: Track, winds: Winds) -> str | None:
+    seconds = track.seconds - 3600 * np.arange(0, _WINDS_NEEDED_H + 0.1, STEP_H)
+    if (winds.times.index(seconds) < 0).any():
+        return "outside_wind_times"
+    places = np.repeat([track.places[0], track.middle, track.places[-1]], len(seconds))
+    return "outside_wind_area" if np.isnan(winds.at(places, np.tile(seconds, 3))).any() else None
+
+
+def _matched(track: Track, fit: Fit, fleet: Fleet) -> Row:
+    ages = np.nan_to_num(fit.ages_h[[0, -1]], nan=np.inf)
+    head, row = track.places[-int(ages.argmin())], {"mmsi": int(fleet.mmsi[fit.ship])}
+    for name, places in (("course", fleet.courses[fit.ship]), ("plume", fleet.plumes[fit.ship])):
+        row |= {f"{name}_lon": wrapped(places.real), f"{name}_lat": np.where(np.isnan(places), np.nan, places.imag)}
+    row |= {"ship_type": fleet.types[fit.ship], "distance_km": fit.distance_km}
+    return row | {"head_lon": head.real, "head_lat": head.imag, "head_age_h": or_null(np.nanmin(fit.ages_h))}
+
+
+def _ages(track: Track, fit: Fit) -> list[Row]:
+    ages = fit.ages_at(track.along_km[1:-1] / track.along_km[-1])
+    return [
+        {"segment_id": name, "track_id": track.row["track_id"], "age_h": or_null(age)}
+        for name, age in zip(track.segments["segment_id"], ages, strict=True)
+    ]
+
+
+def _passages(fleet: Fleet, cover: Cover) -> dict[int, Row]:
+    """The ships whose young exhaust was all seen. Those with a track are chosen by the same rule as the rest."""
+    whole = np.flatnonzero(np.isfinite(fleet.plumes[:, _YOUNG]).all(axis=1))
+    courses, plumes = fleet.courses[whole], fleet.plumes[whole]
+    beneath, hour = cover.beneath(plumes[:, _YOUNG]), round(1 / STEP_H)
+    columns = {
+        "lon": courses[:, 0].real,
+        "lat": courses[:, 0].imag,
+        "ship_length_m": fleet.lengths_m[whole],
+        "speed_ms": apart_km(courses[:, 0], courses[:, hour]) / 3.6,
+        "relative_wind_ms": apart_km(plumes[:, 0], plumes[:, hour]) / 3.6,
+        "low_cloud_share": beneath["low_cloud_share"].mean(axis=1),
+    }
+    return {
+        int(ship): {name: or_null(values[index]) for name, values in columns.items()}
+        | {"mmsi": int(fleet.mmsi[ship]), "time": datetime.fromtimestamp(round(fleet.seconds[ship]), UTC)}
+        | {"ship_type": fleet.types[ship], "view_class": int(beneath["view_class"][index].max())}
+        | {"outcome": "none"}
+        for index, ship in enumerate(whole)
+        if np.isfinite(columns["low_cloud_share"][index])
+    }
+
+
+def or_null(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
