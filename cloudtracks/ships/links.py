@@ -1,39 +1,43 @@
 """Link Terra's tracks to Aqua's, from the winds alone.
 
 A Terra track is carried to Aqua's time, and slid along each track that lies near it there. A pair scores by
-how little the wind must be wrong, and by how well the two agree in direction and in their bends.
+how little the wind must be wrong, and by how well the two agree in direction and in their bends. The surest
+pairs show the wind's error, and all are then scored again.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import logsumexp
 
 from cloudtracks.catalogue.records import Row
-from cloudtracks.ships.fit import WIND_ERROR_KM_H
 from cloudtracks.ships.ground import apart_km, in_space, on_globe
 from cloudtracks.ships.matching import or_null
 from cloudtracks.ships.pairing import pair_off
 from cloudtracks.ships.sightings import Track
+from cloudtracks.ships.wind_error import ERROR_KM_H, Clue, WindError
 from cloudtracks.ships.winds import Winds
 
-LEAST_MARGIN = 1.0
+LEAST_MARGIN = 2.0
 
+_ROUNDS = 3
 _STEP_KM = 5.0
 _FEWEST_POINTS = 4
-_TURN_PER_H = 0.025
-_TRACED_KM, _BENT_KM_H, _BEND_KM = 0.7, 0.3, 30
+# The share of Terra's track that may run on beyond Aqua's, as the detector joins it to another.
+_TRIMMED = 0.4
+# How far the winds that a reanalysis lacks turn a track, bend it and move it.
+_TURN_PER_H, _BENT_KM_H, _MOVED_KM_H = 0.03, 1.0, 1.0
+_TRACED_KM, _BEND_KM = 1.0, 50
 # Tracks per km² and radian of direction that only one satellite finds, in a busy lane.
-_UNPAIRED = 2e-5
+_UNPAIRED = 4e-6
 
 
 @dataclass(frozen=True, eq=False)
 class _Slides:
     """One pair of tracks, at each way of laying one along the other.
 
-    `shifts` are km east plus i times north that the wind's error must explain. `firsts` and `seconds` give
-    the stretch of each that is shared, in km from its first end.
+    `shifts` are km east plus i times north that the wind's error must explain, at `points` in space where
+    the track has these `normals`. `firsts` and `seconds` are the shared stretch, in km along each track.
     """
 
     terra: int
@@ -41,26 +45,45 @@ class _Slides:
     hours: float
     scores: np.ndarray
     shifts: np.ndarray
+    normals: np.ndarray
     firsts: np.ndarray
     seconds: np.ndarray
+    points: np.ndarray
 
-    def weighed(self) -> np.ndarray:
-        variance = (WIND_ERROR_KM_H * self.hours) ** 2 + 9
-        return self.scores - abs(self.shifts) ** 2 / (2 * variance) - np.log(2 * np.pi * variance)
+    def weighed(self, error: WindError) -> np.ndarray:
+        best = (self.scores - abs(self.shifts / (ERROR_KM_H * self.hours)) ** 2 / 2).argmax()
+        scores = self.scores
+        for axis in (self.normals[best], 1j * self.normals[best]):
+            mean, doubt = error.at(self.points[best, None], axis, self.terra)
+            variance = (doubt[0, 0] + _MOVED_KM_H**2) * self.hours**2 + _TRACED_KM**2
+            scores = scores + _student(((self.shifts - mean * self.hours) * axis.conjugate()).real, variance)
+        return scores
+
+    def clue(self, slide: int) -> Clue:
+        km_h = (self.shifts[slide] * self.normals[slide].conjugate()).real / self.hours
+        return Clue(self.terra, self.points[slide], self.normals[slide], km_h, _MOVED_KM_H**2)
 
 
 def link(terra: list[Track], aqua: list[Track], winds: Winds) -> list[Row]:
     """Rows of LINKS between two overpasses."""
-    if not (candidates := _candidates(terra, aqua, winds)):
+    if not (pairs := _candidates(terra, aqua, winds)):
         return []
-    weighed = [pair.weighed() for pair in candidates]
-    scores = np.array([logsumexp(own) for own in weighed])
-    margins = pair_off(*np.array([(pair.terra, pair.aqua) for pair in candidates]).T, scores)
+    error, (rows, columns) = WindError(), np.array([(pair.terra, pair.aqua) for pair in pairs]).T
+    for _ in range(_ROUNDS):
+        weighed = [pair.weighed(error) for pair in pairs]
+        margins = pair_off(rows, columns, np.array([np.logaddexp.reduce(own) for own in weighed]))
+        best = [int(own.argmax()) for own in weighed]
+        error = WindError([pairs[index].clue(best[index]) for index in np.flatnonzero(margins > LEAST_MARGIN)])
     return [
-        _row(pair, int(own.argmax()), terra[pair.terra], aqua[pair.aqua]) | {"margin": margin}
-        for pair, own, margin in zip(candidates, weighed, margins, strict=True)
+        _row(pair, slide, terra[pair.terra], aqua[pair.aqua]) | {"margin": margin}
+        for pair, slide, margin in zip(pairs, best, margins, strict=True)
         if margin >= LEAST_MARGIN
     ]
+
+
+def _student(values: np.ndarray, variance: np.ndarray | float, freedom: int = 5) -> np.ndarray:
+    """The log of the density, near enough."""
+    return -(freedom + 1) / 2 * np.log1p(values**2 / (freedom * variance)) - np.log(2 * np.pi * variance) / 2
 
 
 def _points(track: Track) -> np.ndarray:
@@ -76,53 +99,60 @@ def _candidates(terra: list[Track], aqua: list[Track], winds: Winds) -> list[_Sl
     starts, ends = np.array([track.seconds for track in terra]), np.array([aqua[own].seconds for own in nearest])
     counts = [len(own) for own in earlier]
     carried = winds.carry(on_globe(np.concatenate(earlier)), np.repeat(starts, counts), np.repeat(ends, counts))
-    candidates = []
+    pairs = []
     for index, places in enumerate(np.split(carried, np.cumsum(counts)[:-1])):
         if np.isfinite(places).all() and (hours := (ends[index] - starts[index]) / 3600) > 0:
             points = in_space(places)
-            near = tree.query_ball_point(points[::3], 10 + 4 * WIND_ERROR_KM_H * hours)
-            for other in np.unique(owner[np.concatenate(near).astype(int)]):
-                flat = aqua[other].flat
-                if slides := _slide(flat(points), flat(later[other]), hours):
-                    candidates.append(_Slides(index, int(other), hours, *slides))
-    return candidates
+            near = tree.query_ball_point(points[::3], 10 + 4 * ERROR_KM_H * hours)
+            for other in np.unique(owner[np.concatenate(near).astype(int)]).tolist():
+                if min(len(points), len(later[other])) >= _FEWEST_POINTS:
+                    flat = aqua[other].flat
+                    scores, shifts, normals, firsts, seconds = _slide(flat(points), flat(later[other]), hours)
+                    middles = points[(firsts.mean(axis=1) / _STEP_KM).astype(int)]
+                    if (scores - abs(shifts / (2 * ERROR_KM_H * hours)) ** 2 / 2).max(initial=0) > 1:
+                        pairs.append(_Slides(index, other, hours, scores, shifts, normals, firsts, seconds, middles))
+    return pairs
 
 
-def _slide(first: np.ndarray, second: np.ndarray, hours: float) -> tuple[np.ndarray, ...] | None:
-    if min(len(first), len(second)) < _FEWEST_POINTS:
-        return None
+def _slide(first: np.ndarray, second: np.ndarray, hours: float) -> tuple[np.ndarray, ...]:
+    """The scores, shifts, normals, firsts and seconds of `_Slides`, for points on a plane."""
     order = np.arange(len(second))
     if ((first[-1] - first[0]) * (second[-1] - second[0]).conjugate()).real < 0:
         order = order[::-1]
     own = np.arange(len(first))
     other = own + np.arange(_FEWEST_POINTS - len(first), len(second) - _FEWEST_POINTS + 1)[:, None]
     shared = (other >= 0) & (other < len(second))
-    other, count = order.take(other, mode="clip"), shared.sum(axis=1)
+    other = order.take(other, mode="clip")
+    near = (shared * abs(second[other] - first)).sum(axis=1) < shared.sum(axis=1) * (30 + 6 * ERROR_KM_H * hours)
+    other, shared = other[near], shared[near]
+    share = (shared.cumsum(axis=1) - 0.5) / shared.sum(axis=1, keepdims=True)
+    shared = np.concatenate([shared, shared & (share > _TRIMMED), shared & (share < 1 - _TRIMMED)])
+    trimmed, other, count = np.arange(len(shared)) >= len(other), np.tile(other, (3, 1)), shared.sum(axis=1)
 
     def mean(values: np.ndarray) -> np.ndarray:
         return (values * shared).sum(axis=1) / count
 
-    along = _STEP_KM * (own - mean(own)[:, None])
+    along = own - mean(own)[:, None]
     directions, bends, centres = [], [], []
     for points in (first[None], second[other]):
         centres.append(mean(points))
-        directions.append(mean((points - centres[-1][:, None]) * along) / mean(along**2) + 1e-9)
-        unit = (directions[-1] / abs(directions[-1]))[:, None]
-        bends.append(((points - centres[-1][:, None]) * unit.conj()).imag)
+        offsets = points - centres[-1][:, None]
+        directions.append(np.exp(1j * np.angle(mean(offsets * along))))
+        bends.append((offsets * directions[-1][:, None].conj()).imag)
     length = count * _STEP_KM
-    noise = _TRACED_KM**2 + (_BENT_KM_H * hours) ** 2 * np.minimum(length / 100, 2)
-    turn = (_TURN_PER_H * hours) ** 2 + 12 * (2 * _TRACED_KM / length) ** 2
-    scores = -3 * np.log1p(np.angle(directions[1] / directions[0]) ** 2 / (5 * turn)) - np.log(2 * np.pi * turn) / 2
+    turn = (_TURN_PER_H * hours) ** 2 / np.maximum(length / 100, 1) + 12 * (2 * _TRACED_KM / length) ** 2
+    scores = _student(np.angle(directions[1] / directions[0]), turn)
     # Each bend that the two share speaks for them, and each that they do not share against.
+    noise = _TRACED_KM**2 + (_BENT_KM_H * hours) ** 2 * np.minimum(length / 150, 2)
     apart, unrelated = mean((bends[1] - bends[0]) ** 2), mean(bends[0] ** 2 + bends[1] ** 2) + noise
     evidence = np.log(unrelated / noise) + apart / unrelated - 4 * np.log1p(apart / (3 * noise))
-    scores += evidence * np.clip(length / _BEND_KM - 1, 0, 8) / 2
-    scores += np.log(_STEP_KM / (_STEP_KM * (len(first) + len(second))) / _UNPAIRED)
-    ends = [
-        np.column_stack([np.where(shared, index, np.inf).min(axis=1), np.where(shared, index, -1).max(axis=1)])
-        for index in (own, other)
+    scores += evidence * np.clip(length / _BEND_KM - 0.5, 0, 6) / 2 - 2.5 * trimmed
+    scores -= np.log((len(first) + len(second)) * _UNPAIRED)
+    spans = [
+        _STEP_KM * np.column_stack([np.where(shared, at, np.inf).min(axis=1), np.where(shared, at, -1).max(axis=1)])
+        for at in (own, other)
     ]
-    return scores, centres[1] - centres[0], _STEP_KM * ends[0], _STEP_KM * ends[1]
+    return scores, centres[1] - centres[0], 1j * directions[1], *spans
 
 
 def _row(pair: _Slides, best: int, terra: Track, aqua: Track) -> Row:

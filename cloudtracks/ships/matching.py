@@ -8,15 +8,17 @@ import numpy as np
 
 from cloudtracks.catalogue.records import Row
 from cloudtracks.ships.courses import AGES_H, STEP_H, Fleet
-from cloudtracks.ships.fit import Fit, fit_plumes
+from cloudtracks.ships.fit import Fit, Plumes
 from cloudtracks.ships.ground import apart_km, wrapped
 from cloudtracks.ships.pairing import are_apart, pair_off
 from cloudtracks.ships.sightings import Cover, Track
 from cloudtracks.ships.tables import Rows
+from cloudtracks.ships.wind_error import WindError
 from cloudtracks.ships.winds import Winds
 
-LEAST_MARGIN = 1.5
+LEAST_MARGIN = 1.0
 
+_SURE = 2
 _WINDS_NEEDED_H = 6
 # The exhaust over which a ship is judged to have had its chance of a visible track.
 _YOUNG = AGES_H <= 4
@@ -31,13 +33,42 @@ class Verdict:
     margin: float = np.nan
 
 
-def judge(tracks: list[Track], fleet: Fleet | None) -> list[Verdict]:
-    if not fleet:
-        return [Verdict("no_ais")] * len(tracks)
-    verdicts = [Verdict("no_plume")] * len(tracks)
-    if not (fits := [fit for fit in fit_plumes(tracks, fleet) if fit.score > 0]):
+def judge(tracks: list[Track], fleet: Fleet, odds: float | None = None) -> tuple[list[Verdict], float]:
+    """Each track's verdict, and the log of the odds that a track's ship is in the fleet, unless they are given.
+
+    The surest pairs of a first round show the wind's error, which sharpens the second.
+    """
+    plumes = Plumes(fleet)
+    near = [plumes.near(track) for track in tracks]
+    fits = [fit for index, own in enumerate(near) for fit in plumes.fit(index, tracks[index], *own, WindError())]
+    sure = (own.fit for own in _choose(len(tracks), fits, fleet, _odds(len(tracks), fits)) if own.margin > _SURE)
+    error = WindError([clue for fit in sure if fit for clue in fit.clues])
+    ships = defaultdict(list)
+    for fit in fits:
+        ships[fit.track].append(fit.ship)
+    fits = [
+        fit
+        for index, own in ships.items()
+        for fit in plumes.fit(index, tracks[index], np.array(own), near[index][1], error)
+    ]
+    odds = _odds(len(tracks), fits) if odds is None else odds
+    return _choose(len(tracks), fits, fleet, odds), odds
+
+
+def _odds(count: int, fits: list[Fit]) -> float:
+    """The likeliest, by expectation and maximisation. Where AIS lacks most ships, a fit must be far better."""
+    evidence = np.bincount([fit.track for fit in fits], np.exp([fit.score for fit in fits]), count)
+    share = 0.5
+    for _ in range(30):
+        share = ((share * evidence / (share * evidence + 1 - share)).sum() + 0.5) / (count + 1)
+    return float(np.log(share / (1 - share)))
+
+
+def _choose(count: int, fits: list[Fit], fleet: Fleet, odds: float) -> list[Verdict]:
+    verdicts = [Verdict("no_plume")] * count
+    if not (fits := [fit for fit in fits if fit.score + odds > 0]):
         return verdicts
-    rows, scores = np.array([fit.track for fit in fits]), np.array([fit.score for fit in fits])
+    rows, scores = np.array([fit.track for fit in fits]), np.array([fit.score + odds for fit in fits])
     ships = np.unique(fleet.mmsi[[fit.ship for fit in fits]], return_inverse=True)[1]
     spans = np.array([(np.nanmin(fit.ages_h), np.nanmax(fit.ages_h)) for fit in fits])
     margins = pair_off(rows, ships, scores, spans)
@@ -61,7 +92,8 @@ def match(tracks: list[Track], cover: Cover, winds: Winds, fleet: Fleet | None, 
     rows: Rows = defaultdict(list)
     lacking = [_lack_of_winds(track, winds) for track in tracks]
     covered = [track for track, reason in zip(tracks, lacking, strict=True) if not reason]
-    found, by_chance = iter(judge(covered, fleet)), iter(judge(covered, others))
+    verdicts, odds = judge(covered, fleet) if fleet else ([Verdict("no_ais")] * len(covered), 0)
+    found, by_chance = iter(verdicts), iter(judge(covered, others, odds)[0] if others else ())
     outcomes: dict[int, Row] = {}
     for track, reason in zip(tracks, lacking, strict=True):
         verdict = Verdict(reason) if reason else next(found)
