@@ -59,13 +59,17 @@ def report_ships(catalogue: Path, truth: pandas.DataFrame) -> None:
     ships = pandas.read_parquet(catalogue / "ships").set_index("track_id")
     ships["true"] = truth.groupby("track_id").track_mmsi.first()
     right, real = ships.mmsi == ships["true"], ships["true"] > 0
-    print(f"  right ship: {share(right.sum(), len(ships))}; of tracks on a plume, {share(right.sum(), real.sum())}")
+    print(
+        f"  right ship: {share(right.sum(), len(ships))}; of tracks on a plume, {share(right.sum(), real.sum())}"
+    )
     print(f"  wrong ship: {share((ships.mmsi.notna() & ~right).sum(), len(ships))}")
     print(f"  tracks on a plume with no ship: {dict(Counter(ships.reason[real].dropna()))}")
     ages = truth.merge(pandas.read_parquet(catalogue / "ages")[["segment_id", "age_h"]], on="segment_id")
     errors = (ages.age_h - ages.true_age_h).abs()
     print(f"  age error: median {errors.median():.2f} h, 90th percentile {errors.quantile(0.9):.2f} h")
-    print(f"  matched by another day's ships: {share(int(ships.chance_match.sum()), ships.chance_match.count())}")
+    print(
+        f"  matched by another day's ships: {share(int(ships.chance_match.sum()), ships.chance_match.count())}"
+    )
 
 
 def report_links(catalogue: Path, truth: pandas.DataFrame) -> None:
@@ -75,7 +79,9 @@ def report_links(catalogue: Path, truth: pandas.DataFrame) -> None:
     links = pandas.read_parquet(catalogue / "links")
     first, second = (ships[links[f"{platform}_track_id"]].to_numpy() for platform in ("terra", "aqua"))
     right = (first == second) & (first > 0)
-    print(f"  linked: {share(len(set(first[right])), len(both))}; wrongly, {share((~right).sum(), len(links))}")
+    print(
+        f"  linked: {share(len(set(first[right])), len(both))}; wrongly, {share((~right).sum(), len(links))}"
+    )
 
 
 def report_removed(folder: Path, days: list[Day], truth: pandas.DataFrame, part: float) -> None:
@@ -87,14 +93,22 @@ def report_removed(folder: Path, days: list[Day], truth: pandas.DataFrame, part:
     match_ships(folder / "catalogue", folder / "winds", folder / "fewer.parquet")
     ships = pandas.read_parquet(folder / "catalogue" / "ships")
     orphans = ships[ships.track_id.isin(truth.track_id[truth.track_mmsi.isin(gone)])]
-    print(f"  with {part:.0%} of true ships removed, their tracks matched: {share(orphans.mmsi.count(), len(orphans))}")
+    print(
+        f"  with {part:.0%} of true ships removed, their tracks matched: {share(orphans.mmsi.count(), len(orphans))}"
+    )
 
 
 def report_response(folder: Path) -> None:
     sample_clouds(folder / "catalogue", folder / "mod06", workers=1)
-    effects = analysis.cloud_effects(folder / "catalogue", by="age").query("filter == 'loose' and property == 're_um'")
+    effects = analysis.cloud_effects(folder / "catalogue", by="age").query(
+        "filter == 'loose' and property == 're_um'"
+    )
     effects["planted_pct"] = 100 * response(effects.age_h.to_numpy(float))
-    print(effects[["age_h", "planted_pct", "change_pct", "change_low_pct", "change_high_pct", "segments"]].round(1))
+    print(
+        effects[
+            ["age_h", "planted_pct", "change_pct", "change_low_pct", "change_high_pct", "segments"]
+        ].round(1)
+    )
     print(f"  planted peak at {PEAK_H} h, found at {effects.age_h[effects.change_pct.idxmin()]} h")
 
 

@@ -14,6 +14,7 @@ from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.intervals import effective_count, resampled_variance, student
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE
 from cloudtracks.analysis.selection import Catalogue, Selection, choices
+from cloudtracks.analysis.ship_rows import check_ships, rows_around
 from cloudtracks.analysis.tracks import segments_of, track_months
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each, read_file
@@ -21,12 +22,14 @@ from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUDS, SEGMENTS, UNMEAS
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.geometry import pixel_width_km
+from cloudtracks.ships.schemas import AGES
 
 RATIOS = ("re_um", "re37_um", "tau", "nd_cm3", "lwp_gm2")
 DISTANCE_EDGES_KM = (0, 20, 50, 100, 200, 400)
 BACKGROUND_EDGES_UM = (0, 10, 12, 15, 18)
+AGE_CLASSES_H = (0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24)
 # The words of `by`, and their columns.
-SPLITS = {"period": "period", "year": "year", "background": "background_re_um"}
+SPLITS = {"period": "period", "year": "year", "background": "background_re_um", "age": "age_h"}
 
 _FEWEST_PIXELS = 3
 _FEWEST_SEGMENTS = 3
@@ -76,17 +79,18 @@ def cloud_effects(
     Args:
         catalogue: A catalogue's folder or s3:// address, or a `Selection`.
         along_track: Give the changes by distance from the head, for tracks whose head is known.
-        by: Any of `"period"` (before and from `day`), `"year"` and `"background"`, which is the droplet
-            radius of the cloud beside the track.
+        by: Any of `"period"` (before and from `day`), `"year"`, `"background"` (the droplet radius of
+            the cloud beside the track) and `"age"` (of the exhaust, in tracks that `match_ships` gave a ship).
         day: The first day of the later period.
         **options: Those of `Selection`, such as `regions`, `start` and `end`.
 
     Returns:
-        A row for each filter and property, and for each `from_head_km`, `period`, `year` or
-        `background_re_um` that was asked for. Classes are named by their lower edge. `change_pct` is
-        the change in the geometric mean over `segments`, in percent, between the 95% bounds
-        `change_low_pct` and `change_high_pct`. For `liquid_fraction` it is a difference in points. The
-        `null_` columns give the same for the line moved sideways, where there should be no change.
+        A row for each filter and property, and for each `from_head_km`, `period`, `year`, `background_re_um`
+        or `age_h` that was asked for. Classes are named by their lower edge, but a segment goes to the
+        nearest `age_h`. `change_pct` is the change in the geometric mean over `segments`, in percent,
+        between the 95% bounds `change_low_pct` and `change_high_pct`. For `liquid_fraction` it is a
+        difference in points. The `null_` columns give the same for the line moved sideways, where there
+        should be no change.
 
     Example:
         ```python
@@ -96,12 +100,17 @@ def cloud_effects(
     selection = Selection.of(catalogue, **options)
     splits = [SPLITS[name] for name in choices("grouping", by, list(SPLITS))]
     keys, first = ["filter", "property", *splits, *["from_head_km"] * along_track], period(day)[0]
-    totals = pandas.concat(
-        read_each(_months(selection), lambda month: _by_day(_joined(selection, month, _NEEDED), keys, first))
-    )
+    if "age_h" in keys:
+        check_ships(selection)
+
+    def read(month: Month) -> pandas.DataFrame:
+        joined = _joined(selection, month, _NEEDED)
+        return _by_day(_with_ages(joined, month) if "age_h" in keys else joined, keys, first)
+
+    totals = pandas.concat(read_each(_months(selection), read))
     if (outdated := totals["outdated"]).any():
         # Their core was as wide as the whole track's median, which makes a slope from the head by itself.
-        left_out = along_track or not outdated.all()
+        left_out = along_track or "age_h" in keys or not outdated.all()
         fate = "are left out" if left_out else "understate the effects"
         warn(
             [f"Cloud properties sampled at format version 1 {fate}. `cloudtracks clouds` samples them again."]
@@ -113,7 +122,7 @@ def cloud_effects(
         for line, names in (("track", _RESULTS), ("shifted", _NULLS)):
             if len(days := group[group["line"] == line].groupby("day")[["sum", "count"]].sum()):
                 bounds = (
-                    _mean_and_bounds(days) if days["count"].sum() >= _FEWEST_SEGMENTS else np.full(3, np.nan)
+                    mean_and_bounds(days) if days["count"].sum() >= _FEWEST_SEGMENTS else np.full(3, np.nan)
                 )
                 changes = 100 * (np.expm1(bounds) if row["property"] in RATIOS else bounds)
                 row |= dict(zip(names, (*changes, days["count"].sum()), strict=True))
@@ -154,6 +163,12 @@ def _joined(selection: Selection, month: Month, columns: Sequence[str]) -> pa.Ta
     return segments.join(clouds, "segment_id", join_type="inner", use_threads=False)
 
 
+def _with_ages(joined: pa.Table, month: Month) -> pa.Table:
+    ages = rows_around(month, "ages", ["segment_id", "age_h"]) if len(joined) else AGES.empty_table()
+    rows = compute.index_in(joined["segment_id"], ages["segment_id"].combine_chunks())
+    return joined.append_column("age_h", ages["age_h"].take(rows))
+
+
 def _by_day(joined: pa.Table, keys: Sequence[str], day: date) -> pandas.DataFrame:
     """Both sides are needed, so that a gradient across the track cancels."""
     rows = joined.drop_columns(["segment_id", "granule_id", "l1b_source"]).to_pandas()
@@ -176,6 +191,9 @@ def _by_day(joined: pa.Table, keys: Sequence[str], day: date) -> pandas.DataFram
         labels["period"] = np.where(later, f"from {day}", f"before {day}")
     if "background_re_um" in keys:
         labels["background_re_um"] = _background(rows, np.log(places("re_um", "valid")[1:]).mean(axis=0))
+    if "age_h" in keys:
+        nearest = np.digitize(rows["age_h"], np.convolve(AGE_CLASSES_H, (0.5, 0.5), "valid"))
+        labels["age_h"] = np.where(rows["age_h"].isna(), np.nan, np.take(AGE_CLASSES_H, nearest))
     labels["outdated"] = rows["l1b_method"].isna()
     others = [key for key in (*keys, "line", "day", "outdated") if key != "property"]
     grouped = labels.assign(**changes).groupby(others)
@@ -212,7 +230,7 @@ def _is_measurable(rows: pandas.DataFrame) -> pandas.Series:
     return inner & resolved & ~rows["crossing"]
 
 
-def _mean_and_bounds(days: pandas.DataFrame) -> np.ndarray:
+def mean_and_bounds(days: pandas.DataFrame) -> np.ndarray:
     """The wider interval of resampling days and months. One day gives none."""
     months = days.groupby([days.index.year, days.index.month]).sum()
     reaches = [

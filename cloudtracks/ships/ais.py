@@ -103,11 +103,18 @@ class AisStore:
             counts.update(read=read + piece.broken, usable=usable, unreadable=unreadable + piece.broken)
             example = example or first or "a row with too few or too many fields" * bool(piece.broken)
             # Whole columns are then misread, as by a time that could be day first or month first.
-            if counts["unreadable"] > max(0.2 * counts["read"], 1) or counts["unreadable"] == counts["read"] > 0:
-                advice = " Give its layout, as in --ais-time-format '%d/%m/%Y %H:%M'." * example.startswith("time")
+            if (
+                counts["unreadable"] > max(0.2 * counts["read"], 1)
+                or counts["unreadable"] == counts["read"] > 0
+            ):
+                advice = " Give its layout, as in --ais-time-format '%d/%m/%Y %H:%M'." * example.startswith(
+                    "time"
+                )
                 raise CloudtracksError(f"{path} has rows that cannot be read, such as {example}.{advice}")
         if counts["usable"] < 0.2 * counts["read"]:
-            raise CloudtracksError(f"{path} has few possible positions. Are lon and lat swapped, or not degrees?")
+            raise CloudtracksError(
+                f"{path} has few possible positions. Are lon and lat swapped, or not degrees?"
+            )
         lost = counts["unreadable"]
         warning = f"Left out {lost:,} of the rows of {path} as unreadable, such as {example}." * bool(lost)
         write_bytes(folder / _COUNTS, json.dumps({**counts, "warning": warning}).encode())
@@ -123,7 +130,9 @@ class AisStore:
             f"COPY (SELECT *, seconds // {_DAY_S} AS day FROM ({_THINNED % usable})) TO {_quoted(str(folder))} "
             f"(FORMAT parquet, PARTITION_BY (day), FILENAME_PATTERN '{number}-{{i}}', OVERWRITE_OR_IGNORE)"
         )
-        totals = f"SELECT count(*), count(*) FILTER ({_USABLE}), count(fault), first(fault) FILTER (fault != '')"
+        totals = (
+            f"SELECT count(*), count(*) FILTER ({_USABLE}), count(fault), first(fault) FILTER (fault != '')"
+        )
         return self._database.execute(f"{totals} FROM parsed").fetchall()[0]
 
 
@@ -141,16 +150,24 @@ def _parsed(piece: Piece, time_format: str | None) -> str:
 
     def number(key: str) -> str:
         plain = f'"{key}"::DOUBLE' if key in numeric else f"try_cast({text(key)} AS DOUBLE)"
-        return plain if key in numeric else f"coalesce({plain}, try_cast(replace({text(key)}, ',', '.') AS DOUBLE))"
+        return (
+            plain
+            if key in numeric
+            else f"coalesce({plain}, try_cast(replace({text(key)}, ',', '.') AS DOUBLE))"
+        )
 
     # A spreadsheet shortens a number to 3.67E+08, which is no longer the ship's.
     mmsi = f"try_cast({number('mmsi')} AS BIGINT)"
     if "mmsi" not in numeric:
         mmsi = f"CASE WHEN contains({text('mmsi')}, 'E+') AND length({text('mmsi')}) < 14 THEN NULL ELSE {mmsi} END"
-    seconds = 'epoch("time")' if pa.types.is_timestamp(kinds["time"]) else _seconds(text("time"), number("time"))
+    seconds = (
+        'epoch("time")' if pa.types.is_timestamp(kinds["time"]) else _seconds(text("time"), number("time"))
+    )
     if time_format and not pa.types.is_timestamp(kinds["time"]):
         seconds = f"coalesce(epoch(try_strptime(trim({text('time')}), {_quoted(time_format)})), {seconds})"
-    named = " ".join(f"WHEN {text('type')} ILIKE '%{name}%' THEN {codes[0]}" for name, codes in SHIP_TYPES.items())
+    named = " ".join(
+        f"WHEN {text('type')} ILIKE '%{name}%' THEN {codes[0]}" for name, codes in SHIP_TYPES.items()
+    )
     unknown = f"lower(trim({text('type')})) NOT IN ('', 'undefined', 'unknown', 'na', 'n/a', 'nan', 'null')"
     values = {"mmsi": "mmsi", "time": "seconds", "lon": "lon", "lat": "lat"}
     blank = "('', 'na', 'n/a', 'nan', 'null', 'none')"

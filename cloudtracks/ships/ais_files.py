@@ -169,7 +169,9 @@ def _places(header: Sequence[str], named: Mapping[str, str]) -> dict[str, int]:
     return {key: places[0] for key, places in found.items() if places}
 
 
-def _check_places(label: str, header: Sequence[str], places: Mapping[str, int], named: Mapping[str, str]) -> None:
+def _check_places(
+    label: str, header: Sequence[str], places: Mapping[str, int], named: Mapping[str, str]
+) -> None:
     for key in (*_NEEDED, *named):
         if key not in places:
             raise CloudtracksError(

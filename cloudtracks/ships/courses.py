@@ -8,12 +8,10 @@ import numpy as np
 import pandas
 
 from cloudtracks.ships.ground import apart_km, in_space, on_globe
-from cloudtracks.ships.schemas import SHIP_TYPES
+from cloudtracks.ships.schemas import AGES_H, SHIP_TYPES, STEP_H
 from cloudtracks.ships.sightings import Cover
 from cloudtracks.ships.winds import Winds
 
-STEP_H = 0.5
-AGES_H = np.arange(0, 24.1, STEP_H)
 # As far as a strong wind carries exhaust in that time.
 REACH_KM = 1500
 # Ships at sea hold their course, so a silence up to this long is bridged.
@@ -55,15 +53,24 @@ def fleet_of(reports: pandas.DataFrame, cover: Cover, winds: Winds) -> Fleet:
     """The ships that were under way near enough for their exhaust to reach what was seen."""
     mmsi, seconds = reports["mmsi"].to_numpy(int), reports["seconds"].to_numpy(float)
     places = reports["lon"].to_numpy(float) + 1j * reports["lat"].to_numpy(float)
-    points, codes, lengths = in_space(places), *(reports[name].to_numpy(float, na_value=0) for name in ("type", "length"))
-    ships = [rows for rows in split_courses(mmsi, seconds, points) if np.ptp(points[rows], axis=0).max() > _SLACK_KM]
+    points, codes, lengths = (
+        in_space(places),
+        *(reports[name].to_numpy(float, na_value=0) for name in ("type", "length")),
+    )
+    ships = [
+        rows
+        for rows in split_courses(mmsi, seconds, points)
+        if np.ptp(points[rows], axis=0).max() > _SLACK_KM
+    ]
     middle = np.median(cover.seconds)
     then = np.array([rows[abs(seconds[rows] - middle).argmin()] for rows in ships], int)
     seen_at = cover.nearest(places[then], np.inf)[1]
 
     courses, unheard = np.zeros((len(ships), len(AGES_H)), complex), np.zeros((len(ships), len(AGES_H)))
     for index, rows in enumerate(ships):
-        courses[index], unheard[index] = _resampled(seconds[rows], points[rows], seen_at[index] - 3600 * AGES_H)
+        courses[index], unheard[index] = _resampled(
+            seconds[rows], points[rows], seen_at[index] - 3600 * AGES_H
+        )
     moved = np.pad(apart_km(courses[:, 1:], courses[:, :-1]) > _UNDER_WAY_KM_H * STEP_H, ((0, 0), (1, 1)))
     exhaust = np.where(moved[:, 1:] | moved[:, :-1], courses, np.nan)
     near = np.isfinite(exhaust)
@@ -101,7 +108,9 @@ def _untangled(rows: np.ndarray, seconds: np.ndarray, points: np.ndarray) -> lis
     open_courses: list[list[int]] = []
     for report, (now, place) in enumerate(zip(times, places, strict=True)):
         # A stray report is soon forgotten, as in time every place comes within its reach.
-        open_courses = [own for own in open_courses if len(own) > 1 or now - times[own[0]] < _BEYOND_LAST_S * 2]
+        open_courses = [
+            own for own in open_courses if len(own) > 1 or now - times[own[0]] < _BEYOND_LAST_S * 2
+        ]
         reachable = [
             (len(own) < _FEWEST_REPORTS, km, index)
             for index, own in enumerate(open_courses)
@@ -118,7 +127,9 @@ def _untangled(rows: np.ndarray, seconds: np.ndarray, points: np.ndarray) -> lis
 def _resampled(seconds: np.ndarray, points: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The places at these times, and the hours to the nearest report. A ship holds on after its last."""
     after = np.searchsorted(seconds, wanted).clip(1, len(seconds) - 1)
-    before = np.where(wanted > seconds[-1], max(np.searchsorted(seconds, seconds[-1] - 3000) - 1, 0), after - 1)
+    before = np.where(
+        wanted > seconds[-1], max(np.searchsorted(seconds, seconds[-1] - 3000) - 1, 0), after - 1
+    )
     gap = np.maximum(seconds[after] - seconds[before], 1)
     share = ((wanted - seconds[before]) / gap)[:, None]
     places = on_globe(points[before] + share * (points[after] - points[before]))

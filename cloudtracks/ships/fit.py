@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from cloudtracks.ships.courses import AGES_H, STEP_H, Fleet
+from cloudtracks.ships.courses import Fleet
 from cloudtracks.ships.ground import in_space
+from cloudtracks.ships.schemas import AGES_H, STEP_H
 from cloudtracks.ships.sightings import Track
 from cloudtracks.ships.wind_error import ERROR_KM_H, Clue, WindError
 
@@ -71,11 +72,17 @@ class Plumes:
         here, further = (track.flat(self._points[ship, own]) for own in (age, age + 1))
         ends = track.flat(in_space(track.places[[0, -1]]))
         turned = np.angle(((further - here) * (ends[1] - ends[0]).conjugate()) ** 2) / 2
-        weights = np.exp(-(abs(here / _LANE_KM) ** 2 + (turned / _LANE_RADIANS) ** 2) / 2) * (AGES_H[age] < _LANE_H)
+        weights = np.exp(-(abs(here / _LANE_KM) ** 2 + (turned / _LANE_RADIANS) ** 2) / 2) * (
+            AGES_H[age] < _LANE_H
+        )
         density = weights.sum() * STEP_H / _LANE_H / (np.sqrt(2 * np.pi) * _LANE_KM**2 * _LANE_RADIANS)
-        return np.unique(ship[abs(here) < self._reach[found]]), float(np.log(_CROWDING * (density + _FEWEST_PER_KM2)))
+        return np.unique(ship[abs(here) < self._reach[found]]), float(
+            np.log(_CROWDING * (density + _FEWEST_PER_KM2))
+        )
 
-    def fit(self, index: int, track: Track, ships: np.ndarray, by_chance: float, error: WindError) -> list[Fit]:
+    def fit(
+        self, index: int, track: Track, ships: np.ndarray, by_chance: float, error: WindError
+    ) -> list[Fit]:
         """Those of these ships that are at all likely. Stretches are tried if none explains the whole."""
         if not len(ships):
             return []
@@ -92,7 +99,13 @@ class Plumes:
                     ages = np.where(solved.outside[own], np.nan, solved.ages[own])
                     distance = solved.distances[own][~solved.outside[own]].mean()
                     clues = [
-                        Clue(index, points[at], solved.normal[own, at], solved.aside[own, at] / age, (3 / age) ** 2 + 0.5)
+                        Clue(
+                            index,
+                            points[at],
+                            solved.normal[own, at],
+                            solved.aside[own, at] / age,
+                            (3 / age) ** 2 + 0.5,
+                        )
                         for at in (1, _POINTS // 2, -2)
                         if (age := ages[at]) > 1
                     ]
@@ -150,7 +163,9 @@ def _solve(
         error = expected + (weights * ages * normal) @ doubt
     misfit = (weights * surprise).sum(axis=1) + np.where(outside, 0, past_end**2).max(axis=1)
     aside = (given * normal.conj()).real
-    return _Solved(along, ages, abs(velocity), normal, aside, abs(given), unheard, ahead, outside, inverse, misfit)
+    return _Solved(
+        along, ages, abs(velocity), normal, aside, abs(given), unheard, ahead, outside, inverse, misfit
+    )
 
 
 def _outer(values: np.ndarray) -> np.ndarray:

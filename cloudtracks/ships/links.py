@@ -73,7 +73,9 @@ def link(terra: list[Track], aqua: list[Track], winds: Winds) -> list[Row]:
         weighed = [pair.weighed(error) for pair in pairs]
         margins = pair_off(rows, columns, np.array([np.logaddexp.reduce(own) for own in weighed]))
         best = [int(own.argmax()) for own in weighed]
-        error = WindError([pairs[index].clue(best[index]) for index in np.flatnonzero(margins > LEAST_MARGIN)])
+        error = WindError(
+            [pairs[index].clue(best[index]) for index in np.flatnonzero(margins > LEAST_MARGIN)]
+        )
     return [
         _row(pair, slide, terra[pair.terra], aqua[pair.aqua]) | {"margin": margin}
         for pair, slide, margin in zip(pairs, best, margins, strict=True)
@@ -96,9 +98,14 @@ def _candidates(terra: list[Track], aqua: list[Track], winds: Winds) -> list[_Sl
     earlier, later = [_points(track) for track in terra], [_points(track) for track in aqua]
     tree, owner = KDTree(np.concatenate(later)), np.repeat(np.arange(len(aqua)), [len(own) for own in later])
     nearest = owner[tree.query(in_space(np.array([track.middle for track in terra])))[1]]
-    starts, ends = np.array([track.seconds for track in terra]), np.array([aqua[own].seconds for own in nearest])
+    starts, ends = (
+        np.array([track.seconds for track in terra]),
+        np.array([aqua[own].seconds for own in nearest]),
+    )
     counts = [len(own) for own in earlier]
-    carried = winds.carry(on_globe(np.concatenate(earlier)), np.repeat(starts, counts), np.repeat(ends, counts))
+    carried = winds.carry(
+        on_globe(np.concatenate(earlier)), np.repeat(starts, counts), np.repeat(ends, counts)
+    )
     pairs = []
     for index, places in enumerate(np.split(carried, np.cumsum(counts)[:-1])):
         if np.isfinite(places).all() and (hours := (ends[index] - starts[index]) / 3600) > 0:
@@ -110,7 +117,9 @@ def _candidates(terra: list[Track], aqua: list[Track], winds: Winds) -> list[_Sl
                     scores, shifts, normals, firsts, seconds = _slide(flat(points), flat(later[other]), hours)
                     middles = points[(firsts.mean(axis=1) / _STEP_KM).astype(int)]
                     if (scores - abs(shifts / (2 * ERROR_KM_H * hours)) ** 2 / 2).max(initial=0) > 1:
-                        pairs.append(_Slides(index, other, hours, scores, shifts, normals, firsts, seconds, middles))
+                        pairs.append(
+                            _Slides(index, other, hours, scores, shifts, normals, firsts, seconds, middles)
+                        )
     return pairs
 
 
@@ -123,7 +132,9 @@ def _slide(first: np.ndarray, second: np.ndarray, hours: float) -> tuple[np.ndar
     other = own + np.arange(_FEWEST_POINTS - len(first), len(second) - _FEWEST_POINTS + 1)[:, None]
     shared = (other >= 0) & (other < len(second))
     other = order.take(other, mode="clip")
-    near = (shared * abs(second[other] - first)).sum(axis=1) < shared.sum(axis=1) * (30 + 6 * ERROR_KM_H * hours)
+    near = (shared * abs(second[other] - first)).sum(axis=1) < shared.sum(axis=1) * (
+        30 + 6 * ERROR_KM_H * hours
+    )
     other, shared = other[near], shared[near]
     share = (shared.cumsum(axis=1) - 0.5) / shared.sum(axis=1, keepdims=True)
     shared = np.concatenate([shared, shared & (share > _TRIMMED), shared & (share < 1 - _TRIMMED)])
@@ -149,7 +160,8 @@ def _slide(first: np.ndarray, second: np.ndarray, hours: float) -> tuple[np.ndar
     scores += evidence * np.clip(length / _BEND_KM - 0.5, 0, 6) / 2 - 2.5 * trimmed
     scores -= np.log((len(first) + len(second)) * _UNPAIRED)
     spans = [
-        _STEP_KM * np.column_stack([np.where(shared, at, np.inf).min(axis=1), np.where(shared, at, -1).max(axis=1)])
+        _STEP_KM
+        * np.column_stack([np.where(shared, at, np.inf).min(axis=1), np.where(shared, at, -1).max(axis=1)])
         for at in (own, other)
     ]
     return scores, centres[1] - centres[0], 1j * directions[1], *spans
@@ -162,7 +174,8 @@ def _row(pair: _Slides, best: int, terra: Track, aqua: Track) -> Row:
         middles.append(on_globe(track.at(span.mean(keepdims=True))))
         shared = abs(track.along_km[1:-1] - span.mean()) <= np.ptp(span) / 2 + _STEP_KM / 2
         width, inside, beside, view = (
-            track.segments[name][shared] for name in ("width_km", "green_track", "green_beside", "view_zenith_deg")
+            track.segments[name][shared]
+            for name in ("width_km", "green_track", "green_beside", "view_zenith_deg")
         )
         row[f"{platform}_track_id"] = track.row["track_id"]
         for name, values, average in (

@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 import numpy as np
 
 from cloudtracks.catalogue.records import Row
-from cloudtracks.ships.courses import AGES_H, STEP_H, Fleet
+from cloudtracks.ships.courses import Fleet
 from cloudtracks.ships.fit import Fit, Plumes
 from cloudtracks.ships.ground import apart_km, wrapped
 from cloudtracks.ships.pairing import are_apart, pair_off
+from cloudtracks.ships.schemas import AGES_H, STEP_H
 from cloudtracks.ships.sightings import Cover, Track
 from cloudtracks.ships.tables import Rows
 from cloudtracks.ships.wind_error import WindError
@@ -40,8 +41,12 @@ def judge(tracks: list[Track], fleet: Fleet, odds: float | None = None) -> tuple
     """
     plumes = Plumes(fleet)
     near = [plumes.near(track) for track in tracks]
-    fits = [fit for index, own in enumerate(near) for fit in plumes.fit(index, tracks[index], *own, WindError())]
-    sure = (own.fit for own in _choose(len(tracks), fits, fleet, _odds(len(tracks), fits)) if own.margin > _SURE)
+    fits = [
+        fit for index, own in enumerate(near) for fit in plumes.fit(index, tracks[index], *own, WindError())
+    ]
+    sure = (
+        own.fit for own in _choose(len(tracks), fits, fleet, _odds(len(tracks), fits)) if own.margin > _SURE
+    )
     error = WindError([clue for fit in sure if fit for clue in fit.clues])
     ships = defaultdict(list)
     for fit in fits:
@@ -106,12 +111,18 @@ def match(tracks: list[Track], cover: Cover, winds: Winds, fleet: Fleet | None, 
             if verdict.reason:
                 outcomes.setdefault(fit.ship, {"outcome": "doubtful", "score": track.row["score"]})
             else:
-                outcomes[fit.ship] = {"outcome": "track", "track_id": row["track_id"], "score": track.row["score"]}
+                outcomes[fit.ship] = {
+                    "outcome": "track",
+                    "track_id": row["track_id"],
+                    "score": track.row["score"],
+                }
                 row |= _matched(track, fit, fleet) | {"margin": verdict.margin}
                 rows["ages"] += _ages(track, fit)
         rows["ships"].append(row)
     if fleet:
-        rows["passages"] = [row | outcomes.get(ship, {}) for ship, row in _passages(fleet, cover).items()]
+        rows["passages"] = [
+            row | outcomes.get(ship, {}) for ship, row in _passages(fleet, cover, winds).items()
+        ]
     return rows
 
 
@@ -127,7 +138,10 @@ def _matched(track: Track, fit: Fit, fleet: Fleet) -> Row:
     ages = np.nan_to_num(fit.ages_h[[0, -1]], nan=np.inf)
     head, row = track.places[-int(ages.argmin())], {"mmsi": int(fleet.mmsi[fit.ship])}
     for name, places in (("course", fleet.courses[fit.ship]), ("plume", fleet.plumes[fit.ship])):
-        row |= {f"{name}_lon": wrapped(places.real), f"{name}_lat": np.where(np.isnan(places), np.nan, places.imag)}
+        row |= {
+            f"{name}_lon": wrapped(places.real),
+            f"{name}_lat": np.where(np.isnan(places), np.nan, places.imag),
+        }
     row |= {"ship_type": fleet.types[fit.ship], "distance_km": fit.distance_km}
     return row | {"head_lon": head.real, "head_lat": head.imag, "head_age_h": or_null(np.nanmin(fit.ages_h))}
 
@@ -140,9 +154,14 @@ def _ages(track: Track, fit: Fit) -> list[Row]:
     ]
 
 
-def _passages(fleet: Fleet, cover: Cover) -> dict[int, Row]:
+def _passages(fleet: Fleet, cover: Cover, winds: Winds) -> dict[int, Row]:
     """The ships whose young exhaust was all seen. Those with a track are chosen by the same rule as the rest."""
-    whole = np.flatnonzero(np.isfinite(fleet.plumes[:, _YOUNG]).all(axis=1))
+    whole = np.isfinite(fleet.plumes[:, _YOUNG]).all(axis=1)
+    # Where a track would have gone unmatched for lack of winds, a ship has not been seen to leave none.
+    for age in AGES_H[AGES_H <= _WINDS_NEEDED_H]:
+        for places in (fleet.plumes[:, 0], fleet.plumes[:, _YOUNG][:, -1]):
+            whole &= np.isfinite(winds.at(places, fleet.seconds - 3600 * age))
+    ships = np.flatnonzero(whole)
     courses, plumes = fleet.courses[whole], fleet.plumes[whole]
     beneath, hour = cover.beneath(plumes[:, _YOUNG]), round(1 / STEP_H)
     columns = {
@@ -158,7 +177,7 @@ def _passages(fleet: Fleet, cover: Cover) -> dict[int, Row]:
         | {"mmsi": int(fleet.mmsi[ship]), "time": datetime.fromtimestamp(round(fleet.seconds[ship]), UTC)}
         | {"ship_type": fleet.types[ship], "view_class": int(beneath["view_class"][index].max())}
         | {"outcome": "none"}
-        for index, ship in enumerate(whole)
+        for index, ship in enumerate(ships)
         if np.isfinite(columns["low_cloud_share"][index])
     }
 

@@ -21,14 +21,14 @@ from cloudtracks.ships.run import chosen_days, wind_hours
 from cloudtracks.ships.winds import LEVEL_HPA
 from cloudtracks.storage import files
 
-_SCRIPT = '''# ERA5 winds for `cloudtracks ships`. This needs cdsapi, and an account with the Climate Data Store.
+_SCRIPT = """# ERA5 winds for `cloudtracks ships`. This needs cdsapi, and an account with the Climate Data Store.
 import cdsapi
 
 common = {common}
 requests = {requests}
 client = cdsapi.Client()
 for name, request in requests.items():
-    client.retrieve("reanalysis-era5-pressure-levels", common | request, name)'''
+    client.retrieve("reanalysis-era5-pressure-levels", common | request, name)"""
 
 
 def era5_request(
@@ -82,7 +82,9 @@ def era5_request(
         "download_format": "unarchived",
     }
     style = {"common": common, "requests": requests}
-    return _SCRIPT.format(**{name: pformat(own, width=100, compact=True, sort_dicts=False) for name, own in style.items()})
+    return _SCRIPT.format(
+        **{name: pformat(own, width=100, compact=True, sort_dicts=False) for name, own in style.items()}
+    )
 
 
 def _areas(places: np.ndarray) -> dict[str, list[int]]:

@@ -19,12 +19,12 @@ from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
 from cloudtracks.ships import ais_files, links
-from cloudtracks.ships.courses import AGES_H, LONGEST_GAP_S, REACH_KM, Fleet, fleet_of
+from cloudtracks.ships.courses import LONGEST_GAP_S, REACH_KM, Fleet, fleet_of
 from cloudtracks.ships.ground import box_around
 from cloudtracks.ships.inputs import Files, find_files
 from cloudtracks.ships.matching import match
 from cloudtracks.ships.overpasses import Overpass, hashed
-from cloudtracks.ships.schemas import SCHEMAS
+from cloudtracks.ships.schemas import AGES_H, SCHEMAS
 from cloudtracks.ships.sightings import Cover, Sightings
 from cloudtracks.ships.summary import ShipSummary
 from cloudtracks.ships.tables import Rows, ShipTables, for_platform
@@ -88,13 +88,22 @@ def match_ships(
 
     folder, days = files.locate(catalogue), chosen_days(start, end)
     if unknown := set(ais_columns or ()) - set(ais_files.NAMES):
-        raise CloudtracksError(f"AIS needs no column {min(unknown)!r}: choose from {', '.join(ais_files.NAMES)}.")
+        raise CloudtracksError(
+            f"AIS needs no column {min(unknown)!r}: choose from {', '.join(ais_files.NAMES)}."
+        )
     if not winds:
         raise CloudtracksError("Give --winds. `--era5-request` prints a request for those that are needed.")
     with files.explained(folder), ExitStack() as stack:
         Description.read(folder)
-        wind_paths, ais_paths = find_files(winds, wind_files.SUFFIXES), find_files(ais or (), ais_files.SUFFIXES)
-        work = _Work(folder, wind_files.WindFiles(wind_paths, level, stack), stack.enter_context(locked(folder / ".ships.lock")))
+        wind_paths, ais_paths = (
+            find_files(winds, wind_files.SUFFIXES),
+            find_files(ais or (), ais_files.SUFFIXES),
+        )
+        work = _Work(
+            folder,
+            wind_files.WindFiles(wind_paths, level, stack),
+            stack.enter_context(locked(folder / ".ships.lock")),
+        )
         # Under one name for each catalogue, so that a rerun finds what a killed run had read.
         store = Path(scratch or temporary_folder()).expanduser() / f"cloudtracks-ais-{hashed(str(folder))}"
         if ais_paths:
@@ -141,12 +150,19 @@ class _Work:
         for month in months:
             # Its tracks may be newer than its ledger, and would be filed under the old granules' key.
             if month.path.stem in behind:
-                _log.warning("%s is left out: a scan is at work on it, or was stopped there.", month.path.stem)
+                _log.warning(
+                    "%s is left out: a scan is at work on it, or was stopped there.", month.path.stem
+                )
                 continue
             chosen = [own for own in tables.overpasses.of(month) if first <= own.start.date() <= last]
             entries = self._run_month(tables, month, chosen)
-            self._count(month, {entries[own.name][key] for own in chosen for key in ("key", "links_key")}, tables)
-        self.summary.height, self.summary.ais_rows = self.winds.height, self.ais.rows if self.ais else Counter()
+            self._count(
+                month, {entries[own.name][key] for own in chosen for key in ("key", "links_key")}, tables
+            )
+        self.summary.height, self.summary.ais_rows = (
+            self.winds.height,
+            self.ais.rows if self.ais else Counter(),
+        )
         return self.summary
 
     def _run_month(self, tables: ShipTables, month: Month, chosen: list[Overpass]) -> dict[str, Row]:
@@ -154,7 +170,9 @@ class _Work:
         if not whole:
             entries.clear()
         aqua = for_platform(month, "aqua")
-        later = [own for m in (aqua, aqua.after) if month.platform == "terra" for own in tables.overpasses.of(m)]
+        later = [
+            own for m in (aqua, aqua.after) if month.platform == "terra" for own in tables.overpasses.of(m)
+        ]
         fresh: Rows = defaultdict(list)
         redone: set[str] = set()
         saved = time.monotonic()
@@ -168,10 +186,14 @@ class _Work:
         try:
             with progress_bar(month.path.stem, len(chosen)) as advance:
                 for overpass in chosen:
-                    partners = [own for own in later if overpass.start < own.start <= overpass.start + LONGEST_LINK]
+                    partners = [
+                        own for own in later if overpass.start < own.start <= overpass.start + LONGEST_LINK
+                    ]
                     held = entries.get(overpass.name, {})
                     entry = self._entry(overpass, partners, held)
-                    if keys := {entry[name] for name in ("key", "links_key") if entry[name] != held.get(name)}:
+                    if keys := {
+                        entry[name] for name in ("key", "links_key") if entry[name] != held.get(name)
+                    }:
                         for table, rows in self._rows(overpass, partners, entry, keys).items():
                             fresh[table] += rows
                         entries[overpass.name] = entry
@@ -190,11 +212,15 @@ class _Work:
     def _entry(self, overpass: Overpass, partners: list[Overpass], held: Row) -> Row:
         """With no AIS given, matches that were made in these same winds stand."""
         winds_key = self.winds.key(*wind_hours(overpass))
-        ais_key = self.ais.key if self.ais else held["ais_key"] if held.get("winds_key") == winds_key else None
+        ais_key = (
+            self.ais.key if self.ais else held["ais_key"] if held.get("winds_key") == winds_key else None
+        )
         key = hashed(_METHOD, overpass.key, winds_key, ais_key)
         if not self.ais and key != held.get("key"):
             key, ais_key = hashed(_METHOD, overpass.key, winds_key, None), None
-        links_key = hashed(_METHOD, overpass.key, winds_key, [own.key for own in partners]) if partners else None
+        links_key = (
+            hashed(_METHOD, overpass.key, winds_key, [own.key for own in partners]) if partners else None
+        )
         entry = {"overpass": overpass.name, "granules_key": overpass.key, "winds_key": winds_key}
         return entry | {"ais_key": ais_key, "key": key, "links_key": links_key}
 
@@ -206,12 +232,16 @@ class _Work:
             fleet = self._fleet(cover, winds, 0)
             # A day that AIS covers only in part would give too few chance matches.
             fleets = (self._fleet(cover, winds, days) for days in _OTHER_DAYS if fleet and tracks)
-            others = next((own for own in fleets if fleet and own and own.exhaust >= 0.7 * fleet.exhaust), None)
+            others = next(
+                (own for own in fleets if fleet and own and own.exhaust >= 0.7 * fleet.exhaust), None
+            )
             for table, found in match(tracks, cover, winds, fleet, others).items():
                 rows[table] = [row | {"key": entry["key"]} for row in found]
         for partner in partners if entry["links_key"] in keys and tracks else ():
             stamp = {"key": entry["links_key"], "aqua_granules_key": partner.key}
-            rows["links"] += [row | stamp for row in links.link(tracks, self.sightings.tracks(partner), winds)]
+            rows["links"] += [
+                row | stamp for row in links.link(tracks, self.sightings.tracks(partner), winds)
+            ]
         return rows
 
     def _fleet(self, cover: Cover, winds: Winds, days: int) -> Fleet | None:
@@ -222,11 +252,17 @@ class _Work:
         shift = days * _DAY_S
         box = box_around(cover.places, REACH_KM)
         reports = self.ais.reports(box, first - LONGEST_GAP_S + shift, last + LONGEST_GAP_S + shift)
-        return fleet_of(reports.assign(seconds=reports["seconds"] - shift), cover, winds) if len(reports) else None
+        return (
+            fleet_of(reports.assign(seconds=reports["seconds"] - shift), cover, winds)
+            if len(reports)
+            else None
+        )
 
     def _count(self, month: Month, keys: set[str], tables: ShipTables) -> None:
         ships = tables.read("ships", [month], ["reason", "key"]).to_pylist()
         reasons = Counter(row["reason"] for row in ships if row["key"] in keys)
         self.summary.matched += reasons.pop(None, 0)
         self.summary.unmatched += reasons
-        self.summary.links += sum(key in keys for key in tables.read("links", [month], ["key"])["key"].to_pylist())
+        self.summary.links += sum(
+            key in keys for key in tables.read("links", [month], ["key"])["key"].to_pylist()
+        )

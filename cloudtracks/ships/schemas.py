@@ -1,8 +1,13 @@
 """The columns of the tables that `cloudtracks ships` adds. docs/columns.md is generated from this."""
 
+import numpy as np
 import pyarrow as pa
 
 from cloudtracks.catalogue.schemas import _schema
+
+# The ages at which a ship's course and plume are followed.
+STEP_H = 0.5
+AGES_H = np.arange(0, 24.1, STEP_H)
 
 REASONS = {
     "outside_wind_times": "the winds do not cover the 6 hours before the overpass",
@@ -100,7 +105,7 @@ OVERPASSES = _schema(
 
 SCHEMAS = {"ships": SHIPS, "ages": AGES, "passages": PASSAGES, "links": LINKS, "overpasses": OVERPASSES}
 
-# What names a ship, or would let anyone with AIS look it up: an exact place and time does.
+# The columns that name a ship, or repeat its AIS reports. No sheet or chart needs them.
 IDENTIFYING = {
     "ships": ("mmsi", "course_lon", "course_lat", "plume_lon", "plume_lat"),
     "passages": ("mmsi", "ship_length_m", "speed_ms"),

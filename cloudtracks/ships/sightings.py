@@ -68,7 +68,9 @@ class Cover:
         cells = flattened(records, "exposure").to_pandas()
         granules = {granule["granule_id"]: granule for granule in overpass.granules}
         middles = [
-            (granules[name]["time"] + timedelta(seconds=granules[name]["n_scans"] * SCAN_SECONDS / 2)).timestamp()
+            (
+                granules[name]["time"] + timedelta(seconds=granules[name]["n_scans"] * SCAN_SECONDS / 2)
+            ).timestamp()
             for name in records["granule_id"].to_pylist()
         ]
         cells["seconds"] = np.repeat(middles, compute.list_value_length(records["exposure"]))
@@ -86,10 +88,15 @@ class Cover:
     def beneath(self, places: np.ndarray) -> dict[str, np.ndarray]:
         """Each place's `low_cloud_share` and `view_class`. NaN unless most of its cell was seen."""
         places = on_globe(in_space(places))
-        lon, lat = ((axis.ravel() // CELL_DEGREES + 0.5) * CELL_DEGREES for axis in (places.real, places.imag))
+        lon, lat = (
+            (axis.ravel() // CELL_DEGREES + 0.5) * CELL_DEGREES for axis in (places.real, places.imag)
+        )
         cells = self._cells.reindex(pandas.MultiIndex.from_arrays([lon.astype("f4"), lat.astype("f4")]))
         seen = cells["ocean_km2"] > (CELL_DEGREES * KM_PER_DEGREE) ** 2 * np.cos(np.radians(lat)) / 2
-        found = {"low_cloud_share": cells["low_cloud_km2"] / cells["ocean_km2"], "view_class": cells["view_class"]}
+        found = {
+            "low_cloud_share": cells["low_cloud_km2"] / cells["ocean_km2"],
+            "view_class": cells["view_class"],
+        }
         return {name: own.where(seen).to_numpy(float).reshape(places.shape) for name, own in found.items()}
 
 
@@ -110,18 +117,24 @@ class Sightings:
                 rows, segments, places = self._month(own)
                 for row in rows.filter(compute.field("granule_id").isin(names)).to_pylist():
                     if row["track_id"] not in places:
-                        raise CloudtracksError(f"A scan is changing {own.path}. Run this again when it is done.")
+                        raise CloudtracksError(
+                            f"A scan is changing {own.path}. Run this again when it is done."
+                        )
                     own_rows = places[row["track_id"]]
                     tracks.append(Track(row, {name: values[own_rows] for name, values in segments.items()}))
         return sorted(tracks, key=lambda track: track.row["track_id"])
 
     def cover(self, overpass: Overpass) -> Cover:
         folder, names = overpass.month.path.parent.parent, [row["granule_id"] for row in overpass.granules]
-        paths = dict.fromkeys(record_file(folder, overpass.month.platform, g["time"]) for g in overpass.granules)
+        paths = dict.fromkeys(
+            record_file(folder, overpass.month.platform, g["time"]) for g in overpass.granules
+        )
         records = pa.concat_tables(self._day(path) for path in paths)
         records = records.filter(compute.field("granule_id").isin(names))
         if len(records) < len(names):
-            raise CloudtracksError(f"{folder} lacks the records of {overpass.name}. Run `cloudtracks verify`.")
+            raise CloudtracksError(
+                f"{folder} lacks the records of {overpass.name}. Run `cloudtracks verify`."
+            )
         return Cover(overpass, records)
 
 

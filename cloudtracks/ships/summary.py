@@ -32,7 +32,11 @@ class ShipSummary:
         text = [f"Overpasses: {self.worked:,} worked out, {self.already_done:,} already done"]
         text.append(f"Winds: at {self.height}")
         if self.ais_rows:
-            text.append(f"AIS: {self.ais_rows['read']:,} rows, {self.ais_rows['usable']:,} with a usable position")
+            text.append(
+                f"AIS: {self.ais_rows['read']:,} rows, {self.ais_rows['usable']:,} with a usable position"
+            )
         text.append(f"Tracks: {self.matched:,} with a ship, {self.unmatched.total():,} without")
-        text += [f"  {self.unmatched[name]:,} where {why}" for name, why in REASONS.items() if self.unmatched[name]]
+        text += [
+            f"  {self.unmatched[name]:,} where {why}" for name, why in REASONS.items() if self.unmatched[name]
+        ]
         return "\n".join([*text, f"Links from Terra to Aqua: {self.links:,}"])

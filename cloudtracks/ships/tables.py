@@ -35,7 +35,9 @@ class ShipTables:
         if month.path not in self._entries:
             rows = read_file(month, OVERPASSES.names).to_pylist() if month.path in self._held else []
             current = {overpass.key for overpass in self.overpasses.of(month)} if rows else set()
-            self._entries[month.path] = {row["overpass"]: row for row in rows if row["granules_key"] in current}
+            self._entries[month.path] = {
+                row["overpass"]: row for row in rows if row["granules_key"] in current
+            }
             if len(self._entries[month.path]) < len(rows):
                 self._outdated.add(month.path)
         return self._entries[month.path]
@@ -57,7 +59,9 @@ class ShipTables:
                 rows = _with_keys(rows, entries)
                 if table == "links" and len(rows):
                     aqua = for_platform(month, "aqua")
-                    keys = [overpass.key for own in (aqua, aqua.after) for overpass in self.overpasses.of(own)]
+                    keys = [
+                        overpass.key for own in (aqua, aqua.after) for overpass in self.overpasses.of(own)
+                    ]
                     rows = rows.filter(compute.field("aqua_granules_key").isin(pa.array(keys, pa.string())))
                 tables.append(rows)
         return pa.concat_tables(tables, promote_options="default").select(columns)

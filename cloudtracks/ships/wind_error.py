@@ -36,7 +36,8 @@ class WindError:
     def __init__(self, clues: Sequence[Clue] = ()) -> None:
         self._points = np.array([clue.point for clue in clues]).reshape(-1, 3)
         self._tracks, self._normals, self._values, self._variances = (
-            np.array([getattr(clue, name) for clue in clues]) for name in ("track", "normal", "km_h", "variance")
+            np.array([getattr(clue, name) for clue in clues])
+            for name in ("track", "normal", "km_h", "variance")
         )
 
     def at(self, points: np.ndarray, normal: complex, track: int) -> tuple[np.ndarray, np.ndarray]:

@@ -141,7 +141,9 @@ def _with_axes(path: Path, values: xarray.DataArray) -> xarray.DataArray:
     if min(values["lon"].size, values["lat"].size) < 2:
         raise CloudtracksError(f"{path} has winds along one line or at one point. Give an area.")
     if others := {name for name, size in values.sizes.items() if size > 1} - {*_AXES, "expver"}:
-        raise CloudtracksError(f"{path} has winds along {some(sorted(map(str, others)))}. Choose one of them.")
+        raise CloudtracksError(
+            f"{path} has winds along {some(sorted(map(str, others)))}. Choose one of them."
+        )
     return values if values["time"].ndim else values.expand_dims("time")
 
 
@@ -159,7 +161,9 @@ def _at_level(path: Path, values: xarray.DataArray, wanted: float | None) -> tup
             f"Choose with --level from {some([f'{level:g}' for level in sorted(levels, reverse=True)])}."
         )
     values = values.isel(level=index) if "level" in values.dims else values
-    return values.drop_vars("level"), f"{levels[index]:g} hPa" if levels[index] > 200 else f"level {levels[index]:g}"
+    return values.drop_vars("level"), f"{levels[index]:g} hPa" if levels[
+        index
+    ] > 200 else f"level {levels[index]:g}"
 
 
 def _read_block(fields: list[_Field], box: Box, start: float, end: float) -> Block | None:
@@ -175,7 +179,9 @@ def _read_block(fields: list[_Field], box: Box, start: float, end: float) -> Blo
     times = times[max(np.searchsorted(times, start) - 1, 0) : np.searchsorted(times, end) + 1]
     if not (len(times) and in_lon.any() and in_lat.any()):
         return None
-    (east_of, columns), (lat, rows) = (np.unique(own, return_index=True) for own in (east_of[in_lon], lat[in_lat]))
+    (east_of, columns), (lat, rows) = (
+        np.unique(own, return_index=True) for own in (east_of[in_lon], lat[in_lat])
+    )
     parts = {direction: np.full((len(times), len(lat), len(east_of)), np.nan, "f4") for direction in (1, 1j)}
     for field in fields:
         if (wanted := np.isin(field.seconds, times)).any():

@@ -61,7 +61,9 @@ class Traffic:
         count = round(_LANE_KM / apart_km)
         lanes = [(1j * rng.uniform(-250, 250), rng.uniform(-0.7, 0.7)) for _ in range(_LANES)]
         routes = [lane for lane in lanes for _ in range(count)]
-        routes += [(complex(*rng.uniform(-900, 900, 2)), rng.uniform(0, np.pi)) for _ in range(count * 3 // 4)]
+        routes += [
+            (complex(*rng.uniform(-900, 900, 2)), rng.uniform(0, np.pi)) for _ in range(count * 3 // 4)
+        ]
         numbers = 200_000_000 + rng.choice(500_000_000, len(routes), replace=False)
         ships = []
         for mmsi, (through, angle) in zip(numbers.tolist(), routes, strict=True):
@@ -84,7 +86,9 @@ class Traffic:
             inside = (abs(path[:, 0]) < 1150) & (path[:, 1] > 0) & (path[:, 1] < overpass.rows)
             if inside.any() and lines.length(path) > 10:
                 widths = own.uniform(1.5, 3), 3 + ages[-1] * own.uniform(0.4, 1)
-                plume = Plume(path, *widths, own.uniform(0.6, 1.4), own.uniform(0.4, 0.9), own.uniform(0.1, 0.7))
+                plume = Plume(
+                    path, *widths, own.uniform(0.6, 1.4), own.uniform(0.4, 0.9), own.uniform(0.1, 0.7)
+                )
                 trails.append(Trail(ship.mmsi, ages, places, plume))
         return trails
 

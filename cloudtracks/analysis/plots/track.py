@@ -4,13 +4,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas
 import shapely
+from matplotlib.axes import Axes
 from pyarrow import compute
 
 from cloudtracks import lines
 from cloudtracks.analysis.charts.parts import COLOURS, GREY, degrees
 from cloudtracks.analysis.plots.drawing import Plot, legend, new_figure, tidy
 from cloudtracks.analysis.selection import Catalogue, Selection
+from cloudtracks.analysis.ship_rows import rows_around
 from cloudtracks.analysis.tracks import open_store, read_composite_of
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_file
@@ -20,6 +23,8 @@ from cloudtracks.catalogue.shapes import parts_of
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.geometry import pixel_width_km
 from cloudtracks.modis.names import GranuleName
+from cloudtracks.ships.ground import in_space, on_plane
+from cloudtracks.ships.schemas import AGES_H, SHIPS
 
 _MARGIN_KM = 60
 _OUTLINE_KM = 12
@@ -35,6 +40,7 @@ def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | Non
 
     Returns:
         A figure with the picture in pixels, above the green channel and the width in km along the track.
+        If `match_ships` gave the track a ship, a map beside the picture shows its course and its plume.
 
     Example:
         ```python
@@ -61,11 +67,17 @@ def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | Non
     )
     segments = read_file(month.of_table("segments"), SEGMENTS.names)
     profile = segments.filter(compute.field("track_id") == track["track_id"]).to_pandas()
+    if ship := _ship_of(track, month):
+        ages = rows_around(month, "ages", ["segment_id", "age_h"]).to_pandas()
+        profile = profile.merge(ages, how="left", on="segment_id")
     numbers = profile.assign(**selection.provenance)
-    figure = new_figure(title, selection.description.holds_simulated_data, (9, 10), numbers)
-    picture, contrast, width = figure.subplots(3, height_ratios=(5, 1, 1))
-    for axes in (picture, contrast, width):
+    figure = new_figure(title, selection.description.holds_simulated_data, (13 if ship else 9, 10), numbers)
+    panels = figure.subplot_mosaic("PS;CC;WW" if ship else "P;C;W", height_ratios=(5, 1, 1))
+    picture, contrast, width = (panels[name] for name in "PCW")
+    for axes in panels.values():
         tidy(axes)
+    if ship:
+        _draw_ship(panels["S"], track, ship, profile)
     extent = left - 0.5, right - 0.5, bottom - 0.5, top - 0.5
     picture.imshow(image[top:bottom, left:right], extent=extent, aspect=1 / scale[0], interpolation="nearest")
     for part in parts:
@@ -97,6 +109,39 @@ def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | Non
         xlabel=f"km from {'the head' if track['head_known'] else 'one end'}", ylabel="width (km)", ylim=0
     )
     return figure
+
+
+def _ship_of(track: Row, month: Month) -> Row | None:
+    """None too if a release has left out the ship's course."""
+    ships = rows_around(month, "ships", SHIPS.names).filter(compute.field("track_id") == track["track_id"])
+    return next((ship for ship in ships.to_pylist() if ship["course_lon"]), None)
+
+
+def _draw_ship(axes: Axes, track: Row, ship: Row, profile: pandas.DataFrame) -> None:
+    """A map of the track, with as much of the ship's course and plume as is about its age."""
+
+    def on_map(lon: Any, lat: Any) -> np.ndarray:
+        places = np.array(lon, float) + 1j * np.array(lat, float)
+        return on_plane(in_space(places), complex(track["middle_lon"], track["middle_lat"]))
+
+    shown = profile["age_h"].fillna(0).max() + 2 >= AGES_H
+    course, plume = (on_map(ship[f"{name}_lon"], ship[f"{name}_lat"])[shown] for name in ("course", "plume"))
+    for points, style, label in (
+        (on_map(profile["lon"], profile["lat"]), {"color": COLOURS["aqua"], "linewidth": 4}, "track"),
+        (course, {"color": COLOURS["both"], "linestyle": "--"}, "ship's course"),
+        (plume, {"color": COLOURS["terra"], "marker": ".", "markevery": 2}, "plume, hour by hour"),
+        (course[:1], {"color": COLOURS["both"], "marker": "D", "linestyle": ""}, "ship"),
+    ):
+        axes.plot(points.real, points.imag, label=label, **style)
+    for point, age in zip(plume[4::4], AGES_H[4::4], strict=False):
+        if np.isfinite(point):
+            axes.annotate(
+                f"{age:g} h", (point.real, point.imag), (5, 5), textcoords="offset points", fontsize=8
+            )
+    about = f"MMSI {ship['mmsi']} ({ship['ship_type']}): {ship['distance_km']:.0f} km off, margin {ship['margin']:.1f}"
+    axes.set(xlabel="km east", ylabel="km north", title=about)
+    axes.set_aspect(1, "datalim")
+    axes.legend(frameon=False)
 
 
 def _find(selection: Selection, piece_id: str) -> tuple[Row, Month]:
