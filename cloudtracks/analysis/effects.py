@@ -80,7 +80,7 @@ def cloud_effects(
         catalogue: A catalogue's folder or s3:// address, or a `Selection`.
         along_track: Give the changes by distance from the head, for tracks whose head is known.
         by: Any of `"period"` (before and from `day`), `"year"`, `"background"` (the droplet radius of
-            the cloud beside the track) and `"age"` (of the exhaust, in tracks that `match_ships` gave a ship).
+            the cloud beside the track) and `"age"` (of the exhaust, which `match_ships` works out).
         day: The first day of the later period.
         **options: Those of `Selection`, such as `regions`, `start` and `end`.
 

@@ -57,12 +57,13 @@ def ship_results(selection: Basis) -> ShipResults:
     add(
         "ship-chance",
         "Tracks matched by their own day's ships, and by another day's",
-        ["year", "tracks", "matched", "tested", "by chance", "chance (%)", "95% interval"],
+        ["year", "tracks", "matched", "tested", "by chance", "chance (%)", "95% interval", "wrong (%)"],
         [
-            [str(row[0]), *map(_number, row[1:5]), *_with_bounds(*row[5:8], ".1f")]
+            [str(row[0]), *map(_number, row[1:5]), *_with_bounds(*row[5:8], ".1f"), _number(row[8], ".1f")]
             for row in chance.itertuples(index=False)
         ],
         "Chance is how often a track would get a wrong ship if the AIS lacked its own.",
+        "Wrong is the share of matches that this makes, if every unmatched track lacks its ship.",
         *["Testing a track needs AIS for the day before or after."]
         * bool((chance["tested"] < chance["tracks"]).any()),
     )
@@ -72,8 +73,12 @@ def ship_results(selection: Basis) -> ShipResults:
         "The same stretch of track, from Terra to Aqua",
         ["", "links", "Terra", "Aqua", "change", "95% interval"],
         [
-            [_MEASURES[row[0]], _number(row[1]), _number(row[2], ".2f"), _number(row[3], ".2f")]
-            + _with_bounds(*row[4:7], "+z.2f")
+            [
+                _MEASURES[row[0]],
+                _number(row[1]),
+                *(_number(mean, ".2f") for mean in row[2:4]),
+                *_with_bounds(*row[4:7], "+z.2f"),
+            ]
             for row in changes.itertuples(index=False)
         ],
         f"A change needs {FEWEST} links. The sun and the view differ between the sightings too.",

@@ -78,7 +78,8 @@ def chance_matches(catalogue: Catalogue, **options: Any) -> pandas.DataFrame:
     Returns:
         A row for each year, with the `tracks` that had winds and AIS, those `matched`, those `tested`
         against another day, and those matched `by_chance`. `chance_pct` is in percent of the tested, between
-        the 95% bounds `chance_low_pct` and `chance_high_pct`.
+        the 95% bounds `chance_low_pct` and `chance_high_pct`. `wrong_pct` is the share of the matches that
+        chance would explain if every unmatched track lacked its ship in the AIS.
 
     Example:
         ```python
@@ -102,7 +103,11 @@ def chance_matches(catalogue: Catalogue, **options: Any) -> pandas.DataFrame:
         "by_chance",
         *(f"chance{bound}_pct" for bound in _BOUNDS),
     ]
-    return pandas.DataFrame(rows, columns=columns).assign(**selection.provenance)
+    frame = pandas.DataFrame(rows, columns=columns)
+    # For each track that lacks its ship and stays unmatched, this many are matched by chance.
+    odds = frame["chance_pct"] / (100 - frame["chance_pct"])
+    wrong = 100 * odds * (frame["tracks"] - frame["matched"]) / frame["matched"].where(frame["matched"] > 0)
+    return frame.assign(wrong_pct=wrong.clip(upper=100), **selection.provenance)
 
 
 def link_changes(catalogue: Catalogue, by: str | Sequence[str] = (), **options: Any) -> pandas.DataFrame:

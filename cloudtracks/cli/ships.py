@@ -58,7 +58,7 @@ def ships(
 ) -> None:
     """Give tracks their ships and ages, and link Terra's tracks to Aqua's.
 
-    Name the catalogue first. A rerun does only what is new or has changed. Without --ais, only links are made.
+    Name the catalogue first. A rerun does only what is new or has changed. Links need no --ais.
     """
     if era5_request:
         from cloudtracks.ships import request

@@ -8,19 +8,19 @@ import logging
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas
-import pyarrow as pa
 
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.progress import progress_bar
 from cloudtracks.ships.ais_files import Piece, read_pieces
+from cloudtracks.ships.ais_values import quoted, values_query
 from cloudtracks.ships.ground import Box
 from cloudtracks.ships.inputs import fingerprint
 from cloudtracks.ships.overpasses import hashed
-from cloudtracks.ships.schemas import SHIP_TYPES
 from cloudtracks.storage.files import write_bytes
 
 with needs_extra("ships"):
@@ -40,6 +40,7 @@ _USABLE = """
     mmsi > 0 AND seconds IS NOT NULL AND abs(lat) <= 90 AND lon BETWEEN -180 AND 360 AND lon != 181
     AND (lon != 0 OR lat != 0)
 """
+_TIME_ADVICE = " Times need the hour. If the year is not first, give --ais-time-format '%d/%m/%Y %H:%M', say."
 _log = logging.getLogger(__name__)
 
 
@@ -54,17 +55,17 @@ class AisStore:
         self._folders = {path: scratch / hashed(fingerprint(path), how) for path in paths}
         self.key = hashed(sorted(folder.name for folder in self._folders.values()))
         self.rows: Counter[str] = Counter()
-        self._days: dict[int, list[str]] | None = None
         self._database = duckdb.connect(config=_CONFIG | {"temp_directory": str(scratch / "spill")})
         self._database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
     def close(self) -> None:
         self._database.close()
 
+    def has_reports(self, seconds: float, within_days: int) -> bool:
+        return any(abs(day - seconds // _DAY_S) <= within_days for day in self._days)
+
     def reports(self, box: Box, start: float, end: float) -> pandas.DataFrame:
-        """`mmsi`, `seconds`, `lon`, `lat`, `type` and `length`, in that order. The first call reads the files."""
-        if self._days is None:
-            self._days = self._read_all()
+        """`mmsi`, `seconds`, `lon`, `lat`, `type` and `length`, sorted in that order."""
         days = range(int(start // _DAY_S), int(end // _DAY_S) + 1)
         if not (files := [file for day in days for file in self._days.get(day, [])]):
             return pandas.DataFrame(columns=["mmsi", "seconds", "lon", "lat", "type", "length"], dtype=float)
@@ -76,7 +77,9 @@ class AisStore:
         values |= {"start": start, "end": end}
         return self._database.execute(f"{_THINNED % near} ORDER BY ALL", values | {"files": files}).df()
 
-    def _read_all(self) -> dict[int, list[str]]:
+    @cached_property
+    def _days(self) -> dict[int, list[str]]:
+        """The store's files, by days since 1970. Nothing is read until they are needed."""
         days: dict[int, list[str]] = {}
         with progress_bar("AIS files", len(self._folders)) as advance:
             for path, folder in self._folders.items():
@@ -102,14 +105,9 @@ class AisStore:
                 raise CloudtracksError(f"{path} cannot be read ({str(error).splitlines()[0]}).") from error
             counts.update(read=read + piece.broken, usable=usable, unreadable=unreadable + piece.broken)
             example = example or first or "a row with too few or too many fields" * bool(piece.broken)
-            # Whole columns are then misread, as by a time that could be day first or month first.
-            if (
-                counts["unreadable"] > max(0.2 * counts["read"], 1)
-                or counts["unreadable"] == counts["read"] > 0
-            ):
-                advice = " Give its layout, as in --ais-time-format '%d/%m/%Y %H:%M'." * example.startswith(
-                    "time"
-                )
+            # Then a whole column is misread, as is a time that could be day first or month first.
+            if counts["unreadable"] > max(0.2 * counts["read"], min(1, counts["usable"])):
+                advice = _TIME_ADVICE * example.startswith("time")
                 raise CloudtracksError(f"{path} has rows that cannot be read, such as {example}.{advice}")
         if counts["usable"] < 0.2 * counts["read"]:
             raise CloudtracksError(
@@ -122,78 +120,14 @@ class AisStore:
     def _store(self, piece: Piece, folder: Path, number: int) -> tuple[int, int, int, str | None]:
         """How many rows there were, usable and unreadable, and the first value that could not be read."""
         self._database.register("piece", piece.rows)
-        parsed = _parsed(piece, self._time_format or piece.time_format)
-        self._database.execute(f"CREATE OR REPLACE TEMP TABLE parsed AS {parsed}")
+        self._database.execute(
+            f"CREATE OR REPLACE TEMP TABLE parsed AS {values_query(piece, self._time_format)}"
+        )
         self._database.unregister("piece")
         usable = f"SELECT * REPLACE (lon::FLOAT AS lon, lat::FLOAT AS lat) FROM parsed WHERE {_USABLE}"
-        self._database.execute(
-            f"COPY (SELECT *, seconds // {_DAY_S} AS day FROM ({_THINNED % usable})) TO {_quoted(str(folder))} "
-            f"(FORMAT parquet, PARTITION_BY (day), FILENAME_PATTERN '{number}-{{i}}', OVERWRITE_OR_IGNORE)"
-        )
-        totals = (
-            f"SELECT count(*), count(*) FILTER ({_USABLE}), count(fault), first(fault) FILTER (fault != '')"
-        )
-        return self._database.execute(f"{totals} FROM parsed").fetchall()[0]
-
-
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def _parsed(piece: Piece, time_format: str | None) -> str:
-    """A query for the piece's values. A `fault` is a value that is there, but cannot be read."""
-    kinds = dict(zip(piece.rows.column_names, piece.rows.schema.types, strict=True))
-    numeric = {key for key, kind in kinds.items() if pa.types.is_integer(kind) or pa.types.is_floating(kind)}
-
-    def text(key: str) -> str:
-        return f'"{key}"::VARCHAR' if key in kinds else "NULL::VARCHAR"
-
-    def number(key: str) -> str:
-        plain = f'"{key}"::DOUBLE' if key in numeric else f"try_cast({text(key)} AS DOUBLE)"
-        return (
-            plain
-            if key in numeric
-            else f"coalesce({plain}, try_cast(replace({text(key)}, ',', '.') AS DOUBLE))"
-        )
-
-    # A spreadsheet shortens a number to 3.67E+08, which is no longer the ship's.
-    mmsi = f"try_cast({number('mmsi')} AS BIGINT)"
-    if "mmsi" not in numeric:
-        mmsi = f"CASE WHEN contains({text('mmsi')}, 'E+') AND length({text('mmsi')}) < 14 THEN NULL ELSE {mmsi} END"
-    seconds = (
-        'epoch("time")' if pa.types.is_timestamp(kinds["time"]) else _seconds(text("time"), number("time"))
-    )
-    if time_format and not pa.types.is_timestamp(kinds["time"]):
-        seconds = f"coalesce(epoch(try_strptime(trim({text('time')}), {_quoted(time_format)})), {seconds})"
-    named = " ".join(
-        f"WHEN {text('type')} ILIKE '%{name}%' THEN {codes[0]}" for name, codes in SHIP_TYPES.items()
-    )
-    unknown = f"lower(trim({text('type')})) NOT IN ('', 'undefined', 'unknown', 'na', 'n/a', 'nan', 'null')"
-    values = {"mmsi": "mmsi", "time": "seconds", "lon": "lon", "lat": "lat"}
-    blank = "('', 'na', 'n/a', 'nan', 'null', 'none')"
-    faults = " ".join(
-        f"WHEN {name} IS NULL AND lower(trim(given_{key})) NOT IN {blank} "
-        f"THEN '{key} ' || to_json(left(given_{key}, 40))"
-        for key, name in values.items()
-    )
-    return f"""
-        SELECT mmsi, seconds, lon, lat, type, length, CASE {faults} END AS fault FROM (
-            SELECT {mmsi} AS mmsi, try_cast({seconds} AS BIGINT) + {piece.late_s} AS seconds,
-                {number("lon")} AS lon, {number("lat")} AS lat,
-                coalesce(try_cast({number("type")} AS SMALLINT), CASE {named} WHEN {unknown} THEN 90 END) AS type,
-                try_cast({number("length")} AS FLOAT) AS length,
-                {", ".join(f"{text(key)} AS given_{key}" for key in values)}
-            FROM piece
-        )
-    """
-
-
-def _seconds(text: str, number: str) -> str:
-    """Year first with a time of day and any zone, or seconds or milliseconds since 1970."""
-    return rf"""CASE
-        WHEN NOT contains({text}, ':') THEN CASE
-            WHEN {number} BETWEEN 9e8 AND 3e9 THEN {number}
-            WHEN {number} BETWEEN 9e11 AND 3e12 THEN {number} / 1000 END
-        WHEN NOT regexp_matches({text}, '^\s*\d{{4}}') THEN NULL
-        WHEN strlen({text}) <= 19 THEN epoch(try_cast({text} AS TIMESTAMP))
-        ELSE epoch(try_cast({text} AS TIMESTAMPTZ)) END"""
+        self._database.execute(f"""
+            COPY (SELECT *, seconds // {_DAY_S} AS day FROM ({_THINNED % usable})) TO {quoted(str(folder))}
+            (FORMAT parquet, PARTITION_BY (day), FILENAME_PATTERN '{number}-{{i}}', OVERWRITE_OR_IGNORE)
+        """)
+        totals = f"SELECT count(*), count(*) FILTER ({_USABLE}), count(fault), any_value(fault) FROM parsed"
+        return self._database.execute(totals).fetchall()[0]

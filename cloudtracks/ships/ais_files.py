@@ -175,8 +175,8 @@ def _check_places(
     for key in (*_NEEDED, *named):
         if key not in places:
             raise CloudtracksError(
-                f"{label} has no column {named.get(key) or f'for {key}'}. Name it with --ais-column {key}=NAME. "
-                f"It has {some([repr(name[:30]) for name in header])}."
+                f"{label} has no column {named.get(key) or f'for {key}'}. "
+                f"Name it with --ais-column {key}=NAME. It has {some([repr(name[:30]) for name in header])}."
             )
 
 

@@ -30,7 +30,7 @@ _JOINED, _STRETCHES = 0.1, ((0, 0.55), (0.45, 1), (0, 0.8))
 _GOOD_FIT = 2
 # Ships are counted within this distance and angle of a track, to say how easily one would fit by chance.
 _LANE_KM, _LANE_RADIANS, _LANE_H, _FEWEST_PER_KM2 = 60, 0.25, 8, 1e-4
-# Those counts fall short, as a lane is narrower than that. With this, wrong ships score 1 between them.
+# Those counts understate how easily a wrong ship fits. This factor was chosen on simulated lanes.
 _CROWDING = 8
 _HOPELESS = -12
 

@@ -1,4 +1,4 @@
-"""Places as complex numbers: longitude plus i times latitude on the globe, and kilometres on a local plane."""
+"""Places as complex numbers: longitude plus i times latitude on the globe, and km on a local plane."""
 
 import numpy as np
 

@@ -18,9 +18,9 @@ from cloudtracks.ships.wind_error import WindError
 from cloudtracks.ships.winds import Winds
 
 LEAST_MARGIN = 1.0
+WINDS_NEEDED_H = 6
 
 _SURE = 2
-_WINDS_NEEDED_H = 6
 # The exhaust over which a ship is judged to have had its chance of a visible track.
 _YOUNG = AGES_H <= 4
 
@@ -35,7 +35,7 @@ class Verdict:
 
 
 def judge(tracks: list[Track], fleet: Fleet, odds: float | None = None) -> tuple[list[Verdict], float]:
-    """Each track's verdict, and the log of the odds that a track's ship is in the fleet, unless they are given.
+    """Each track's verdict, and the log odds that a track's ship is in the fleet, unless they are given.
 
     The surest pairs of a first round show the wind's error, which sharpens the second.
     """
@@ -61,7 +61,7 @@ def judge(tracks: list[Track], fleet: Fleet, odds: float | None = None) -> tuple
 
 
 def _odds(count: int, fits: list[Fit]) -> float:
-    """The likeliest, by expectation and maximisation. Where AIS lacks most ships, a fit must be far better."""
+    """The likeliest, by expectation and maximisation. Where AIS lacks most ships, a fit must be better."""
     evidence = np.bincount([fit.track for fit in fits], np.exp([fit.score for fit in fits]), count)
     share = 0.5
     for _ in range(30):
@@ -127,7 +127,7 @@ def match(tracks: list[Track], cover: Cover, winds: Winds, fleet: Fleet | None, 
 
 
 def _lack_of_winds(track: Track, winds: Winds) -> str | None:
-    seconds = track.seconds - 3600 * np.arange(0, _WINDS_NEEDED_H + 0.1, STEP_H)
+    seconds = track.seconds - 3600 * np.arange(0, WINDS_NEEDED_H + 0.1, STEP_H)
     if (winds.times.index(seconds) < 0).any():
         return "outside_wind_times"
     places = np.repeat([track.places[0], track.middle, track.places[-1]], len(seconds))
@@ -155,10 +155,10 @@ def _ages(track: Track, fit: Fit) -> list[Row]:
 
 
 def _passages(fleet: Fleet, cover: Cover, winds: Winds) -> dict[int, Row]:
-    """The ships whose young exhaust was all seen. Those with a track are chosen by the same rule as the rest."""
+    """The ships whose young exhaust was all seen. The rule is the same with a track and without."""
     whole = np.isfinite(fleet.plumes[:, _YOUNG]).all(axis=1)
     # Where a track would have gone unmatched for lack of winds, a ship has not been seen to leave none.
-    for age in AGES_H[AGES_H <= _WINDS_NEEDED_H]:
+    for age in AGES_H[AGES_H <= WINDS_NEEDED_H]:
         for places in (fleet.plumes[:, 0], fleet.plumes[:, _YOUNG][:, -1]):
             whole &= np.isfinite(winds.at(places, fleet.seconds - 3600 * age))
     ships = np.flatnonzero(whole)

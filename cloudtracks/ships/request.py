@@ -17,11 +17,11 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.ships.courses import REACH_KM
 from cloudtracks.ships.ground import box_around
 from cloudtracks.ships.overpasses import Overpasses
-from cloudtracks.ships.run import chosen_days, wind_hours
+from cloudtracks.ships.run import chosen_days
 from cloudtracks.ships.winds import LEVEL_HPA
 from cloudtracks.storage import files
 
-_SCRIPT = """# ERA5 winds for `cloudtracks ships`. This needs cdsapi, and an account with the Climate Data Store.
+_SCRIPT = """# ERA5 winds for `cloudtracks ships`. This needs cdsapi, and a Climate Data Store account.
 import cdsapi
 
 common = {common}
@@ -61,7 +61,7 @@ def era5_request(
                 names = [granule["granule_id"] for granule in overpass.granules]
                 shapes = outlines.filter(compute.field("granule_id").isin(names))["geometry"].to_numpy()
                 corners = shapely.get_coordinates(shapely.from_wkb(shapes)).round() @ np.array([1, 1j])
-                since, until = wind_hours(overpass)
+                since, until = overpass.wind_seconds
                 for seconds in (*np.arange(since - 3600, until, 86400), until + 3600):
                     day = datetime.fromtimestamp(seconds, UTC).date()
                     days[f"{day:%Y-%m}"].add(day)

@@ -97,9 +97,9 @@ LINKS = _schema(
 OVERPASSES = _schema(
     ("overpass", _TEXT, "", "The first of a run of scanned granules."),
     ("granules_key", _TEXT, "", "A hash of their sources and methods, which a rescan changes."),
-    ("winds_key", _TEXT, "", "A hash of the wind files' names, sizes and dates, and of the level."),
-    ("ais_key", _TEXT, "", "The same for the AIS files. Null without any."),
-    ("key", _TEXT, "", "A hash of those three, which its rows of ships, ages and passages carry."),
+    ("paths_key", _TEXT, "", "A hash of where the winds and the AIS lay."),
+    ("ais_key", _TEXT, "", "A hash of the AIS files' names, sizes and dates. Null without any."),
+    ("key", _TEXT, "", "A hash of the granules, winds and AIS, carried by its ships, ages and passages."),
     ("links_key", _TEXT, "", "The same for its rows of links. Null for Aqua."),
 )
 

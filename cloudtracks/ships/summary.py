@@ -13,6 +13,7 @@ class ShipSummary:
     Attributes:
         worked: How many overpasses were worked out in this run.
         already_done: How many were up to date before it.
+        kept: How many keep their results from other files, as this run's are for another time.
         matched: How many tracks have a ship.
         unmatched: How many have none, by reason.
         links: How many pairs of Terra and Aqua tracks are linked.
@@ -22,6 +23,7 @@ class ShipSummary:
 
     worked: int = 0
     already_done: int = 0
+    kept: int = 0
     matched: int = 0
     unmatched: Counter[str] = field(default_factory=Counter)
     links: int = 0
@@ -30,6 +32,7 @@ class ShipSummary:
 
     def __repr__(self) -> str:
         text = [f"Overpasses: {self.worked:,} worked out, {self.already_done:,} already done"]
+        text[0] += f", {self.kept:,} kept from earlier files, as these are for other days" * bool(self.kept)
         text.append(f"Winds: at {self.height}")
         if self.ais_rows:
             text.append(

@@ -4,27 +4,36 @@ That table is written last, so a kill leaves no overpass half done. An overpass 
 since is left out when reading, so nothing stale is seen before the next run.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import compute
 
-from cloudtracks.catalogue.layout import Month
+from cloudtracks.catalogue.layout import Month, is_own
 from cloudtracks.catalogue.parquet_files import write_parquet
 from cloudtracks.catalogue.reader import list_months, read_file
 from cloudtracks.catalogue.records import Row
 from cloudtracks.ships.overpasses import Overpasses
 from cloudtracks.ships.schemas import OVERPASSES, SCHEMAS
+from cloudtracks.storage.files import is_remote, leftovers
 
 type Rows = dict[str, list[Row]]
+
+_KEYS = ("key", "links_key")
+_ORDERS = {
+    "ships": ["track_id"],
+    "ages": ["segment_id"],
+    "passages": ["time", "mmsi", "lon"],
+    "links": ["terra_track_id", "aqua_track_id"],
+}
 
 
 class ShipTables:
     """One reading of a catalogue's results, or of a published release's."""
 
     def __init__(self, folder: Path) -> None:
-        self.overpasses = Overpasses(folder)
+        self._folder, self.overpasses = folder, Overpasses(folder)
         self._held = {month.path for table in SCHEMAS for month in list_months(folder, table)}
         self._entries: dict[Path, dict[str, Row]] = {}
         self._outdated: set[Path] = set()
@@ -56,39 +65,42 @@ class ShipTables:
         for month in (own.of_table(table) for own in months):
             if month.path in self._held and (entries := self.entries(month)):
                 rows = read_file(month, list({*columns, "key", *["aqua_granules_key"] * (table == "links")}))
-                rows = _with_keys(rows, entries)
+                rows = _with_keys(rows, entries.values())
                 if table == "links" and len(rows):
-                    aqua = for_platform(month, "aqua")
-                    keys = [
-                        overpass.key for own in (aqua, aqua.after) for overpass in self.overpasses.of(own)
-                    ]
+                    keys = [overpass.key for overpass in self.overpasses.of_aqua(month)]
                     rows = rows.filter(compute.field("aqua_granules_key").isin(pa.array(keys, pa.string())))
                 tables.append(rows)
         return pa.concat_tables(tables, promote_options="default").select(columns)
 
-    def save(self, month: Month, entries: Mapping[str, Row], fresh: Rows, redone: set[str]) -> None:
-        """`entries` are all of the month's, and `redone` the keys whose rows are now those in `fresh`."""
-        for table, schema in SCHEMAS.items():
-            own = month.of_table(table)
+    def save(self, month: Month, fresh: Rows, redone: set[str]) -> None:
+        """Write the month's `entries`. `redone` are the keys whose rows are now those in `fresh`."""
+        entries = self.entries(month)
+        listed = [entries[name] for name in sorted(entries)]
+        # Until the last write, the ledger vouches neither for the old rows nor for the new.
+        unfinished = [row | {name: None for name in _KEYS if row[name] in redone} for row in listed]
+        self._write(month.of_table("overpasses"), pa.Table.from_pylist(unfinished, OVERPASSES))
+        for table, order in _ORDERS.items():
+            own, schema = month.of_table(table), SCHEMAS[table]
             rows = pa.Table.from_pylist(fresh.get(table, []), schema)
-            if table == "overpasses":
-                rows = pa.Table.from_pylist([entries[name] for name in sorted(entries)], schema)
-            elif own.path in self._held:
-                kept = _with_keys(read_file(own, schema.names), entries)
-                kept = kept.filter(~compute.field("key").isin(pa.array(redone, pa.string())))
-                rows = pa.concat_tables([kept.cast(schema), rows])
-            order = [name for name in ("track_id", "terra_track_id", "segment_id") if name in schema.names]
-            order = ["time", "mmsi"] if table == "passages" else order or ["overpass"]
-            write_parquet(rows.sort_by([(name, "ascending") for name in order]), own.path)
-            self._held.add(own.path)
+            if own.path in self._held:
+                rows = pa.concat_tables(
+                    [_with_keys(read_file(own, schema.names), unfinished).cast(schema), rows]
+                )
+            self._write(own, rows.sort_by([(name, "ascending") for name in order]))
+        self._write(month.of_table("overpasses"), pa.Table.from_pylist(listed, OVERPASSES))
+
+    def remove_partial_files(self) -> None:
+        """Every write is made under the lock, so these are a killed run's."""
+        for table in () if is_remote(self._folder) else SCHEMAS:
+            for path, name in leftovers(self._folder / table):
+                if is_own(table, name):
+                    path.unlink()
+
+    def _write(self, month: Month, rows: pa.Table) -> None:
+        write_parquet(rows, month.path)
+        self._held.add(month.path)
 
 
-def for_platform(month: Month, platform: str) -> Month:
-    own = Month.at(month.path.with_stem(month.path.stem.replace(month.platform, platform)))
-    assert own
-    return own
-
-
-def _with_keys(rows: pa.Table, entries: Mapping[str, Row]) -> pa.Table:
-    keys = [entry[name] for entry in entries.values() for name in ("key", "links_key") if entry[name]]
+def _with_keys(rows: pa.Table, entries: Iterable[Row]) -> pa.Table:
+    keys = [entry[name] for entry in entries for name in _KEYS if entry[name]]
     return rows.filter(compute.field("key").isin(pa.array(keys, pa.string())))

@@ -94,7 +94,7 @@ class Traffic:
 
 
 def age_map(trails: list[Trail], window: Window) -> np.ndarray:
-    """The age in hours of the nearest exhaust within 20 km, on the window's ground grid. Elsewhere it is 0."""
+    """The age in hours of the nearest exhaust within 20 km, on the window's ground grid, or else 0."""
     paths = np.concatenate([trail.plume.path_km for trail in trails])
     ages = np.concatenate([*(trail.ages_h for trail in trails), [0]])
     cells = np.dstack(np.indices(window.ground_shape)[::-1]) + window.origin_km

@@ -138,8 +138,8 @@ def _draw_ship(axes: Axes, track: Row, ship: Row, profile: pandas.DataFrame) -> 
             axes.annotate(
                 f"{age:g} h", (point.real, point.imag), (5, 5), textcoords="offset points", fontsize=8
             )
-    about = f"MMSI {ship['mmsi']} ({ship['ship_type']}): {ship['distance_km']:.0f} km off, margin {ship['margin']:.1f}"
-    axes.set(xlabel="km east", ylabel="km north", title=about)
+    fit = f"{ship['distance_km']:.0f} km from its plume, margin {ship['margin']:.1f}"
+    axes.set(xlabel="km east", ylabel="km north", title=f"MMSI {ship['mmsi']} ({ship['ship_type']})\n{fit}")
     axes.set_aspect(1, "datalim")
     axes.legend(frameon=False)
 
