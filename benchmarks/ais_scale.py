@@ -60,9 +60,8 @@ def main() -> None:
         start = time.monotonic()
         usage = os.wait4(subprocess.Popen([sys.executable, "-m", "cloudtracks", *command]).pid, 0)[2]
         print(f"\n{padding.stat().st_size / 1e9:.1f} GB of CSV in {time.monotonic() - start:.0f} s")
-        print(
-            f"{usage.ru_utime + usage.ru_stime:.0f} CPU seconds, {usage.ru_maxrss / 2**20:.2f} GiB at the peak"
-        )
+        cpu_s, peak_gb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
+        print(f"{cpu_s:.0f} CPU seconds, {peak_gb:.2f} GB at the peak")
     finally:
         padding.unlink(missing_ok=True)
         shutil.rmtree(winds)

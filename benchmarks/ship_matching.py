@@ -79,9 +79,8 @@ def report_ships(catalogue: Path, truth: Truth) -> None:
     matched = ships.dropna(subset="mmsi")
     for rule, true in truth.ships.items():
         right = sum(row.mmsi in true[row.track_id] for row in matched.itertuples())
-        print(
-            f"  under {rule}: right {share(right, len(ships))}, wrong {share(len(matched) - right, len(ships))}"
-        )
+        wrong = len(matched) - right
+        print(f"  under {rule}: right {share(right, len(ships))}, wrong {share(wrong, len(ships))}")
     print(f"  no ship: {dict(Counter(ships.reason.dropna()))}")
     ages = read_ships(catalogue, "ages").merge(matched[["track_id", "mmsi"]]).dropna()
     # A wrong ship's ages count as wholly wrong.
@@ -140,14 +139,15 @@ def main() -> None:
     truth = truth_of(catalogue, days)
     joined = sum(len(own) > 1 for own in truth.ships["a quarter"].values())
     print(f"Tracks that lie on more than one plume: {share(joined, len(truth.ships['most']))}")
-    for error, wrong_by in [("patchy", 3), *((error, 1.5) for error in ERRORS)]:
-        print(f"Winds wrong by {wrong_by} m/s, {error}", flush=True)
+    for error, wrong_by in [*((error, 1.5) for error in ERRORS), ("patchy", 3)]:
+        print(f"Winds wrong by {wrong_by} m/s, {error}")
         match_ships(catalogue, write_winds(folder, days, error, wrong_by), folder / "ais")
         report_ships(catalogue, truth)
         report_links(catalogue, truth)
-    report_response(folder)
-    for part in (1, 0.3):
-        report_removed(folder, days, truth, part)
+        if (error, wrong_by) == ("patchy", 1.5):
+            report_response(folder)
+            for part in (1, 0.3):
+                report_removed(folder, days, truth, part)
 
 
 if __name__ == "__main__":

@@ -94,10 +94,18 @@ def split_courses(mmsi: np.ndarray, seconds: np.ndarray, points: np.ndarray) -> 
 
     A jump makes a course too short to keep, and a shared number makes two.
     """
-    steps = np.linalg.norm(np.diff(points, axis=0), axis=1)
-    impossible = steps > _SLACK_KM + _FASTEST_KM_S * np.diff(seconds)
+
+    def impossible(rows: np.ndarray) -> np.ndarray:
+        steps = np.linalg.norm(np.diff(points[rows], axis=0), axis=1)
+        return steps > _SLACK_KM + _FASTEST_KM_S * np.diff(seconds[rows])
+
     for rows in np.split(np.arange(len(mmsi)), np.flatnonzero(np.diff(mmsi)) + 1):
-        courses = _untangled(rows, seconds, points) if impossible[rows[:-1]].any() else [rows]
+        courses = [rows]
+        if (jumps := impossible(rows)).any():
+            # Mostly there are just lone jumps, and dropping them is far quicker.
+            rest = rows[~(np.append(jumps, False) & np.append(False, jumps))]
+            is_mended = len(rest) > 0.9 * len(rows) and not impossible(rest).any()
+            courses = [rest] if is_mended else _untangled(rows, seconds, points)
         yield from (course for course in courses if len(course) >= _FEWEST_REPORTS)
 
 

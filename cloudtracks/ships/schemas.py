@@ -15,7 +15,7 @@ REASONS = {
     "no_ais": "no AIS was given, or it shows no ship under way near the overpass",
     "no_plume": "no ship's plume fits it",
     "doubtful": "a plume fits it, but weakly, or hardly better than another",
-    "ship_taken": "its ship has gone to another stretch of the same plume",
+    "ship_taken": "the ship that fits it best has gone to another stretch of track",
 }
 # Type, then the first and last AIS code. Any other code is other, and no code is unknown.
 SHIP_TYPES = {"fishing": (30, 30), "passenger": (60, 69), "cargo": (70, 79), "tanker": (80, 89)}
@@ -77,7 +77,7 @@ LINKS = _schema(
     ("aqua_track_id", _TEXT, "", "The second."),
     ("time", _TIME, "UTC", "Of the first."),
     ("hours", _SHORT, "h", "From the first to the second."),
-    ("shift_km", _SHORT, "km", "How far the cloud moved."),
+    ("shift_km", _SHORT, "km", "How far the cloud moved. Along a straight track, only the winds tell."),
     ("distance_km", _SHORT, "km", "How far that is from where the winds would have put it."),
     ("shared_km", _SHORT, "km", "The length of track that both saw. Widths and contrasts are of that part."),
     _MARGIN,

@@ -36,7 +36,10 @@ class Axis:
 
     def index(self, wanted: np.ndarray) -> np.ndarray:
         """Fractional indices, and -1 where it does not reach."""
-        index = np.interp(np.nan_to_num(wanted), self.values, np.arange(len(self.values)))
+        index = np.interp(wanted, self.values, np.arange(len(self.values)))
+        if np.diff(self.values).max(initial=0) <= self.longest:
+            index[abs(wanted - wanted.clip(self.values[0], self.values[-1])) > self.overhang] = -1
+            return index
         nearest = np.rint(index)
         bridged = np.append(np.diff(self.values) <= self.longest, False)[index.astype(int)]
         close = abs(self.values[nearest.astype(int)] - wanted) <= self.overhang
@@ -79,11 +82,14 @@ class Winds:
         """Where the air at each place and `start` is by its `end`, by the midpoint rule."""
         shape = places.shape
         places, now, ends = (np.broadcast_to(own, shape).flatten() for own in (places, start, end))
+        wind = self.at(places, now)
         while len(moving := np.flatnonzero((now < ends) & np.isfinite(places))):
             here, then = places[moving], now[moving]
             step = np.minimum(ends[moving] - then, _STEP_S)
-            halfway = here + _degrees(self.at(here, then) * step / 2, here)
-            places[moving] = here + _degrees(self.at(halfway, then + step / 2) * step, halfway)
+            # The last step's wind finds the midpoint well enough, and so halves the look-ups.
+            halfway = here + _degrees(wind[moving] * step / 2, here)
+            wind[moving] = self.at(halfway, then + step / 2)
+            places[moving] = here + _degrees(wind[moving] * step, halfway)
             now[moving] += _STEP_S
         return np.where(np.isfinite(places), places, complex(np.nan, np.nan)).reshape(shape)
 

@@ -14,7 +14,7 @@ import xarray
 from cloudtracks.modis.geolocation import lon_lat, unit_vectors
 from cloudtracks.modis.geometry import EARTH_RADIUS_KM
 
-ERRORS = ("offset", "turned", "patchy")
+ERRORS = ("patchy", "offset", "turned")
 
 _STEP_H = 0.2
 

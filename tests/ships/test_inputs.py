@@ -33,7 +33,8 @@ LAYOUTS = {
     "marinecadastre, new": "mmsi,base_date_time,longitude,latitude,vessel_type\n"
     "211000001,2016-06-02 12:00:00,-140.25,30.5,80",
     "fishing watch": f"mmsi,timestamp,lat,lon,vessel_class\n211000001.0,{NOON},30.5,219.75,tanker\n",
-    "fishing watch, hourly": "Lat,Lon,Time Range,Vessel Type,MMSI\n30.5,-140.25,2016-06-02 11:30,TANKER,211000001\n",
+    "fishing watch, hourly": "Lat,Lon,Time Range,Vessel Type,MMSI\n"
+    "30.5,-140.25,2016-06-02 11:30,TANKER,211000001\n",
     "titled, in a zone": "Export\r\n\r\n" + CLEAN.replace("12:00:00", "14:00:00+02:00").replace(",", "\t"),
     "with faults": CLEAN + CLEAN.split()[1] + "\n211000001,2016-06-02T13:00:00,91,181,80\n,,,,\n",
 }

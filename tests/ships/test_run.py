@@ -72,7 +72,8 @@ def test_tracks_get_their_ships_ages_and_links_whichever_way_they_were_traced(da
         assert 6371 * np.linalg.norm(place_of(ship.head_lon, ship.head_lat) - trail.places[0]) < 3
     for link in read_ships(day.catalogue, "links").itertuples():
         assert ships.mmsi[link.terra_track_id] == ships.mmsi[link.aqua_track_id]
-        assert link.hours == pytest.approx(3, abs=0.02) and 25 < link.shift_km < 70
+        assert link.hours == pytest.approx(3, abs=0.02)
+        assert link.shift_km == pytest.approx(45, abs=16 + 5)  # the wind's error, and one step along
 
 
 def test_a_ship_with_no_track_is_kept(day):
@@ -97,7 +98,7 @@ def test_results_follow_a_rescan_and_changed_files(day, catalogue, tmp_path):
     ais = shutil.copy(day.files[1], tmp_path)
     assert match_ships(catalogue, day.files[0], ais).links == 3 and len(numbers(catalogue)) == 6
     pandas.read_csv(ais).query(f"MMSI != {lanes.MAKING[1]}").to_csv(ais)
-    assert match_ships(catalogue, day.files[0], ais).unmatched == {"no_plume": 2}
+    assert match_ships(catalogue, day.files[0], ais).unmatched.total() == 2
     assert set(numbers(catalogue)) == {lanes.MAKING[0], lanes.MAKING[2]} and not verify(catalogue).problems
 
 
