@@ -14,7 +14,7 @@ from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.intervals import effective_count, resampled_variance, student
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE
 from cloudtracks.analysis.selection import Catalogue, Selection, choices
-from cloudtracks.analysis.ship_rows import check_ships, rows_around
+from cloudtracks.analysis.ship_rows import check_ships
 from cloudtracks.analysis.tracks import segments_of, track_months
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each, read_file
@@ -23,6 +23,7 @@ from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.modis.geometry import pixel_width_km
 from cloudtracks.ships.schemas import AGES
+from cloudtracks.ships.tables import ShipTables
 
 RATIOS = ("re_um", "re37_um", "tau", "nd_cm3", "lwp_gm2")
 DISTANCE_EDGES_KM = (0, 20, 50, 100, 200, 400)
@@ -102,10 +103,11 @@ def cloud_effects(
     keys, first = ["filter", "property", *splits, *["from_head_km"] * along_track], period(day)[0]
     if "age_h" in keys:
         check_ships(selection)
+    ships = ShipTables(selection.folder) if "age_h" in keys else None
 
     def read(month: Month) -> pandas.DataFrame:
         joined = _joined(selection, month, _NEEDED)
-        return _by_day(_with_ages(joined, month) if "age_h" in keys else joined, keys, first)
+        return _by_day(_with_ages(joined, month, ships) if ships else joined, keys, first)
 
     totals = pandas.concat(read_each(_months(selection), read))
     if (outdated := totals["outdated"]).any():
@@ -163,8 +165,8 @@ def _joined(selection: Selection, month: Month, columns: Sequence[str]) -> pa.Ta
     return segments.join(clouds, "segment_id", join_type="inner", use_threads=False)
 
 
-def _with_ages(joined: pa.Table, month: Month) -> pa.Table:
-    ages = rows_around(month, "ages", ["segment_id", "age_h"]) if len(joined) else AGES.empty_table()
+def _with_ages(joined: pa.Table, month: Month, ships: ShipTables) -> pa.Table:
+    ages = ships.around(month, "ages", ["segment_id", "age_h"]) if len(joined) else AGES.empty_table()
     rows = compute.index_in(joined["segment_id"], ages["segment_id"].combine_chunks())
     return joined.append_column("age_h", ages["age_h"].take(rows))
 

@@ -11,7 +11,6 @@ from pyarrow import compute
 
 from cloudtracks.analysis.selection import Catalogue, Selection, choice
 from cloudtracks.analysis.tracks import gather
-from cloudtracks.catalogue.layout import Month
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.ships.schemas import SCHEMAS
 from cloudtracks.ships.tables import ShipTables
@@ -70,11 +69,6 @@ def selected(selection: Selection, table: str, columns: Sequence[str]) -> pandas
         for name in ids:
             rows = rows.filter(compute.is_in(rows[name], tracks))
     return rows.select(columns).to_pandas(types_mapper={pa.int64(): pandas.Int64Dtype()}.get)
-
-
-def rows_around(month: Month, table: str, columns: Sequence[str]) -> pa.Table:
-    """Those that may belong to a file of tracks. An overpass at midnight is filed with its first granule."""
-    return ShipTables(month.path.parent.parent).read(table, [month.before, month, month.after], columns)
 
 
 def outdated(selection: Selection) -> int:

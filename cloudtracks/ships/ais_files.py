@@ -106,7 +106,7 @@ def _csv_pieces(label: str, opened: Callable[[], Any], named: Mapping[str, str])
     start = _start(opened, _HEADER_BYTES)
     encoding = "utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf8"
     text = start.decode(encoding, "replace").removeprefix("\ufeff")
-    if "\0" in text or not text.strip():
+    if "\0" in text[:32] or not text.strip():
         raise CloudtracksError(f"{label} is {'not CSV or Parquet' if text.strip() else 'empty'}.")
     skipped, separator, header, places = _header(text, named)
     _check_places(label, header, places, named)

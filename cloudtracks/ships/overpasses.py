@@ -1,7 +1,7 @@
 """An overpass is a run of scanned granules. Tracks are matched one to one within it, so it is done whole."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -68,7 +68,7 @@ class Overpasses:
 
     def of_aqua(self, terra: Month) -> list[Overpass]:
         """Those that may follow one of Terra's in this month."""
-        aqua = Month(terra.path.with_stem(partition_of("aqua", terra.first)), "aqua", terra.first)
+        aqua = replace(terra, path=terra.path.with_stem(partition_of("aqua", terra.first)), platform="aqua")
         return self.of(aqua) + self.of(aqua.after)
 
     def after(self, overpass: Overpass) -> list[Overpass]:

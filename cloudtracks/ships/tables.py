@@ -72,6 +72,10 @@ class ShipTables:
                 tables.append(rows)
         return pa.concat_tables(tables, promote_options="default").select(columns)
 
+    def around(self, month: Month, table: str, columns: Sequence[str]) -> pa.Table:
+        """The rows that may belong to a month's tracks. An overpass is filed with its first granule."""
+        return self.read(table, [month.before, month, month.after], columns)
+
     def save(self, month: Month, fresh: Rows, redone: set[str]) -> None:
         """Write the month's `entries`. `redone` are the keys whose rows are now those in `fresh`."""
         entries = self.entries(month)

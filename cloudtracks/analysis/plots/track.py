@@ -13,7 +13,6 @@ from cloudtracks import lines
 from cloudtracks.analysis.charts.parts import COLOURS, GREY, degrees
 from cloudtracks.analysis.plots.drawing import Plot, legend, new_figure, tidy
 from cloudtracks.analysis.selection import Catalogue, Selection
-from cloudtracks.analysis.ship_rows import rows_around
 from cloudtracks.analysis.tracks import open_store, read_composite_of
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_file
@@ -25,6 +24,7 @@ from cloudtracks.modis.geometry import pixel_width_km
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.ships.ground import in_space, on_plane
 from cloudtracks.ships.schemas import AGES_H, SHIPS
+from cloudtracks.ships.tables import ShipTables
 
 _MARGIN_KM = 60
 _OUTLINE_KM = 12
@@ -67,8 +67,9 @@ def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | Non
     )
     segments = read_file(month.of_table("segments"), SEGMENTS.names)
     profile = segments.filter(compute.field("track_id") == track["track_id"]).to_pandas()
-    if ship := _ship_of(track, month):
-        ages = rows_around(month, "ages", ["segment_id", "age_h"]).to_pandas()
+    tables = ShipTables(selection.folder)
+    if ship := _ship_of(track, month, tables):
+        ages = tables.around(month, "ages", ["segment_id", "age_h"]).to_pandas()
         profile = profile.merge(ages, how="left", on="segment_id")
     numbers = profile.assign(**selection.provenance)
     figure = new_figure(title, selection.description.holds_simulated_data, (13 if ship else 9, 10), numbers)
@@ -111,9 +112,9 @@ def plot_track(catalogue: Catalogue, track_id: str, composites: str | Path | Non
     return figure
 
 
-def _ship_of(track: Row, month: Month) -> Row | None:
+def _ship_of(track: Row, month: Month, tables: ShipTables) -> Row | None:
     """None too if a release has left out the ship's course."""
-    ships = rows_around(month, "ships", SHIPS.names).filter(compute.field("track_id") == track["track_id"])
+    ships = tables.around(month, "ships", SHIPS.names).filter(compute.field("track_id") == track["track_id"])
     return next((ship for ship in ships.to_pylist() if ship["course_lon"]), None)
 
 
