@@ -9,7 +9,7 @@ import numpy as np
 from cloudtracks.catalogue.records import Row
 from cloudtracks.ships.courses import Fleet
 from cloudtracks.ships.fit import Fit, Plumes
-from cloudtracks.ships.ground import apart_km, wrapped
+from cloudtracks.ships.ground import apart_km, on_globe, wrapped
 from cloudtracks.ships.pairing import are_apart, pair_off
 from cloudtracks.ships.schemas import AGES_H, STEP_H
 from cloudtracks.ships.sightings import Cover, Track
@@ -135,8 +135,9 @@ def _lack_of_winds(track: Track, winds: Winds) -> str | None:
 
 
 def _matched(track: Track, fit: Fit, fleet: Fleet) -> Row:
-    ages = np.nan_to_num(fit.ages_h[[0, -1]], nan=np.inf)
-    head, row = track.places[-int(ages.argmin())], {"mmsi": int(fleet.mmsi[fit.ship])}
+    youngest = fit.shares[np.nanargmin(fit.ages_h), None]
+    head = on_globe(track.at(youngest * track.along_km[-1]))[0]
+    row: Row = {"mmsi": int(fleet.mmsi[fit.ship])}
     for name, places in (("course", fleet.courses[fit.ship]), ("plume", fleet.plumes[fit.ship])):
         row |= {
             f"{name}_lon": wrapped(places.real),

@@ -38,9 +38,9 @@ SHIPS = _schema(
     _TYPE,
     ("distance_km", _SHORT, "km", "The mean distance from the track to the plume that the winds give."),
     _MARGIN,
-    ("head_lon", _SHORT, "°E", "The track's youngest end, which need not be its first."),
+    ("head_lon", _SHORT, "°E", "The youngest point of the track that the plume explains."),
     ("head_lat", _SHORT, "°N", "The same."),
-    ("head_age_h", _SHORT, "h", "The age of the exhaust at that end."),
+    ("head_age_h", _SHORT, "h", "The age of the exhaust at that point."),
     ("course_lon", _LINE, "°E", "Where the ship was at the overpass, and each half hour before it."),
     ("course_lat", _LINE, "°N", "The same. NaN where that is not known."),
     ("plume_lon", _LINE, "°E", "Where the winds have carried the exhaust from each of those places."),
@@ -51,7 +51,12 @@ SHIPS = _schema(
 AGES = _schema(
     ("segment_id", _TEXT, "", "The row of segments."),
     ("track_id", _TEXT, "", "Its track."),
-    ("age_h", _SHORT, "h", "The time since the ship gave off this exhaust. Null beyond the known plume."),
+    (
+        "age_h",
+        _SHORT,
+        "h",
+        "The time since the ship gave off this exhaust. Null if the plume lies elsewhere.",
+    ),
     _KEY,
 )
 
