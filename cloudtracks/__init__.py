@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from cloudtracks.analysis.clouds import sample_clouds
     from cloudtracks.analysis.export import export
     from cloudtracks.analysis.report import write_report
+    from cloudtracks.analysis.reviewed import review_scores
     from cloudtracks.catalogue.reader import read_exposure
     from cloudtracks.catalogue.status import read_status
     from cloudtracks.composites.scene import read_composite
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from cloudtracks.errors import CloudtracksError
     from cloudtracks.images import read_image
     from cloudtracks.regions import parse_region
+    from cloudtracks.release.run import publish
     from cloudtracks.scan import ScanSettings
     from cloudtracks.scan.estimate import estimate
 
@@ -55,6 +57,8 @@ _HOMES = {
     "sample_clouds": "analysis.clouds",
     "export": "analysis.export",
     "write_report": "analysis.report",
+    "review_scores": "analysis.reviewed",
+    "publish": "release.run",
     "read_exposure": "catalogue.reader",
     "read_status": "catalogue.status",
     "read_composite": "composites.scene",
@@ -84,6 +88,7 @@ __all__ = [
     "load_detector",
     "parse_region",
     "plots",
+    "publish",
     "rates",
     "read_clouds",
     "read_composite",
@@ -93,6 +98,7 @@ __all__ = [
     "read_segments",
     "read_status",
     "read_tracks",
+    "review_scores",
     "sample_clouds",
     "scan",
     "write_report",
