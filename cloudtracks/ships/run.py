@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from datetime import date
 from pathlib import Path
 
+from cloudtracks.catalogue.contents import refuse_release
 from cloudtracks.catalogue.description import Description
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
@@ -67,6 +68,7 @@ def match_ships(
         raise CloudtracksError("Give --winds. `--era5-request` prints a request for those that are needed.")
     with files.explained(folder), ExitStack() as stack:
         Description.read(folder)
+        refuse_release(folder)
         wind_paths = find_files(winds, wind_files.SUFFIXES)
         ais_paths = find_files(ais or (), ais_files.SUFFIXES)
         opened = wind_files.WindFiles(wind_paths, level, stack)

@@ -73,7 +73,9 @@ def test_tracks_get_their_ships_ages_and_links_whichever_way_they_were_traced(da
     for link in read_ships(day.catalogue, "links").itertuples():
         assert ships.mmsi[link.terra_track_id] == ships.mmsi[link.aqua_track_id]
         assert link.hours == pytest.approx(3, abs=0.02)
-        assert link.shift_km == pytest.approx(45, abs=16 + 5)  # the wind's error, and one step along
+        head = place_of(ships.head_lon[link.terra_track_id], ships.head_lat[link.terra_track_id])[None]
+        moved_km = 6371 * np.linalg.norm(day.traffic.wind.carry(head, np.zeros(1), 3) - head)
+        assert link.shift_km == pytest.approx(moved_km, abs=1.5 * 3.6 * 3)  # the wind's error
 
 
 def test_a_ship_with_no_track_is_kept(day):
@@ -132,16 +134,21 @@ def test_a_run_that_dies_between_two_tables_loses_and_mixes_nothing(
 
 
 @pytest.mark.slow
-def test_the_command_takes_what_a_shell_makes_of_a_pattern_and_works_in_a_bucket(day, run, bucket, tmp_path):
+def test_the_command_takes_what_a_shell_makes_of_a_pattern(day, catalogue, run, tmp_path):
     winds = lanes.winds(day.traffic)
     halves = [winds.sel(longitude=slice(0, 179.9)), winds.sel(longitude=slice(180, 360))]
     for name, half in zip("ab", halves, strict=True):
         half.assign_coords(longitude=(half.longitude + 180) % 360 - 180).to_netcdf(tmp_path / f"{name}.nc")
+    halves = tmp_path / "a.nc", tmp_path / "b.nc"
+    status, said = run("ships", catalogue, "--winds", *halves, f"--ais={day.files[1]}")
+    assert status == 0 and "2 worked out" in said and "Links from Terra to Aqua: 3" in said
+    assert numbers(catalogue) == numbers(day.catalogue)
+
+
+@pytest.mark.slow
+def test_it_works_in_a_bucket(day, bucket):
     publish(locate(bucket), day.terra[1], day.aqua[1])
-    status, said = run(
-        "ships", bucket, "--winds", tmp_path / "a.nc", tmp_path / "b.nc", f"--ais={day.files[1]}"
-    )
-    assert status == 0 and "6 with a ship" in said and "Links from Terra to Aqua: 3" in said
+    assert [match_ships(bucket, *day.files).worked for _ in range(2)] == [2, 0]
     assert numbers(bucket) == numbers(day.catalogue)
 
 
