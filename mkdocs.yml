@@ -50,6 +50,7 @@ nav:
       - clouds.md
       - review.md
       - publish.md
+      - ships.md
       - detect.md
       - labels.md
       - training.md

@@ -75,3 +75,10 @@ deployments:
     work_pool: *gpu
     parameters:
       out: runs/patterns
+
+  - name: default
+    entrypoint: flows/ships.py:match_ships
+    description: Give the catalogue's tracks their ships, from the `winds` and `ais` on the worker's machine.
+    work_pool: *cpu
+    parameters:
+      catalogue: "{{ $CLOUDTRACKS_OUT }}"

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from cloudtracks.analysis.export import export
     from cloudtracks.analysis.report import write_report
     from cloudtracks.analysis.reviewed import review_scores
+    from cloudtracks.analysis.ship_rows import read_ships
+    from cloudtracks.analysis.ships import chance_matches, link_changes, ship_shares
     from cloudtracks.catalogue.reader import read_exposure
     from cloudtracks.catalogue.status import read_status
     from cloudtracks.composites.scene import read_composite
@@ -48,6 +50,8 @@ if TYPE_CHECKING:
     from cloudtracks.release.run import publish
     from cloudtracks.scan import ScanSettings
     from cloudtracks.scan.estimate import estimate
+    from cloudtracks.ships.request import era5_request
+    from cloudtracks.ships.run import match_ships
 
 _MODULES = {"analysis": "analysis", "plots": "analysis.plots", "scan": "scan"}
 _HOMES = {
@@ -55,6 +59,10 @@ _HOMES = {
     **dict.fromkeys(("read_tracks", "read_segments", "read_grids", "read_clouds"), "analysis"),
     **dict.fromkeys(("change_map", "control_area"), "analysis"),
     "sample_clouds": "analysis.clouds",
+    "match_ships": "ships.run",
+    "era5_request": "ships.request",
+    "read_ships": "analysis.ship_rows",
+    **dict.fromkeys(("ship_shares", "chance_matches", "link_changes"), "analysis.ships"),
     "export": "analysis.export",
     "write_report": "analysis.report",
     "review_scores": "analysis.reviewed",
@@ -77,15 +85,19 @@ __all__ = [
     "ScanSettings",
     "Selection",
     "analysis",
+    "chance_matches",
     "change_map",
     "cloud_effects",
     "compare",
     "control_area",
     "density",
+    "era5_request",
     "estimate",
     "export",
     "find_tracks",
+    "link_changes",
     "load_detector",
+    "match_ships",
     "parse_region",
     "plots",
     "publish",
@@ -96,11 +108,13 @@ __all__ = [
     "read_grids",
     "read_image",
     "read_segments",
+    "read_ships",
     "read_status",
     "read_tracks",
     "review_scores",
     "sample_clouds",
     "scan",
+    "ship_shares",
     "write_report",
 ]
 

@@ -18,7 +18,7 @@ COPY pyproject.toml README.md prefect.yaml ./
 COPY cloudtracks cloudtracks
 COPY flows flows
 COPY deploy/stack.py deploy/
-RUN uv pip install ".[flows,dask,s3]"
+RUN uv pip install ".[flows,dask,s3,ships]"
 
 # CUDA and cuDNN come as wheels. The host supplies only the driver.
 FROM base AS cuda

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from cloudtracks.catalogue import reviews, schemas
 from cloudtracks.release.documents import column_table
+from cloudtracks.ships import schemas as ships
 
 PAGE = Path(__file__).parents[1] / "docs" / "columns.md"
 _TABLES = (
@@ -12,6 +13,11 @@ _TABLES = (
     ("segments", schemas.SEGMENTS, "A row per 10 km of track: the profiles from head to tail."),
     ("clouds", schemas.CLOUDS, "Four rows per segment. Left and right are as seen from its piece's head."),
     ("reviews", reviews.REVIEWS, "A row per line that a reviewer was shown or drew."),
+    ("ships", ships.SHIPS, "A row per track, once [`ships`](ships.md) has been run."),
+    ("ages", ships.AGES, "A row per segment of a track that has a ship."),
+    ("passages", ships.PASSAGES, "A row per ship that an overpass saw under way."),
+    ("links", ships.LINKS, "A row per pair of a Terra and an Aqua track."),
+    ("overpasses", ships.OVERPASSES, "What `ships` has done, and from which inputs."),
     ("sums", schemas.SUMS, "What `stats` reads. Each `area` is a table of its own: never add two together."),
     ("exposure", schemas.EXPOSURE, "One granule's looks, as `read_exposure` gives them."),
 )
@@ -21,12 +27,14 @@ def page() -> str:
     text = [
         "# Columns",
         "",
-        "Generated from `cloudtracks/catalogue/schemas.py` by `scripts/write_columns.py`.",
+        "Generated from the modules named `schemas.py` by `scripts/write_columns.py`.",
     ]
     for title, schema, about in _TABLES:
         text += ["", f"## {title}", "", about, "", column_table(schema)]
     text += ["", "## Stops", "", "| `head_stop`, `tail_stop` | The line ends at |", "|---|---|"]
     text += [f"| `{name}` | {meaning} |" for name, meaning in schemas.STOPS.items()]
+    text += ["", "## Reasons", "", "| `reason` in `ships` | The track has no ship because |", "|---|---|"]
+    text += [f"| `{name}` | {meaning} |" for name, meaning in ships.REASONS.items()]
     return "\n".join(text) + "\n"
 
 

@@ -47,6 +47,8 @@ NOT_RUN = {
     r"--start 2002 --end 2021": "It searches 240 months.",
     r"s3://|--scheduler": "It needs a bucket or a cluster. See tests/unattended.",
     r"\bscan_archive\b": "It starts a Prefect server, which takes half a minute. See tests/flows.",
+    r"^cloudtracks ships .*--winds|match_ships\(": "It needs an extra. See tests/ships.",
+    r"--by age|\b(read_ships|ship_shares|chance_matches|link_changes)\(": "It needs ships. See tests/ships.",
     r"^(docker|kubectl|sbatch|dask|prefect) ": "It needs a server or a cluster.",
     r"^(make|pip|uv|python|export|\.) ": "It installs, builds, measures or sets up a shell.",
 }

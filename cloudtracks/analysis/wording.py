@@ -31,6 +31,7 @@ _LABELS: dict[str, Any] = {
     "platform": str,
     "filter": str,
     "property": PROPERTIES.__getitem__,
+    "age_h": "{:g}".format,
     "from_head_km": "from {} km".format,
 }
 _LEAST_MATCHED_PCT = 80

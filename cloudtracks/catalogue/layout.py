@@ -19,7 +19,8 @@ from cloudtracks.modis.names import PRODUCTS, Platform
 from cloudtracks.storage import files
 
 LOCK = ".lock"
-TABLES = ("tracks", "granules", "segments", "sums", "clouds")
+SHIP_TABLES = ("ships", "ages", "passages", "links", "overpasses")
+TABLES = ("tracks", "granules", "segments", "sums", "clouds", *SHIP_TABLES)
 RECORDS, GRIDS, PENDING, VISITS, LOST = "records", "exposure.zarr", "pending", "visits", "lost"
 # Only the folder in it that bears the model's id is ours, so it is not among FOLDERS.
 MODELS = "models"

@@ -15,6 +15,7 @@ from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import (
     FOLDERS,
     PENDING,
+    SHIP_TABLES,
     Month,
     own,
     partition_files,
@@ -104,6 +105,7 @@ def reading(path: Path) -> Iterator[None]:
             yield
     except pa.ArrowException as error:
         advice = "Delete it, and run `cloudtracks clouds`" if path.parent.name == "clouds" else None
+        advice = "Delete it, and run `cloudtracks ships`" if path.parent.name in SHIP_TABLES else advice
         raise CloudtracksError(
             f"{path} is damaged. {advice or 'Run `cloudtracks verify --repair`'}."
         ) from error

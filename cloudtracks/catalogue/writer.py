@@ -267,8 +267,9 @@ class CatalogueWriter:
             return
         behind = pending(self.folder)
         found = [path for path, name in leftovers(self.folder) if name == FILE]
-        # `clouds` writes under another lock.
-        for place in {*layout.FOLDERS, *(f"{RECORDS}/{name}" for name in behind)} - {"clouds"}:
+        # `clouds` and `ships` write under other locks.
+        others = {"clouds", *layout.SHIP_TABLES}
+        for place in {*layout.FOLDERS, *(f"{RECORDS}/{name}" for name in behind)} - others:
             found += [path for path, name in leftovers(self.folder / place) if layout.is_own(place, name)]
         for partition in behind:
             found += [path for path, _ in leftovers(self.folder / GRIDS / partition, "**/")]

@@ -268,7 +268,8 @@ def clouds(
         bool, Option("--along-track", help="Give them by distance from the head.")
     ] = False,
     by: Annotated[
-        list[str] | None, Option(metavar="KEY", help="Split them by period, year or background; repeatable.")
+        list[str] | None,
+        Option(metavar="KEY", help="Split them by period, year, background or age; repeatable."),
     ] = None,
     compare: Annotated[str, Option(metavar="DAY", help="The date that parts the periods.")] = "2020-01-01",
     workers: Annotated[

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cloudtracks.cli import analysis, catalogue, patterns, pictures, publish, review, scan, training
+from cloudtracks.cli import analysis, catalogue, patterns, pictures, publish, review, scan, ships, training
 from cloudtracks.errors import CloudtracksError
 
 # Typer's own tracebacks can print local variables, and with them a token.
@@ -26,6 +26,7 @@ app.command()(analysis.export)
 app.command()(analysis.clouds)
 app.command()(review.review)
 app.command()(publish.publish)
+app.command(cls=ships.TakesLists)(ships.ships)
 app.command()(pictures.composite)
 app.command()(pictures.detect)
 app.command()(pictures.evaluate)

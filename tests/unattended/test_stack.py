@@ -108,6 +108,7 @@ def test_one_command_starts_everything_and_its_deployments_run(archive, out, jou
                 "train-benchmark/spread": "cpu",
                 "train-run/gpu": "gpu",
                 "train-patterns/default": "gpu",
+                "match-ships/default": "cpu",
             }
             kind = next(kind for kind in api("block_types/filter") if kind["slug"] == "secret")["id"]
             (schema, *_) = api("block_schemas/filter", block_schemas={"block_type_id": {"any_": [kind]}})
