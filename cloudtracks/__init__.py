@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from cloudtracks.analysis.export import export
     from cloudtracks.analysis.report import write_report
     from cloudtracks.analysis.reviewed import review_scores
+    from cloudtracks.analysis.ship_rows import read_ships
+    from cloudtracks.analysis.ships import chance_matches, link_changes, ship_shares
     from cloudtracks.catalogue.reader import read_exposure
     from cloudtracks.catalogue.status import read_status
     from cloudtracks.composites.scene import read_composite
@@ -51,6 +53,8 @@ if TYPE_CHECKING:
     from cloudtracks.scan import ScanSettings
     from cloudtracks.scan.estimate import estimate
     from cloudtracks.scan.threshold import change_threshold
+    from cloudtracks.ships.request import era5_request
+    from cloudtracks.ships.run import match_ships
 
 _MODULES = {"analysis": "analysis", "plots": "analysis.plots", "scan": "scan"}
 _HOMES = {
@@ -61,6 +65,10 @@ _HOMES = {
     "measure_completeness": "analysis.completeness.run",
     "recall": "analysis.completeness.recall",
     "change_threshold": "scan.threshold",
+    "match_ships": "ships.run",
+    "era5_request": "ships.request",
+    "read_ships": "analysis.ship_rows",
+    **dict.fromkeys(("ship_shares", "chance_matches", "link_changes"), "analysis.ships"),
     "export": "analysis.export",
     "write_report": "analysis.report",
     "review_scores": "analysis.reviewed",
@@ -83,16 +91,20 @@ __all__ = [
     "ScanSettings",
     "Selection",
     "analysis",
+    "chance_matches",
     "change_map",
     "change_threshold",
     "cloud_effects",
     "compare",
     "control_area",
     "density",
+    "era5_request",
     "estimate",
     "export",
     "find_tracks",
+    "link_changes",
     "load_detector",
+    "match_ships",
     "measure_completeness",
     "parse_region",
     "plots",
@@ -104,12 +116,14 @@ __all__ = [
     "read_grids",
     "read_image",
     "read_segments",
+    "read_ships",
     "read_status",
     "read_tracks",
     "recall",
     "review_scores",
     "sample_clouds",
     "scan",
+    "ship_shares",
     "write_report",
 ]
 

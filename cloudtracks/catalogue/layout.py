@@ -19,7 +19,10 @@ from cloudtracks.modis.names import PRODUCTS, Platform
 from cloudtracks.storage import files
 
 LOCK = ".lock"
-TABLES = ("tracks", "granules", "segments", "sums", "clouds", "planted")
+SHIP_TABLES = ("ships", "ages", "passages", "links", "overpasses")
+# The tables that other commands add to a scan's, each under a lock of its own.
+ADDED_BY = {"clouds": "clouds", "planted": "completeness"} | dict.fromkeys(SHIP_TABLES, "ships")
+TABLES = ("tracks", "granules", "segments", "sums", *ADDED_BY)
 RECORDS, GRIDS, PENDING, VISITS, LOST = "records", "exposure.zarr", "pending", "visits", "lost"
 # Only the folder in it that bears the model's id is ours, so it is not among FOLDERS.
 MODELS = "models"

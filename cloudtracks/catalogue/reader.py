@@ -13,6 +13,7 @@ from pyarrow import compute, parquet
 from cloudtracks.catalogue.contents import refuse_release
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import (
+    ADDED_BY,
     FOLDERS,
     PENDING,
     Month,
@@ -103,7 +104,7 @@ def reading(path: Path) -> Iterator[None]:
         with explained(path):
             yield
     except pa.ArrowException as error:
-        command = {"clouds": "clouds", "planted": "completeness"}.get(path.parent.name)
+        command = ADDED_BY.get(path.parent.name)
         advice = command and f"Delete it, and run `cloudtracks {command}`"
         raise CloudtracksError(
             f"{path} is damaged. {advice or 'Run `cloudtracks verify --repair`'}."

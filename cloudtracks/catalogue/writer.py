@@ -267,8 +267,7 @@ class CatalogueWriter:
             return
         behind = pending(self.folder)
         found = [path for path, name in leftovers(self.folder) if name == FILE]
-        # Passes write under locks of their own.
-        for place in {*layout.FOLDERS, *(f"{RECORDS}/{name}" for name in behind)} - {"clouds", "planted"}:
+        for place in {*layout.FOLDERS, *(f"{RECORDS}/{name}" for name in behind)} - {*layout.ADDED_BY}:
             found += [path for path, name in leftovers(self.folder / place) if layout.is_own(place, name)]
         for partition in behind:
             found += [path for path, _ in leftovers(self.folder / GRIDS / partition, "**/")]

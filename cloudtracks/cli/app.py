@@ -16,6 +16,7 @@ from cloudtracks.cli import (
     publish,
     review,
     scan,
+    ships,
     training,
 )
 from cloudtracks.errors import CloudtracksError
@@ -38,6 +39,7 @@ app.command()(review.review)
 app.command()(publish.publish)
 app.command()(completeness.completeness)
 app.command()(completeness.threshold)
+app.command(cls=ships.TakesLists)(ships.ships)
 app.command()(pictures.composite)
 app.command()(pictures.detect)
 app.command()(pictures.evaluate)
