@@ -21,9 +21,9 @@ import pandas
 import pyarrow as pa
 
 from benchmarks.completeness_pool import CONDITIONS, KINDS, START, Member, granules_of, member_of
-from cloudtracks.analysis.change import change_rows
 from cloudtracks.analysis.completeness.correction import Matched, corrected
 from cloudtracks.analysis.completeness.tracks import OWN_COLUMNS, Trials, as_own
+from cloudtracks.analysis.rate_ratio import change_rows
 from cloudtracks.analysis.selection import EVERYWHERE
 from cloudtracks.analysis.strata import Group, as_strata
 from cloudtracks.analysis.verdicts import verdict

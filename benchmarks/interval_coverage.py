@@ -12,7 +12,7 @@ from xarray import Dataset
 
 from cloudtracks import eca
 from cloudtracks.analysis.cells import discoveries, p_values
-from cloudtracks.analysis.change import change_rows
+from cloudtracks.analysis.rate_ratio import change_rows
 from cloudtracks.analysis.selection import PLATFORMS
 from cloudtracks.analysis.strata import as_strata
 from cloudtracks.analysis.trends import rate_rows

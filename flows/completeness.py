@@ -11,7 +11,7 @@ from cloudtracks.analysis.selection import Selection
 from cloudtracks.earthdata.credentials import find_token
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.scan.passes import PassSummary
-from flows.scan_archive import _read_token
+from flows.scan_archive import read_token
 
 with needs_extra("flows"):
     from prefect import flow
@@ -55,7 +55,7 @@ def completeness(
         completeness("catalogue")
         ```
     """
-    token = partial(_read_token, token_block) if token_block else find_token
+    token = partial(read_token, token_block) if token_block else find_token
     done = measure_completeness(
         catalogue,
         start=start,

@@ -100,7 +100,7 @@ def scan_archive(
                 f"{settings.out} would be a new catalogue, for which a deployment must name its model: "
                 "set the parameter `model` to a bundle, or to 'starter'."
             )
-    token = partial(_read_token, token_block) if token_block else find_token
+    token = partial(read_token, token_block) if token_block else find_token
     with _dask_client(settings.scheduler) as client:
         total = run_scan(settings, client, token, _run_as_task)
     # Indented, so that file names in the reasons stay plain text.
@@ -138,7 +138,7 @@ def _dask_client(scheduler: str | None) -> Iterator[Any]:
         yield getattr(context and context.task_runner, "client", None)
 
 
-def _read_token(block: str) -> str:
+def read_token(block: str) -> str:
     try:
         secret: Any = Secret.load(block)
     except ValueError:

@@ -9,10 +9,12 @@ import shapely
 from scipy import special
 
 from cloudtracks.analysis.basis import warn
-from cloudtracks.analysis.change import FEWEST_YEARS, change_rows
+from cloudtracks.analysis.completeness.correction import Corrector
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
+from cloudtracks.analysis.rate_ratio import change_rows
 from cloudtracks.analysis.selection import EVERYWHERE, Catalogue, Selection
 from cloudtracks.analysis.strata import as_frame, read_strata
+from cloudtracks.analysis.verdicts import FEWEST_YEARS
 from cloudtracks.catalogue.sums import PLACE_DEGREES, TILE_DEGREES
 from cloudtracks.dates import Day
 from cloudtracks.errors import CloudtracksError
@@ -24,7 +26,7 @@ _FALSE_DISCOVERIES = 0.05
 _COLUMNS = (
     *("lon", "lat", "change_pct", "change_low_pct", "change_high_pct", "p_value", "significant"),
     *("rate_before", "rate_after", "tracks_before", "tracks_after", "years_before", "years_after"),
-    "matched_pct",
+    *("matched_pct", "raw_change_pct", "correction"),
 )
 
 
@@ -48,7 +50,8 @@ def change_map(
         A row and a polygon for each cell that was observed, with its centre in `lon` and `lat`.
         `change_pct` lies between the 95% bounds `change_low_pct` and `change_high_pct`, and is null where
         tracks are too few. `significant` allows for the number of cells: on average, at most 5% of those
-        that it marks have not changed. `p_value` is that of the cell alone.
+        that it marks have not changed. `p_value` is that of the cell alone. If `checked`, every cell has
+        the `correction` of the whole map for what the detector missed, and `raw_change_pct` does not.
 
     Example:
         ```python
@@ -66,7 +69,8 @@ def map_periods(periods: Periods, degrees: int = PLACE_DEGREES) -> geopandas.Geo
         raise CloudtracksError(f"A map cannot have cells of {degrees}°: give 1, 2 or 5.")
     selection = periods.both
     names = [selection.amount(name) for name in (selection.denominator, selection.numerator, "tracks")]
-    rows = []
+    corrector = Corrector.of(periods)
+    rows, correct = [], corrector.for_parts_of(next(_parts(selection, PLACE_DEGREES)))
     for region in _parts(selection, degrees):
         before, after = read_strata(periods.sides, region, list(dict.fromkeys(names)), degrees)
         if not before.sizes["place"]:
@@ -75,14 +79,18 @@ def map_periods(periods: Periods, degrees: int = PLACE_DEGREES) -> geopandas.Geo
         for row, west, south in zip(found, before["west"].values, before["south"].values, strict=True):
             if "tracks_before" in row or "tracks_after" in row:
                 cell = shapely.box(west, south, west + degrees, south + degrees)
-                rows.append(row | {"lon": west + degrees / 2, "lat": south + degrees / 2, "geometry": cell})
+                rows.append(
+                    correct(row) | {"lon": west + degrees / 2, "lat": south + degrees / 2, "geometry": cell}
+                )
     frame = as_frame(rows, (), _COLUMNS, selection).drop(columns="region")
     frame = frame.astype(dict.fromkeys(_COLUMNS, float)).sort_values(["lat", "lon"], ignore_index=True)
     enough = frame["years_before"] + frame["years_after"] >= FEWEST_YEARS
     frame["p_value"] = np.where(enough, p_values(*frame[list(_COLUMNS[2:5])].to_numpy().T), np.nan)
     frame["significant"] = discoveries(frame["p_value"].to_numpy())
     frame["significant"] = frame["significant"].astype("boolean").where(frame["p_value"].notna())
-    return frame.assign(min_score=selection.thresholds[selection.level], **periods.columns)
+    return frame.assign(
+        checked=bool(corrector.trials), min_score=selection.thresholds[selection.level], **periods.columns
+    )
 
 
 def _parts(selection: Selection, degrees: int) -> Iterator[Region]:

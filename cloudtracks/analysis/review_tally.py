@@ -11,7 +11,7 @@ from cloudtracks.catalogue.contents import holder, reading_holder
 from cloudtracks.catalogue.layout import record_file
 from cloudtracks.catalogue.reader import open_parquet
 from cloudtracks.catalogue.reviews import Review, read_reviews, version_of
-from cloudtracks.catalogue.schemas import _schema
+from cloudtracks.catalogue.schemas import schema_of
 from cloudtracks.catalogue.verdicts import (
     JudgedLine,
     Piece,
@@ -36,7 +36,7 @@ TALLY = np.dtype(
     ]
 )
 # The tallies as a release holds them, which names no reviewer.
-REVIEWED = _schema(
+REVIEWED = schema_of(
     (
         "granule_id",
         pa.string(),

@@ -12,7 +12,7 @@ from cloudtracks.analysis.charts.parts import COLOURS, GREY, Chart, Panel
 from cloudtracks.analysis.effects import cloud_effects, has_clouds
 from cloudtracks.analysis.ship_rows import has_ships, outdated
 from cloudtracks.analysis.ships import FEWEST, chance_matches, link_changes, ship_shares
-from cloudtracks.analysis.wording import PROPERTIES, Sheet, _number, _span, cautions_for, effect_sheet
+from cloudtracks.analysis.wording import PROPERTIES, Sheet, cautions_for, effect_sheet, number_text, span_text
 
 _MEASURES = {"width_km": "width (km)", "contrast": "contrast in the green channel"}
 _SHARE = ("share_pct", "share_low_pct", "share_high_pct")
@@ -47,7 +47,7 @@ def ship_results(selection: Basis) -> ShipResults:
         "Ships under low cloud that made a track",
         ["", "ships", "with a track", "doubtful", "share (%)", "95% interval"],
         [
-            [str(row[0]), *map(_number, row[1:4]), *_with_bounds(*row[4:7], ".1f")]
+            [str(row[0]), *map(number_text, row[1:4]), *_with_bounds(*row[4:7], ".1f")]
             for frame in shares.values()
             for row in frame.itertuples(index=False)
         ],
@@ -59,7 +59,12 @@ def ship_results(selection: Basis) -> ShipResults:
         "Tracks matched by their own day's ships, and by another day's",
         ["year", "tracks", "matched", "tested", "by chance", "chance (%)", "95% interval", "wrong (%)"],
         [
-            [str(row[0]), *map(_number, row[1:5]), *_with_bounds(*row[5:8], ".1f"), _number(row[8], ".1f")]
+            [
+                str(row[0]),
+                *map(number_text, row[1:5]),
+                *_with_bounds(*row[5:8], ".1f"),
+                number_text(row[8], ".1f"),
+            ]
             for row in chance.itertuples(index=False)
         ],
         "Chance is how often a track would get a wrong ship if the AIS lacked its own.",
@@ -75,8 +80,8 @@ def ship_results(selection: Basis) -> ShipResults:
         [
             [
                 _MEASURES[row[0]],
-                _number(row[1]),
-                *(_number(mean, ".2f") for mean in row[2:4]),
+                number_text(row[1]),
+                *(number_text(mean, ".2f") for mean in row[2:4]),
                 *_with_bounds(*row[4:7], "+z.2f"),
             ]
             for row in changes.itertuples(index=False)
@@ -101,7 +106,7 @@ def ship_results(selection: Basis) -> ShipResults:
 
 
 def _with_bounds(value: float, low: float, high: float, form: str) -> list[str]:
-    return [_number(value, form), _span(low, high, form)]
+    return [number_text(value, form), span_text(low, high, form)]
 
 
 def _shares_chart(selection: Basis, shares: dict[str, pandas.DataFrame]) -> Chart:

@@ -11,7 +11,7 @@ from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.completeness.sample import has_planted
 from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.selection import Selection
-from cloudtracks.analysis.verdicts import FEWEST_YEARS, verdict
+from cloudtracks.analysis.verdicts import FEWEST_YEARS
 from cloudtracks.catalogue.model_copy import is_starter
 from cloudtracks.catalogue.schemas import CLOUD_PROPERTIES, VIEW_CLASS_EDGES
 
@@ -32,6 +32,8 @@ _LABELS: dict[str, Any] = {
     "platform": str,
     "filter": str,
     "property": PROPERTIES.__getitem__,
+    "period": str,
+    "background_re_um": "from {:g} µm".format,
     "age_h": "{:g}".format,
     "from_head_km": "from {} km".format,
 }
@@ -80,12 +82,13 @@ def cautions_for(selection: Basis) -> list[str]:
 def rate_sheet(frame: pandas.DataFrame, selection: Basis) -> Sheet:
     anomalies = bool(frame["anomaly_pct"].notna().any())
     rows = [
-        [_number(row.tracks), _number(area / 1e6, _digits(area / 1e6))]
+        [number_text(row.tracks), number_text(area / 1e6, digits_for(area / 1e6))]
         + [
-            _number(row.rate, _digits(row.rate), _why_no_rate(area)),
-            _span(row.rate_low, row.rate_high, _digits(row.rate)),
+            number_text(row.rate, digits_for(row.rate), _why_no_rate(area)),
+            span_text(row.rate_low, row.rate_high, digits_for(row.rate)),
         ]
-        + [_percent(row.anomaly_pct), _percents(row.anomaly_low_pct, row.anomaly_high_pct)] * anomalies
+        + [percent_text(row.anomaly_pct), percents_text(row.anomaly_low_pct, row.anomaly_high_pct)]
+        * anomalies
         for row, area in zip(frame.itertuples(), frame[selection.denominator], strict=True)
     ]
     header = ["tracks", "million km²", "rate", "95% interval"] + ["like for like", "95% interval"] * anomalies
@@ -107,13 +110,13 @@ def change_sheet(frame: pandas.DataFrame, periods: Periods) -> Sheet:
     rows = [
         [
             f"{row.min_score:g}",
-            *(_number(rate, _digits(row.rate_before)) for rate in (row.rate_before, row.rate_after)),
-            _percent(row.change_pct),
-            _percents(row.change_low_pct, row.change_high_pct),
+            *(number_text(rate, digits_for(row.rate_before)) for rate in (row.rate_before, row.rate_after)),
+            percent_text(row.change_pct),
+            percents_text(row.change_low_pct, row.change_high_pct),
             row.verdict,
             f"{row.years_before:.0f} + {row.years_after:.0f}",
-            *[_percent(row.raw_change_pct), _bracketed(row, "contrast")] * checked,
-            _percent(row.unadjusted_change_pct),
+            *[percent_text(row.raw_change_pct), _bracketed(row, "contrast")] * checked,
+            percent_text(row.unadjusted_change_pct),
         ]
         for row in frame.itertuples()
     ]
@@ -142,7 +145,7 @@ def change_sentence(row: Any) -> str:
     """A row of `change_at`, like "-25.0% (-33.0% to -16.0%), corrected from -46.0%: fell"."""
     parts = [_bracketed(row, "change")] * pandas.notna(row.change_pct)
     if row.checked and pandas.notna(row.raw_change_pct):
-        parts.append(f"{'corrected from' if parts else 'uncorrected'} {_percent(row.raw_change_pct)}")
+        parts.append(f"{'corrected from' if parts else 'uncorrected'} {percent_text(row.raw_change_pct)}")
     return ": ".join(filter(None, [", ".join(parts), row.verdict]))
 
 
@@ -173,9 +176,9 @@ def _correction_notes(found: pandas.DataFrame) -> list[str]:
 def effect_sheet(frame: pandas.DataFrame, selection: Selection) -> Sheet:
     rows = [
         [
-            *(_percent(row.change_pct), _percents(row.change_low_pct, row.change_high_pct)),
-            *(_percent(row.null_pct), _percents(row.null_low_pct, row.null_high_pct)),
-            _number(row.segments),
+            *(percent_text(row.change_pct), percents_text(row.change_low_pct, row.change_high_pct)),
+            *(percent_text(row.null_pct), percents_text(row.null_low_pct, row.null_high_pct)),
+            number_text(row.segments),
         ]
         for row in frame.itertuples()
     ]
@@ -199,7 +202,10 @@ def _sheet(
 ) -> Sheet:
     keys = [name for name in frame.columns if name in _LABELS]
     labels: Sequence[Any] = list(zip(*(map(_LABELS[key], frame[key]) for key in keys), strict=True))
-    names = [key.removesuffix("_class").removesuffix("_km").replace("_", " ") for key in keys]
+    names = [
+        key.removesuffix("_class").removesuffix("_km").removesuffix("_re_um").replace("_", " ")
+        for key in keys
+    ]
     title = f"SIMULATED. {title}" if selection.description.holds_simulated_data else title
     return Sheet(
         title, names + header, [[*own, *row] for own, row in zip(labels, rows, strict=True)], notes, cautions
@@ -220,37 +226,34 @@ def _why_no_rate(area: float) -> str:
     return "not observed" if pandas.isna(area) else "too little seen" if area else "no low cloud"
 
 
-def _verdict(row: Any) -> str:
-    """Of a row from `itertuples`."""
-    return verdict({name: value for name, value in row._asdict().items() if pandas.notna(value)})
-
-
-def _digits(value: float) -> str:
+def digits_for(value: float) -> str:
     return ",.0f" if value >= 100 else ".3g"
 
 
-def _number(value: float, form: str = ",.0f", missing: str = "-") -> str:
+def number_text(value: float, form: str = ",.0f", missing: str = "-") -> str:
     return missing if pandas.isna(value) else format(value, form)
 
 
-def _span(low: float, high: float, form: str) -> str:
+def span_text(low: float, high: float, form: str) -> str:
     if pandas.isna(low) or pandas.isna(high):
         return "-"
-    return f"{low:{form if low < 100 else _digits(low)}} to {high:{form if high < 100 else _digits(high)}}"
+    return (
+        f"{low:{form if low < 100 else digits_for(low)}} to {high:{form if high < 100 else digits_for(high)}}"
+    )
 
 
-def _percent(value: float) -> str:
+def percent_text(value: float) -> str:
     return "-" if pandas.isna(value) else f"{value:+z,.1f}%"
 
 
 def _bracketed(row: Any, name: str) -> str:
     """A percentage with its interval."""
     value = row.change_pct if name == "change" else getattr(row, f"{name}_change_pct")
-    span = _percents(getattr(row, f"{name}_low_pct"), getattr(row, f"{name}_high_pct"))
-    return _percent(value) + f" ({span})" * (span != "-")
+    span = percents_text(getattr(row, f"{name}_low_pct"), getattr(row, f"{name}_high_pct"))
+    return percent_text(value) + f" ({span})" * (span != "-")
 
 
-def _percents(low: float, high: float) -> str:
+def percents_text(low: float, high: float) -> str:
     if pandas.isna(low) or pandas.isna(high):
         return "-"
-    return f"{_percent(low)} to {_percent(high) if high < 1e5 else 'any'}"
+    return f"{percent_text(low)} to {percent_text(high) if high < 1e5 else 'any'}"

@@ -1,6 +1,6 @@
 """Tracks inside the Pacific emission control area against those outside, before and after a rule."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -13,10 +13,12 @@ from xarray import Dataset
 from cloudtracks import eca
 from cloudtracks.analysis import intervals
 from cloudtracks.analysis.basis import Basis, warn
-from cloudtracks.analysis.change import _change, _Period, _Side, change_rows
+from cloudtracks.analysis.completeness.correction import Corrector
 from cloudtracks.analysis.periods import ECA_RULES, GLOBAL_SULPHUR_RULE, Periods, reaches
-from cloudtracks.analysis.selection import PLATFORMS, Catalogue, Selection
-from cloudtracks.analysis.strata import FEWEST_TRACKS, LEAST_AREA_KM2, MILLION, groups, read_zones
+from cloudtracks.analysis.rate_ratio import Side, change_between, matched_sides
+from cloudtracks.analysis.selection import Catalogue, Selection
+from cloudtracks.analysis.strata import FEWEST_TRACKS, LEAST_AREA_KM2, MILLION, read_zones
+from cloudtracks.analysis.verdicts import verdict
 from cloudtracks.catalogue.sums import PLACE_DEGREES
 from cloudtracks.dates import Day
 from cloudtracks.formats import FORMAT_VERSION
@@ -28,6 +30,7 @@ _RATES = [f"rate_{side}{bound}" for side in ("before", "after") for bound in (""
 _COLUMNS = [
     *("from_km", "to_km", "change_pct", "change_low_pct", "change_high_pct", *_RATES),
     *("tracks_before", "tracks_after", "years_before", "years_after", "matched_pct"),
+    *("raw_change_pct", "correction"),
 ]
 _AROUND = Region("around eca-pacific", shapely.box(*eca.BOUNDS))
 
@@ -50,6 +53,7 @@ def control_area(
         - `inside`, and `outside` up to 800 km from the edge.
         - `inside/outside` has the ratios of their rates. Its `change_pct` is what changed inside beyond
           what changed outside, so weather, trade and the instrument cancel as far as both share them.
+          It is never corrected for completeness.
         - A `band` for each distance from the edge, `from_km` to `to_km`. Inside is negative.
 
     Example:
@@ -93,7 +97,8 @@ def compare_zones(periods: Periods) -> pandas.DataFrame:
     strata = [own.isel(place=chosen) for own in strata]
     rows = inside_and_outside(strata, names, periods.day)
     rows += [_row(BAND, range(zone, zone + 1), strata, names, periods.day)[0] for zone in range(eca.ZONES)]
-    frame = pandas.DataFrame(rows, columns=["zone", *_COLUMNS]).astype(dict.fromkeys(_COLUMNS, float))
+    frame = pandas.DataFrame(_corrected(rows, periods), columns=["zone", *_COLUMNS, "verdict"])
+    frame = frame.astype(dict.fromkeys(_COLUMNS, float))
     frame["from_km"] = frame["from_km"].where(np.isfinite(frame["from_km"]))
     return frame.assign(
         min_score=selection.thresholds[selection.level],
@@ -102,6 +107,20 @@ def compare_zones(periods: Periods) -> pandas.DataFrame:
         method=selection.method,
         **selection.provenance,
     )
+
+
+def _corrected(rows: Sequence[dict[str, Any]], periods: Periods) -> Iterator[dict[str, Any]]:
+    """A band takes the correction of its side of the edge. The contrast stays that of the visible tracks."""
+    corrector = Corrector.of(periods)
+    outside = Region(OUTSIDE, _AROUND.geometry.difference(eca.area()).intersection(periods.both.area))
+    inner, outer = (corrector.for_parts_of(own) for own in (Region(eca.NAME, eca.area()), outside))
+    for row in rows:
+        if row["zone"] != CONTRAST:
+            row = inner(row) if row["to_km"] <= 0 else outer(row)
+            for bound in {"rate_after_low", "rate_after_high"} & set(row):
+                row[bound] *= row.get("correction", 1 if "rate_after" in row else np.nan)
+        known = {name: value for name, value in row.items() if pandas.notna(value)}
+        yield row | {"verdict": verdict({"years_before": rows[0]["years_before"]} | known)}
 
 
 def inside_and_outside(strata: Sequence[Dataset], names: Sequence[str], day: date) -> list[dict[str, Any]]:
@@ -115,30 +134,23 @@ def inside_and_outside(strata: Sequence[Dataset], names: Sequence[str], day: dat
             contrast[rate] = inside[rate] / outside[rate]
     if all("change_pct" in row and row["rate_after"] for row in (inside, outside)):
         before, after = map(_relative, inner_sides, outer_sides)
-        found = _change(before, after, FEWEST_TRACKS)
+        found = change_between(before, after, FEWEST_TRACKS)
         contrast |= {name: value for name, value in found.items() if name.startswith(("change", "years"))}
     return [inside, outside, contrast]
 
 
 def _row(
     name: str, zones: range, strata: Sequence[Dataset], names: Sequence[str], day: date
-) -> tuple[dict[str, Any], Sequence[_Side]]:
+) -> tuple[dict[str, Any], Sequence[Side]]:
     before, after = (own.isel(place=np.isin(own["zone"], zones)) for own in strata)
     row = {"zone": name, "from_km": eca.ZONE_EDGES_KM[zones.start], "to_km": eca.ZONE_EDGES_KM[zones.stop]}
-    row |= next(change_rows(before, after, names, day))
-    sides = _sides(before, after, names, day)
-    return row | _rates(row, sides, (before, after), names), sides
-
-
-def _sides(before: Dataset, after: Dataset, names: Sequence[str], day: date) -> tuple[_Side, _Side]:
-    old, new = (_Period(strata, names, day) for strata in (before, after))
-    old.years = old.years.clip(max=-1)
-    whole = list(groups(before, (), PLATFORMS))
-    return next(old.sides(new, whole, ())), next(new.sides(old, whole, ()))
+    _, old, new, support = next(matched_sides(before, after, names, day))
+    row |= change_between(old, new, support)
+    return row | _rates(row, (old, new), (before, after), names), (old, new)
 
 
 def _rates(
-    row: dict[str, Any], sides: Sequence[_Side], strata: Sequence[Dataset], names: Sequence[str]
+    row: dict[str, Any], sides: Sequence[Side], strata: Sequence[Dataset], names: Sequence[str]
 ) -> dict[str, float]:
     """The bounds of each period's rate. Where the two have too little in common, the rates are plain."""
     found: dict[str, float] = {}
@@ -156,7 +168,7 @@ def _rates(
     return found
 
 
-def _relative(inside: _Side, outside: _Side) -> _Side:
+def _relative(inside: Side, outside: Side) -> Side:
     """A side whose total is the inside's over the outside's, and whose weeks stray as that quotient does.
 
     So weather that the two share leaves the interval.

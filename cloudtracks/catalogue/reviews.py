@@ -19,7 +19,7 @@ import shapely
 from cloudtracks.catalogue.parquet_files import geometry_columns, write_geoparquet
 from cloudtracks.catalogue.reader import open_parquet
 from cloudtracks.catalogue.records import Row
-from cloudtracks.catalogue.schemas import GRANULES, PROFILE, _schema
+from cloudtracks.catalogue.schemas import GRANULES, PROFILE, schema_of
 from cloudtracks.catalogue.verdicts import STRETCH, JudgedLine, as_arrays, without_repeats
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.lines import Line
@@ -29,7 +29,7 @@ FOLDER = "reviews"
 
 _TEXT, _FLAG = pa.string(), pa.bool_()
 _STRETCHES = pa.list_(pa.struct([PROFILE.field(name) for name in STRETCH]))
-REVIEWS = _schema(
+REVIEWS = schema_of(
     ("granule_id", _TEXT, "", "The scene. One with no lines has a single row, with no geometry."),
     ("reviewer", _TEXT, "", "Who reviewed it."),
     ("saved", pa.timestamp("us", "UTC"), "UTC", "When they last changed anything in the scene."),

@@ -39,14 +39,14 @@ _TEXT, _NUMBER, _TIME = pa.string(), pa.float64(), pa.timestamp("us", "UTC")
 _SHORT, _FLAG = pa.float32(), pa.bool_()
 
 
-def _schema(*columns: tuple[str, pa.DataType, str, str]) -> pa.Schema:
+def schema_of(*columns: tuple[str, pa.DataType, str, str]) -> pa.Schema:
     return pa.schema(
         pa.field(name, kind, metadata={"description": text, "units": units})
         for name, kind, units, text in columns
     )
 
 
-TRACKS = _schema(
+TRACKS = schema_of(
     ("track_id", _TEXT, "", "The granule id and a number. The same on a rerun."),
     ("granule_id", _TEXT, "", "The granule that shows the track; the earliest, if it crosses a seam."),
     ("piece_ids", _TEXT, "", "Its piece in each granule, from head to tail, with spaces between."),
@@ -90,7 +90,7 @@ TRACKS = _schema(
 )
 
 # A stretch of a track, as its granule's record keeps it.
-PROFILE = _schema(
+PROFILE = schema_of(
     ("segment_id", _TEXT, "", "The piece's id and a number. A join across a seam leaves it as it is."),
     ("granule_id", _TEXT, "", "The granule that shows the segment."),
     ("from_head_km", _SHORT, "km", "Along the track, from its first end to the segment's centre."),
@@ -110,7 +110,7 @@ SEGMENTS = pa.schema([*(TRACKS.field(name) for name in ("track_id", "time", "hea
 # A track in memory, or its piece in a record.
 PROFILED = pa.schema([*TRACKS, ("profile", pa.list_(pa.struct(PROFILE)))])
 
-GRANULES = _schema(
+GRANULES = schema_of(
     ("granule_id", _TEXT, "", "Like MYD021KM.A2016178.2130; a failed search ends in .search.REGION."),
     ("platform", _TEXT, "", "terra or aqua."),
     ("time", _TIME, "UTC", "The granule's start."),
@@ -136,7 +136,7 @@ _AREAS = (
     ("low_cloud_km2", _SHORT, "km²", "The part of that under low cloud."),
 )
 
-EXPOSURE = _schema(
+EXPOSURE = schema_of(
     ("lon", _SHORT, "°E", "The centre of a 0.25° cell."),
     ("lat", _SHORT, "°N", "The centre of a 0.25° cell."),
     _VIEW_CLASS,
@@ -146,7 +146,7 @@ EXPOSURE = _schema(
 # What can be added up. Each count and length stands at the three score thresholds. Those named ocean_ go
 # with the ocean's area, and the others with the low cloud's.
 COUNTED = ("track_km", "tracks", "track_km2", "ocean_track_km", "ocean_tracks", "ocean_track_km2")
-AMOUNTS = _schema(
+AMOUNTS = schema_of(
     *_AREAS,
     *(
         (f"{name}_{level}", _SHORT, units, f"{text}, at score threshold {level}.")
@@ -164,14 +164,14 @@ AMOUNTS = _schema(
 # The variables of exposure.zarr, in the order of AMOUNTS.
 UNITS = {name: name.rpartition("_")[2] if "km" in name else "1" for name in (*AMOUNTS.names[:2], *COUNTED)}
 
-_CELL = _schema(
+_CELL = schema_of(
     ("area", _TEXT, "", "all, zones or a region's name, in 5° cells; or cells or map, in 1° cells."),
     ("week", pa.int8(), "", "0 to 3: the quarter of the file's month. -1 in map, which sums them."),
     ("west", pa.int16(), "°E", "The cell's edge."),
     ("south", pa.int16(), "°N", "The cell's edge."),
     ("view_class", pa.int8(), "", "As in exposure. -1 in map, which sums the classes."),
 )
-_ZONE = _schema(
+_ZONE = schema_of(
     (
         "zone",
         pa.int8(),
@@ -180,10 +180,10 @@ _ZONE = _schema(
     ),
     ("day", pa.int8(), "", "In zones: the day of the month, from 0. Both are null in other rows."),
 )
-_METHOD = _schema(("method", pa.int8(), "", "The month's newest. Granules of an older one are left out."))
+_METHOD = schema_of(("method", pa.int8(), "", "The month's newest. Granules of an older one are left out."))
 SUMS = pa.schema([*_CELL, *_ZONE, *AMOUNTS, *_METHOD])
 
-CLOUDS = _schema(
+CLOUDS = schema_of(
     ("segment_id", _TEXT, "", "The row of segments that was sampled."),
     ("granule_id", _TEXT, "", "The Level 1B granule."),
     ("l1b_source", _TEXT, "", "The ledger's source when the track was sampled."),
@@ -207,7 +207,7 @@ CLOUDS = _schema(
 )
 
 # A line that follows a planted track.
-RECOVERED = _schema(
+RECOVERED = schema_of(
     ("score", _NUMBER, "", "As in tracks. Candidates under the threshold are listed too."),
     ("length_km", _SHORT, "km", "Of the part that follows the planted track."),
     ("area_km2", _SHORT, "km²", "That length times its measured width."),
@@ -219,7 +219,7 @@ RECOVERED = _schema(
         for place in ("track", "beside")
     ),
 )
-PLANTED = _schema(
+PLANTED = schema_of(
     ("granule_id", _TEXT, "", "The granule that it was planted in."),
     ("l1b_source", _TEXT, "", "The ledger's source when it was planted."),
     ("l1b_method", pa.int64(), "", "The ledger's method then."),

@@ -74,6 +74,8 @@ def stored_name(amount: str, held: Container[str]) -> str:
 def cell_shares(area: Area) -> np.ndarray:
     """How much of each 1° cell lies in the area, by latitude and longitude."""
     shares = np.zeros(GRID[1:], np.float32)
+    if area.is_empty:
+        return shares
     west, south, east, north = area.bounds
     y, x = np.mgrid[int(np.floor(south)) : int(np.ceil(north)), int(np.floor(west)) : int(np.ceil(east))]
     cells = shapely.box(x, y, x + 1, y + 1)

@@ -125,7 +125,8 @@ def plot(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="density, series, season, view, contrast, coverage, clouds, change or eca; repeatable. "
+            help="density, series, season, view, contrast, coverage, clouds, change, eca, recall, "
+            "review or ships; repeatable. "
             "Default: all into a folder, or density into a file.",
         ),
     ] = None,
@@ -158,6 +159,8 @@ def plot(
     from cloudtracks.analysis.charts.kinds import KINDS, chart_of, kinds_for
     from cloudtracks.analysis.plots.drawing import draw
     from cloudtracks.analysis.selection import choice, choices
+    from cloudtracks.analysis.ship_results import ship_results
+    from cloudtracks.analysis.ship_rows import check_ships, has_ships
     from cloudtracks.dates import period
 
     selection = Selection(
@@ -171,10 +174,10 @@ def plot(
         measure=measure,
         per=per,
     )
-    kinds, tracks = list(choices("plot", kind, KINDS)), track or []
+    kinds, tracks = list(choices("plot", kind, (*KINDS, "ships"))), track or []
     suffix, day = choice("format", format, plots.FORMATS), period(compare)[0] if compare else None
     one_file = PurePath(out).suffix[1:].isalpha()
-    if one_file and len(kinds) + len(tracks) > 1:
+    if one_file and (len(kinds) + len(tracks) > 1 or "ships" in kinds):
         raise CloudtracksError(f"{out} can hold one plot. Give a folder for several.")
 
     def write(name: str, figure: plots.Plot) -> None:
@@ -183,8 +186,16 @@ def plot(
 
     if kinds or not tracks:
         basis = Basis.of(selection)
-        for name in kinds or (["density"] if one_file else kinds_for(basis, day)):
-            write(name, draw(chart_of(name, basis, day, baseline_years, degrees)))
+        kinds = kinds or (
+            ["density"] if one_file else [*kinds_for(basis, day), *["ships"] * has_ships(basis)]
+        )
+        for name in kinds:
+            if name != "ships":
+                write(name, draw(chart_of(name, basis, day, baseline_years, degrees)))
+                continue
+            check_ships(basis)
+            for name, chart in ship_results(basis).charts.items():
+                write(name, draw(chart))
     for name in tracks:
         write(name, plots.plot_track(selection, name, composites))
 

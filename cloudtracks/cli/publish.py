@@ -15,6 +15,9 @@ def publish(
     license: Annotated[
         str, Option("--license", "--licence", metavar="SPDX", help="An SPDX identifier, like CC-BY-4.0.")
     ],
+    ship_identities: Annotated[
+        bool, Option("--ship-identities", help="Include ships' numbers and courses, if AIS's terms allow.")
+    ] = False,
 ) -> None:
     """Write a data release for Zenodo or CEDA, in tens of files.
 
@@ -23,4 +26,4 @@ def publish(
     """
     from cloudtracks.release import run
 
-    print(run.publish(catalogue, out, title, author, license))
+    print(run.publish(catalogue, out, title, author, license, ship_identities))

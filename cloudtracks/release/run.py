@@ -15,6 +15,7 @@ import pyarrow as pa
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.files import as_text
 from cloudtracks.analysis.selection import Selection
+from cloudtracks.catalogue import layout
 from cloudtracks.catalogue.checksums import write_checksums
 from cloudtracks.catalogue.contents import FILE, Release, refuse_release
 from cloudtracks.catalogue.description import Description
@@ -29,7 +30,7 @@ from cloudtracks.release.model import copy_model
 from cloudtracks.release.packing import files_of, published_schema, write_gathered, write_table
 from cloudtracks.release.privacy import public_description
 from cloudtracks.release.source import observed_months, unchanging
-from cloudtracks.release.tables import SUMMARIES, TABLES, Summary, Table
+from cloudtracks.release.tables import SUMMARIES, TABLES, Summary, Table, ship_tables
 from cloudtracks.storage import files
 
 # Writes one file, and yields after each partition.
@@ -62,7 +63,12 @@ class Published:
 
 
 def publish(
-    catalogue: str | Path, out: str | Path, title: str, authors: str | Sequence[str], license: str
+    catalogue: str | Path,
+    out: str | Path,
+    title: str,
+    authors: str | Sequence[str],
+    license: str,
+    ship_identities: bool = False,
 ) -> Published:
     """Write a catalogue as a data release of tens of files, which the analyses read as they do a catalogue.
 
@@ -72,6 +78,7 @@ def publish(
         title: The data set's title.
         authors: One name, or several in order.
         license: An SPDX identifier, such as `"CC-BY-4.0"`.
+        ship_identities: Include ships' numbers, courses, lengths and speeds, which are otherwise null.
 
     Returns:
         The files that were written, with their sizes in bytes, and the cautions that they carry.
@@ -92,8 +99,9 @@ def publish(
     with files.explained(source):
         Description.read(source)
         refuse_release(source, "cannot be published again")
-    with _new_folder(target) as folder, unchanging(source, [table.name for table in TABLES]):
-        facts = _write_data(Selection(source), TABLES, folder, release)
+    with _new_folder(target) as folder, unchanging(source, layout.TABLES):
+        tables = [*TABLES, *ship_tables(source, ship_identities)]
+        facts = _write_data(Selection(source), tables, folder, release)
         write_documents(folder, facts)
         write_checksums(folder)
         sizes = {name: (folder / name).stat().st_size for name in sorted(files.files_under(folder))}

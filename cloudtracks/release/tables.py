@@ -8,14 +8,20 @@ import pandas
 import pyarrow as pa
 
 from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.completeness.recall import recall_frame
+from cloudtracks.analysis.completeness.sample import has_planted
 from cloudtracks.analysis.effects import still_valid
 from cloudtracks.analysis.review_summary import review_summary
 from cloudtracks.analysis.review_tally import REVIEWED, tally_table
 from cloudtracks.analysis.reviewed import has_reviews
+from cloudtracks.analysis.ship_rows import has_ships
+from cloudtracks.analysis.ships import ship_shares
 from cloudtracks.analysis.trends import rates
 from cloudtracks.catalogue import schemas
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.release.privacy import public_ledger
+from cloudtracks.ships.schemas import IDENTIFYING, SCHEMAS
+from cloudtracks.ships.tables import ShipTables
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,13 @@ def _current_clouds(rows: pa.Table, path: Path) -> pa.Table:
     return still_valid(rows, month) if (month := Month.at(path)) else rows
 
 
+_ALL_YEARS = 100
+_SHIP_TABLES = {
+    "ships": "A row for each track, with its ship or the reason why it has none.",
+    "ages": "The age of the exhaust in each segment of a track that has a ship.",
+    "passages": "A row for each ship that an overpass saw under way, with or without a track.",
+    "links": "Pairs of Terra's and Aqua's sightings of one track.",
+}
 TABLES = (
     Table("tracks", schemas.TRACKS, "A row for each track and overpass.", 1, "LineString"),
     Table(
@@ -81,14 +94,47 @@ TABLES = (
         "Cloud properties in and beside the tracks, with four rows for each segment.",
         public=_current_clouds,
     ),
+    Table(
+        "planted",
+        schemas.PLANTED,
+        "Tracks that were planted to measure what the detector misses.",
+        _ALL_YEARS,
+    ),
     Table("reviewed", REVIEWED, "What reviewers made of a random sample of scenes.", gather=tally_table),
 )
 SUMMARIES = (
     Summary("rates-by-year.csv", "What `cloudtracks stats` gives.", lambda whole: rates(whole, "year")),
     Summary("rates-by-month.csv", "The same with `--by month`.", lambda whole: rates(whole, "month")),
     Summary(
+        "recall.csv",
+        "The share of the planted tracks that came back, by their traits.",
+        lambda whole: recall_frame(whole)[0] if has_planted(whole) else None,
+    ),
+    Summary(
+        "ship-shares.csv",
+        "The share of ships under low cloud that made a track, by year and type.",
+        lambda whole: ship_shares(whole, ["year", "type"]) if has_ships(whole) else None,
+    ),
+    Summary(
         "review-scores.csv",
         "The detector's precision and recall, by those reviews.",
         lambda whole: review_summary(whole) if has_reviews(whole) else None,
     ),
 )
+
+
+def ship_tables(catalogue: Path, identities: bool) -> list[Table]:
+    """Without the rows that a rescan has outdated, which would join the wrong tracks."""
+    held = ShipTables(catalogue)
+
+    def current(rows: pa.Table, path: Path) -> pa.Table:
+        return held.current(month, rows) if (month := Month.at(path)) else rows
+
+    withheld = {} if identities else IDENTIFYING
+    return [
+        Table("overpasses", SCHEMAS["overpasses"], "What the four tables below were made from.", _ALL_YEARS),
+        *(
+            Table(name, SCHEMAS[name], about, _ALL_YEARS, public=current, withheld=withheld.get(name, ()))
+            for name, about in _SHIP_TABLES.items()
+        ),
+    ]

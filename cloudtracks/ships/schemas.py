@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from cloudtracks.catalogue.schemas import _schema
+from cloudtracks.catalogue.schemas import schema_of
 
 # The ages at which a ship's course and plume are followed.
 STEP_H = 0.5
@@ -27,7 +27,7 @@ _MMSI = ("mmsi", _WHOLE, "", "The ship's number in the AIS files.")
 _TYPE = ("ship_type", _TEXT, "", "cargo, tanker, passenger, fishing, other or unknown.")
 _MARGIN = ("margin", _SHORT, "", "The log of the odds against the runner-up, which may be no partner at all.")
 
-SHIPS = _schema(
+SHIPS = schema_of(
     ("track_id", _TEXT, "", "The row of tracks."),
     ("time", _TIME, "UTC", "When the track's middle was scanned."),
     ("mmsi", _WHOLE, "", "Its ship's number. With none, the columns from ship_type on are null too."),
@@ -48,7 +48,7 @@ SHIPS = _schema(
     _KEY,
 )
 
-AGES = _schema(
+AGES = schema_of(
     ("segment_id", _TEXT, "", "The row of segments."),
     ("track_id", _TEXT, "", "Its track."),
     (
@@ -60,7 +60,7 @@ AGES = _schema(
     _KEY,
 )
 
-PASSAGES = _schema(
+PASSAGES = schema_of(
     _MMSI,
     ("time", _TIME, "UTC", "The middle of the granule that saw the ship."),
     ("lon", _SHORT, "°E", "Where the ship was."),
@@ -77,7 +77,7 @@ PASSAGES = _schema(
     _KEY,
 )
 
-LINKS = _schema(
+LINKS = schema_of(
     ("terra_track_id", _TEXT, "", "The first sighting."),
     ("aqua_track_id", _TEXT, "", "The second."),
     ("time", _TIME, "UTC", "Of the first."),
@@ -99,7 +99,7 @@ LINKS = _schema(
     ("key", _TEXT, "", "The links_key of Terra's overpass."),
 )
 
-OVERPASSES = _schema(
+OVERPASSES = schema_of(
     ("overpass", _TEXT, "", "The first of a run of scanned granules."),
     ("granules_key", _TEXT, "", "A hash of their sources and methods, which a rescan changes."),
     ("paths_key", _TEXT, "", "A hash of where the winds and the AIS lay."),

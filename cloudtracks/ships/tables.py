@@ -63,14 +63,18 @@ class ShipTables:
         schema = pa.schema(SCHEMAS[table].field(name) for name in columns)
         tables = [schema.empty_table()]
         for month in (own.of_table(table) for own in months):
-            if month.path in self._held and (entries := self.entries(month)):
+            if month.path in self._held and self.entries(month):
                 rows = read_file(month, list({*columns, "key", *["aqua_granules_key"] * (table == "links")}))
-                rows = _with_keys(rows, entries.values())
-                if table == "links" and len(rows):
-                    keys = [overpass.key for overpass in self.overpasses.of_aqua(month)]
-                    rows = rows.filter(compute.field("aqua_granules_key").isin(pa.array(keys, pa.string())))
-                tables.append(rows)
+                tables.append(self.current(month, rows))
         return pa.concat_tables(tables, promote_options="default").select(columns)
+
+    def current(self, month: Month, rows: pa.Table) -> pa.Table:
+        """Those of a month's rows that hold."""
+        rows = _with_keys(rows, self.entries(month).values())
+        if "aqua_granules_key" in rows.column_names and len(rows):
+            keys = [overpass.key for overpass in self.overpasses.of_aqua(month)]
+            rows = rows.filter(compute.field("aqua_granules_key").isin(pa.array(keys, pa.string())))
+        return rows
 
     def around(self, month: Month, table: str, columns: Sequence[str]) -> pa.Table:
         """The rows that may belong to a month's tracks. An overpass is filed with its first granule."""

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.interval_coverage import NAMES, changes, either_side, series_coverage, summed_skies
 from cloudtracks import analysis
-from cloudtracks.analysis.change import change_rows
+from cloudtracks.analysis.rate_ratio import change_rows
 from cloudtracks.analysis.selection import PLATFORMS
 from cloudtracks.analysis.trends import rate_rows
 from cloudtracks.demo.history import COVERAGE_CHANGES, History, simulate_skies

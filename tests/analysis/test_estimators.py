@@ -9,7 +9,7 @@ from statsmodels.genmod.families import Poisson
 from statsmodels.genmod.generalized_linear_model import GLM
 from statsmodels.stats.contingency_tables import StratifiedTable
 
-from cloudtracks.analysis.change import change_rows
+from cloudtracks.analysis.rate_ratio import change_rows
 from cloudtracks.analysis.selection import PLATFORMS
 from cloudtracks.analysis.strata import as_strata
 from cloudtracks.analysis.trends import rate_rows

@@ -92,6 +92,19 @@ def test_the_change_is_corrected_only_while_planted_tracks_cover_it(made, run, t
     assert cloudtracks.compare(grown, end=2020).checked.all()
 
 
+def test_the_map_the_plots_the_report_and_a_release_give_the_corrected_change(made, run, tmp_path, lenient):
+    whole = cloudtracks.compare(made / "done")
+    release = cloudtracks.publish(made / "done", tmp_path / "release", "Title", "Author", "CC0-1.0").folder
+    pandas.testing.assert_frame_equal(cloudtracks.compare(release), whole)
+    cells = cloudtracks.change_map(release).dropna(subset="change_pct")
+    assert len(cells) and cells.correction.tolist() == pytest.approx([whole.correction[0]] * len(cells))
+    assert run("plot", release, "--kind", "series,recall,eca", "--format", "svg", "--out", tmp_path)[0] == 0
+    assert "corrected" in (tmp_path / "series.svg").read_text()
+    cloudtracks.write_report(release, tmp_path / "a.html")
+    page = (tmp_path / "a.html").read_text()
+    assert f"corrected from {whole.raw_change_pct[0]:+.1f}%" in page and "Recall of planted tracks" in page
+
+
 def test_false_tracks_are_allowed_for_once_both_periods_are_reviewed(made, monkeypatch, lenient):
     plain, shares = cloudtracks.compare(made / "done").iloc[0], {2015: (0.9, 0.001)}
     monkeypatch.setattr(correction, "true_share", lambda basis, first, last: shares.get(first.year))

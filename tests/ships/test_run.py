@@ -182,11 +182,16 @@ def test_a_response_comes_back_at_its_age_and_no_result_needs_identities(day, ca
     figure = plot_track(catalogue, name := f"{scene.name.granule_id}.001")
     assert "MMSI 21100000" in figure.axes[1].get_title() and figure.numbers.age_h.max() > 5
     whole = ship_results(Basis.of(catalogue))
+    credit = "Title", "Author", "CC0-1.0"
+    release = cloudtracks.publish(catalogue, tmp_path / "release", *credit).folder
     for table, columns in IDENTIFYING.items():
-        for path in (catalogue / table).iterdir():
-            parquet.write_table(parquet.read_table(path).drop_columns(list(columns)), path)
-    bare = ship_results(Basis.of(catalogue))
-    assert (
-        bare.sheets == whole.sheets and len(bare.sheets) == 4 and len(plot_track(catalogue, name).axes) == 3
-    )
+        rows = parquet.read_table(release / table).to_pandas()
+        assert len(rows) and rows[list(columns)].isna().all(axis=None)
+    bare = ship_results(Basis.of(release))
+    assert bare.sheets == whole.sheets and len(bare.sheets) == 4
+    assert len(plot_track(release, name, catalogue / STORE).axes) == 3
     assert [len(draw(chart).axes) for chart in bare.charts.values()] == [0, 0, 3]
+    cloudtracks.write_report(release, tmp_path / "a.html")
+    assert "Ships under low cloud that made a track" in (tmp_path / "a.html").read_text()
+    named = cloudtracks.publish(catalogue, tmp_path / "named", *credit, ship_identities=True).folder
+    assert numbers(named) == numbers(catalogue)

@@ -11,6 +11,7 @@ from cloudtracks.analysis.charts.framing import curve, new_chart, range_from_zer
 from cloudtracks.analysis.charts.maps import cut, extent_of
 from cloudtracks.analysis.charts.parts import COLOURS, GREY, Chart, MapPanel, Panel
 from cloudtracks.analysis.periods import Periods
+from cloudtracks.analysis.place_sheets import correction_note
 from cloudtracks.analysis.zones import BAND, CONTRAST, compare_zones
 from cloudtracks.catalogue.sums import GRID, PLACE_DEGREES
 
@@ -21,7 +22,9 @@ _FEWEST_BANDS = 3
 def change_chart(periods: Periods, degrees: int = PLACE_DEGREES) -> Chart:
     cells, title = map_periods(periods, degrees), "The change in the rate of tracks"
     if cells["change_pct"].isna().all():
-        return new_chart(periods, title, [], cells, instead="No cell has enough tracks in both periods.")
+        instead = "No cell has enough tracks in both periods."
+        instead = correction_note(cells, periods) if cells["raw_change_pct"].count() else instead
+        return new_chart(periods, title, [], cells, instead=instead)
     change, seen = np.full(GRID[1:], np.nan), np.zeros(GRID[1:], bool)
     for (west, south, east, north), value in zip(
         cells.bounds.to_numpy(int), cells["change_pct"], strict=True
@@ -51,7 +54,7 @@ def change_chart(periods: Periods, degrees: int = PLACE_DEGREES) -> Chart:
         "A dot marks a significant change, allowing for the number of cells. Grey cells have too few tracks."
     )
     caption += " The line is the edge of the emission control area." * int(shown.any())
-    return new_chart(periods, title, [panel], cells, caption=caption)
+    return new_chart(periods, title, [panel], cells, caption=f"{caption} {correction_note(cells, periods)}")
 
 
 def eca_chart(periods: Periods, zones: pandas.DataFrame | None = None) -> Chart:
@@ -86,6 +89,8 @@ def eca_chart(periods: Periods, zones: pandas.DataFrame | None = None) -> Chart:
     value, low, high = zones.loc[zones["zone"] == CONTRAST, list(_CHANGE)].to_numpy()[0]
     if np.isfinite(low):
         caption += f" Inside against outside, the rate changed by {value:+.0f}% ({low:+.0f} to {high:+.0f})."
+    if zones["raw_change_pct"].count():
+        caption += f" {correction_note(zones, periods)}"
     title = "Tracks across the edge of the Pacific emission control area"
     instead = "Too little was observed around the control area."
     return new_chart(periods, title, panels, zones, caption=caption, instead=instead)

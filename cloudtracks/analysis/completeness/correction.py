@@ -1,6 +1,6 @@
 """Correct a change in the rate of tracks for what the detector missed, and for its false tracks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cache, cached_property, partial
@@ -16,7 +16,7 @@ from cloudtracks.analysis.completeness.tracks import Trials, read_own, read_tria
 from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.reviewed import true_share
 from cloudtracks.analysis.selection import PLATFORMS
-from cloudtracks.analysis.strata import Group, share, total
+from cloudtracks.analysis.strata import Group, read_strata, share, total
 from cloudtracks.catalogue.records import Row
 from cloudtracks.catalogue.sums import GRID, PLACE_DEGREES
 from cloudtracks.regions import Region
@@ -121,8 +121,7 @@ class Corrector:
         reviewed = cache(partial(self._precisions, region))
         for group, rows in grouped:
             if not self.trials or not any("change_pct" in row for row in rows):
-                raw = [{RAW[name]: row[name] for name in RAW if name in row} for row in rows]
-                yield [row | own | {"checked": bool(self.trials)} for row, own in zip(rows, raw, strict=True)]
+                yield [_uncorrected(row, bool(self.trials)) for row in rows]
                 continue
             names = basis.denominator, basis.amount("tracks", 0)
             matched = matched or Matched.of(self.trials, self._own, strata, names, self.periods.day, region)
@@ -135,6 +134,22 @@ class Corrector:
                 )
                 for level, (row, least) in enumerate(zip(rows, self._least_scores, strict=True))
             ]
+
+    def for_parts_of(self, region: Region) -> Callable[[Row], Row]:
+        """What gives the region's correction to a row of any part of it, at the selected score."""
+        if not self.trials:
+            return lambda row: _uncorrected(row, False)
+        basis = self.periods.both
+        names = basis.denominator, basis.amount("tracks", 0)
+        strata, estimate = read_strata(self.periods.sides, region, names), None
+        if strata[0].sizes["place"]:
+            matched = Matched.of(self.trials, self._own, strata, names, self.periods.day, region)
+            if population := matched.population(Group({}, {}), self._least_scores[0]):
+                estimate = population.estimate(basis.measure, basis.per, self._least_scores[basis.level])
+        reviewed = self._precisions(region, basis.level, None)
+        return lambda row: (
+            corrected(row, estimate, reviewed) if "change_pct" in row else _uncorrected(row, True)
+        )
 
     @cached_property
     def _own(self) -> pandas.DataFrame:
@@ -154,6 +169,10 @@ class Corrector:
         spans = (basis.start or date.min, day - timedelta(1)), (day, basis.end or date.max)
         found = [precision for span in spans if (precision := true_share(basis, *span))]
         return found if len(found) == len(spans) else []
+
+
+def _uncorrected(row: Row, checked: bool) -> Row:
+    return row | {RAW[name]: row[name] for name in RAW if name in row} | {"checked": checked}
 
 
 def corrected(row: Row, estimate: Estimate | None, reviewed: Sequence[Precision] = ()) -> Row:

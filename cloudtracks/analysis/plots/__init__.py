@@ -11,7 +11,7 @@ import matplotlib
 
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.changes import change_chart, eca_chart
-from cloudtracks.analysis.charts.kinds import CHARTS
+from cloudtracks.analysis.charts.kinds import CHARTS, chart_of
 from cloudtracks.analysis.files import output, write_result
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
 from cloudtracks.analysis.plots.drawing import Plot, draw
@@ -96,7 +96,7 @@ def plot_series(catalogue: Catalogue, **options: Any) -> Plot:
         plot_series("catalogue", regions="ne-pacific").savefig("series.png")
         ```
     """
-    return draw(CHARTS["series"](Basis.of(catalogue, **options)))
+    return draw(chart_of("series", Basis.of(catalogue, **options), None, None))
 
 
 def plot_season(catalogue: Catalogue, **options: Any) -> Plot:

@@ -59,7 +59,9 @@ def draw(chart: Chart) -> Plot:
     # The first sentence of each note says what is left out.
     foot = " ".join([chart.caption, *(f"{note.split('. ')[0].rstrip('.')}." for note in chart.notes)])
     if foot.strip():
-        figure.supxlabel(_plain(textwrap.fill(foot, int(_FOOT_LETTERS_PER_INCH * width))), fontsize=8.5)
+        figure.supxlabel(
+            _plain(textwrap.fill(foot.replace("`", ""), int(_FOOT_LETTERS_PER_INCH * width))), fontsize=8.5
+        )
     if not rows:
         figure.text(0.5, 0.4, _plain(chart.instead), ha="center", va="center", color=COLOURS["both"])
     for number, panel in enumerate(chart.panels, 1):

@@ -22,6 +22,7 @@ from cloudtracks.analysis.report.pictures import track_pictures
 from cloudtracks.analysis.report.sample import Sample, sample_tracks
 from cloudtracks.analysis.review_summary import review_sheet
 from cloudtracks.analysis.selection import Catalogue
+from cloudtracks.analysis.ship_results import ship_results
 from cloudtracks.analysis.tracks import open_store, read_ledger
 from cloudtracks.analysis.trends import rates
 from cloudtracks.analysis.wording import Sheet
@@ -106,6 +107,7 @@ def _sections(
         zones = control_area_sheets(left["eca"].numbers, control_periods(selection, None, baseline_years))
 
     errors = [review_sheet(left["review"].numbers, selection)] if "review" in left else []
+    ships = ship_results(selection)
 
     def charts(*names: str) -> dict[str, Chart]:
         return {name: left.pop(name) for name in names if name in left}
@@ -116,7 +118,8 @@ def _sections(
         Section("Where", charts=charts("density"), track_map=_track_map(selection, sample, store)),
         Section("Emission control area", [], zones, charts("eca")),
         Section("Cloud properties", [], clouds, charts("clouds")),
-        Section("The detector's errors", [], errors, charts("review")),
+        Section("The detector's errors", [], errors, charts("recall", "review")),
+        Section("Ships and winds", [], list(ships.sheets.values()), ships.charts),
         Section("Checks of a trend", charts=charts("coverage", "view", "contrast")),
         Section("Other charts", charts=left),
     ]

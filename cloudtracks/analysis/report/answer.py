@@ -9,7 +9,7 @@ import pandas
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.trends import rates
-from cloudtracks.analysis.wording import MONTHS, Sheet
+from cloudtracks.analysis.wording import MONTHS, Sheet, percent_text
 from cloudtracks.catalogue.reader import list_months
 from cloudtracks.lines import runs
 
@@ -34,6 +34,8 @@ def change_sentences(frame: pandas.DataFrame, sheet: Sheet, periods: Periods) ->
             where = f" in {row.region}" * (frame["region"].nunique() > 1)
             verdict, change, interval = (cells[sheet.header.index(name)] for name in _ANSWER)
             size = f"{change} like for like, with a 95% interval of {interval}"
+            if pandas.notna(row.correction):
+                size += f", corrected from {percent_text(row.raw_change_pct)} for what the detector missed"
             found.append(
                 sentence(subject + where, day, verdict, size * bool(pandas.notna(row.change_low_pct)))
             )
