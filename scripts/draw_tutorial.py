@@ -43,7 +43,7 @@ def main(folder: Path) -> None:
     if not (folder / "history").exists():
         run("demo --history --out history")
     run(f"plot demo/catalogue --track {GRANULE}.004 --out track.png")
-    run("plot history/catalogue --kind series --kind density --out plots")
+    run("plot history/catalogue --kind series,density,change,eca --out plots")
 
     chart = Image.open(folder / "demo" / "map.png")
     # The top of the overlay holds its SIMULATED caption.
@@ -52,7 +52,7 @@ def main(folder: Path) -> None:
     save(chart, "map.png")
     save(overlay, "overlay.jpg")
     save(Image.open(folder / "track.png"), "track.jpg")
-    for name in ("series.png", "density.png"):
+    for name in ("series.png", "density.png", "change.png", "eca.png"):
         save(Image.open(folder / "plots" / name), name)
 
 
