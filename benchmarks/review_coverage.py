@@ -25,9 +25,9 @@ import pyproj
 import shapely
 
 from cloudtracks import lines
-from cloudtracks.analysis import review_sample
-from cloudtracks.analysis.review_tally import FALSE, MISSED, TALLY, TRUE
-from cloudtracks.analysis.reviewed import Reviewed, review_scores, scores
+from cloudtracks.analysis.reviews import sample as review_sample
+from cloudtracks.analysis.reviews.scores import Reviewed, review_scores, scores
+from cloudtracks.analysis.reviews.tally import FALSE, MISSED, TALLY, TRUE
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.review import Reviewer, SceneReview
 from cloudtracks.scan import ScanSettings, scan

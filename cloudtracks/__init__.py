@@ -37,9 +37,9 @@ if TYPE_CHECKING:
     from cloudtracks.analysis.completeness.run import measure_completeness
     from cloudtracks.analysis.export import export
     from cloudtracks.analysis.report import write_report
-    from cloudtracks.analysis.reviewed import review_scores
-    from cloudtracks.analysis.ship_rows import read_ships
-    from cloudtracks.analysis.ships import chance_matches, link_changes, ship_shares
+    from cloudtracks.analysis.reviews.scores import review_scores
+    from cloudtracks.analysis.ships.rows import read_ships
+    from cloudtracks.analysis.ships.statistics import chance_matches, link_changes, ship_shares
     from cloudtracks.catalogue.reader import read_exposure
     from cloudtracks.catalogue.status import read_status
     from cloudtracks.composites.scene import read_composite
@@ -67,11 +67,11 @@ _HOMES = {
     "change_threshold": "scan.threshold",
     "match_ships": "ships.run",
     "era5_request": "ships.request",
-    "read_ships": "analysis.ship_rows",
-    **dict.fromkeys(("ship_shares", "chance_matches", "link_changes"), "analysis.ships"),
+    "read_ships": "analysis.ships.rows",
+    **dict.fromkeys(("ship_shares", "chance_matches", "link_changes"), "analysis.ships.statistics"),
     "export": "analysis.export",
     "write_report": "analysis.report",
-    "review_scores": "analysis.reviewed",
+    "review_scores": "analysis.reviews.scores",
     "publish": "release.run",
     "read_exposure": "catalogue.reader",
     "read_status": "catalogue.status",

@@ -11,16 +11,16 @@ import pyarrow as pa
 from pyarrow import compute
 
 from cloudtracks.analysis.basis import warn
-from cloudtracks.analysis.intervals import effective_count, resampled_variance, student
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE
 from cloudtracks.analysis.selection import Catalogue, Selection, choices
-from cloudtracks.analysis.ship_rows import check_ships
+from cloudtracks.analysis.ships.rows import check_ships
 from cloudtracks.analysis.tracks import segments_of, track_months
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each, read_file
 from cloudtracks.catalogue.schemas import CLOUD_PLACES, CLOUDS, SEGMENTS, UNMEASURED_WIDTH_KM
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.intervals import effective_count, resampled_variance, student
 from cloudtracks.modis.geometry import pixel_width_km
 from cloudtracks.ships.schemas import AGES
 from cloudtracks.ships.tables import ShipTables

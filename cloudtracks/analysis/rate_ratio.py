@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from xarray import Dataset
 
-from cloudtracks.analysis import intervals
-from cloudtracks.analysis.intervals import Spread
+from cloudtracks import intervals
 from cloudtracks.analysis.selection import PLATFORMS
 from cloudtracks.analysis.strata import (
     FEWEST_TRACKS,
@@ -24,6 +23,7 @@ from cloudtracks.analysis.strata import (
     weekly,
 )
 from cloudtracks.analysis.verdicts import FEWEST_YEARS
+from cloudtracks.intervals import Spread
 
 _LEAST_FREEDOM = 2
 

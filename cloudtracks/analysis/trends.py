@@ -9,7 +9,6 @@ import pandas
 from xarray import Dataset, Variable, ones_like
 
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.intervals import count_bounds, most_if_none, persistence
 from cloudtracks.analysis.selection import Catalogue, choices
 from cloudtracks.analysis.strata import (
     FEWEST_TRACKS,
@@ -31,6 +30,7 @@ from cloudtracks.analysis.strata import (
     weekly,
 )
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.intervals import count_bounds, most_if_none, persistence
 from cloudtracks.regions import Region
 
 RATE = ("rate", "rate_low", "rate_high")

@@ -10,8 +10,7 @@ import pandas
 import shapely
 from xarray import Dataset
 
-from cloudtracks import eca
-from cloudtracks.analysis import intervals
+from cloudtracks import eca, intervals
 from cloudtracks.analysis.basis import Basis, warn
 from cloudtracks.analysis.completeness.correction import Corrector
 from cloudtracks.analysis.periods import ECA_RULES, GLOBAL_SULPHUR_RULE, Periods, reaches

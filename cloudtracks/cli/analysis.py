@@ -159,8 +159,8 @@ def plot(
     from cloudtracks.analysis.charts.kinds import KINDS, chart_of, kinds_for
     from cloudtracks.analysis.plots.drawing import draw
     from cloudtracks.analysis.selection import choice, choices
-    from cloudtracks.analysis.ship_results import ship_results
-    from cloudtracks.analysis.ship_rows import check_ships, has_ships
+    from cloudtracks.analysis.ships.results import ship_results
+    from cloudtracks.analysis.ships.rows import check_ships, has_ships
     from cloudtracks.dates import period
 
     selection = Selection(

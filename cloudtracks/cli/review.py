@@ -98,7 +98,7 @@ def review(
 def _give_scores(basis: "Basis", compare: str, out: str | None) -> None:
     from cloudtracks.analysis import files
     from cloudtracks.analysis.periods import Periods
-    from cloudtracks.analysis.review_summary import review_sheet, review_summary
+    from cloudtracks.analysis.reviews.summary import review_sheet, review_summary
     from cloudtracks.dates import period
 
     day = period(compare)[0]

@@ -67,7 +67,7 @@ def ships(
         return
     from cloudtracks.analysis.basis import Basis
     from cloudtracks.analysis.selection import Selection
-    from cloudtracks.analysis.ship_results import ship_results
+    from cloudtracks.analysis.ships.results import ship_results
     from cloudtracks.ships.run import match_ships
 
     pairs = [text.partition("=") for text in ais_column or ()]

@@ -11,11 +11,11 @@ from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.completeness.recall import recall_frame
 from cloudtracks.analysis.completeness.sample import has_planted
 from cloudtracks.analysis.effects import still_valid
-from cloudtracks.analysis.review_summary import review_summary
-from cloudtracks.analysis.review_tally import REVIEWED, tally_table
-from cloudtracks.analysis.reviewed import has_reviews
-from cloudtracks.analysis.ship_rows import has_ships
-from cloudtracks.analysis.ships import ship_shares
+from cloudtracks.analysis.reviews.scores import has_reviews
+from cloudtracks.analysis.reviews.summary import review_summary
+from cloudtracks.analysis.reviews.tally import REVIEWED, tally_table
+from cloudtracks.analysis.ships.rows import has_ships
+from cloudtracks.analysis.ships.statistics import ship_shares
 from cloudtracks.analysis.trends import rates
 from cloudtracks.catalogue import schemas
 from cloudtracks.catalogue.layout import Month

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.review_sample import Stratum, read_strata
-from cloudtracks.analysis.review_tally import record_of, tally_of
+from cloudtracks.analysis.reviews.sample import Stratum, read_strata
+from cloudtracks.analysis.reviews.tally import record_of, tally_of
 from cloudtracks.analysis.selection import Catalogue
 from cloudtracks.analysis.tracks import open_store, read_composite_of
 from cloudtracks.catalogue.contents import refuse_release

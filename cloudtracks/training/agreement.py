@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy import special
+
+from cloudtracks.intervals import Spread, effective_count, share_bounds
 
 type Side = Literal["truth", "predicted"]
 type Row = dict[str, Any]
 
 SIDES: tuple[Side, Side] = ("truth", "predicted")
 
-_TAIL = 0.025
 _LISTED = 10
 
 
@@ -49,13 +49,11 @@ class Share:
         if scenes > 1 and 0 < share < 1:
             variance = np.square(matched - share * counts).sum() / total**2 * scenes / (scenes - 1)
             # Scenes that are few or unequal show their spread poorly.
-            freedom = max(total**2 / np.square(counts).sum() - 1, 1)
-            variance *= (special.stdtrit(freedom, 1 - _TAIL) / special.ndtri(1 - _TAIL)) ** 2
+            freedom = max(effective_count(counts) - 1, 1)
+            variance = Spread(variance, freedom).widened
             worth = float(np.clip(share * (1 - share) / max(variance, 1e-12), freedom, total))
-        hits, misses = share * worth, (1 - share) * worth
-        low = special.betaincinv(hits, misses + 1, _TAIL) if hits else 0
-        high = special.betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1
-        return cls(int(matched.sum()), total, 100 * share, 100 * float(low), 100 * float(high))
+        low, high = share_bounds(share, worth)
+        return cls(int(matched.sum()), total, 100 * share, 100 * low, 100 * high)
 
     def __str__(self) -> str:
         return "n/a" if self.percent is None else f"{self.percent:.1f}% ({self.low:.1f} to {self.high:.1f})"

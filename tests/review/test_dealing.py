@@ -11,10 +11,10 @@ import pandas
 import pytest
 
 from cloudtracks import CloudtracksError
-from cloudtracks.analysis import review_sample
-from cloudtracks.analysis.review_summary import review_sheet, review_summary
-from cloudtracks.analysis.review_tally import FALSE, MISSED, TALLY, TRUE
-from cloudtracks.analysis.reviewed import Reviewed, review_scores
+from cloudtracks.analysis.reviews import sample as review_sample
+from cloudtracks.analysis.reviews.scores import Reviewed, review_scores
+from cloudtracks.analysis.reviews.summary import review_sheet, review_summary
+from cloudtracks.analysis.reviews.tally import FALSE, MISSED, TALLY, TRUE
 from cloudtracks.review import Reviewer, reviewer
 from tests.reviewing import review, review_all
 

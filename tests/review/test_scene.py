@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cloudtracks import CloudtracksError
-from cloudtracks.analysis.review_tally import record_of, tally
+from cloudtracks.analysis.reviews.tally import record_of, tally
 from cloudtracks.catalogue.reviews import read_reviews, reviewed_lines
 from cloudtracks.catalogue.verdicts import lies_along, read_pieces
 from cloudtracks.catalogue.verify import verify

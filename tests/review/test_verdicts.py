@@ -11,8 +11,8 @@ import pytest
 import cloudtracks
 from cloudtracks import CloudtracksError
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.review_summary import review_chart, review_summary
-from cloudtracks.analysis.reviewed import review_scores, true_share
+from cloudtracks.analysis.reviews.scores import review_scores, true_share
+from cloudtracks.analysis.reviews.summary import review_chart, review_summary
 from cloudtracks.catalogue.reviews import doubted_lines, reviewed_lines
 from cloudtracks.review import Reviewer
 from tests.drawn import command, line, publish, record, scenes

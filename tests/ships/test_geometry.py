@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudtracks.analysis.ships import _share
+from cloudtracks.analysis.ships.statistics import _share
 from cloudtracks.catalogue.shapes import EARTH
 from cloudtracks.ships.ground import box_around, in_space, on_plane
 from cloudtracks.ships.pairing import pair_off

@@ -15,7 +15,7 @@ from cloudtracks import match_ships, read_ships
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.plots import plot_track
 from cloudtracks.analysis.plots.drawing import draw
-from cloudtracks.analysis.ship_results import ship_results
+from cloudtracks.analysis.ships.results import ship_results
 from cloudtracks.catalogue.verify import verify
 from cloudtracks.composites.groups import store_scene
 from cloudtracks.composites.store import STORE, CompositeStore

@@ -15,8 +15,8 @@ from cloudtracks.analysis.charts.recall import recall_chart
 from cloudtracks.analysis.completeness.sample import has_planted
 from cloudtracks.analysis.effects import has_clouds
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
-from cloudtracks.analysis.review_summary import review_chart, review_summary
-from cloudtracks.analysis.reviewed import has_reviews
+from cloudtracks.analysis.reviews.scores import has_reviews
+from cloudtracks.analysis.reviews.summary import review_chart, review_summary
 from cloudtracks.analysis.wording import change_sentence
 from cloudtracks.analysis.zones import control_periods, sees_control_area
 from cloudtracks.catalogue.sums import PLACE_DEGREES

@@ -9,12 +9,12 @@ import numpy as np
 import pandas
 from xarray import Dataset
 
-from cloudtracks.analysis import intervals
+from cloudtracks import intervals
 from cloudtracks.analysis.completeness.population import Estimate, Evidence, Population
 from cloudtracks.analysis.completeness.response import GROUPS
 from cloudtracks.analysis.completeness.tracks import Trials, read_own, read_trials, within
 from cloudtracks.analysis.periods import Periods
-from cloudtracks.analysis.reviewed import true_share
+from cloudtracks.analysis.reviews.scores import true_share
 from cloudtracks.analysis.selection import PLATFORMS
 from cloudtracks.analysis.strata import Group, read_strata, share, total
 from cloudtracks.catalogue.records import Row

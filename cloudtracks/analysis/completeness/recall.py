@@ -9,13 +9,13 @@ import pandas
 
 from cloudtracks.analysis.basis import Basis, warn
 from cloudtracks.analysis.completeness.tracks import read_trials
-from cloudtracks.analysis.intervals import Spread, effective_count
-from cloudtracks.analysis.reviewed import Share
+from cloudtracks.analysis.reviews.scores import Share
 from cloudtracks.analysis.selection import Catalogue, check_day, choices
 from cloudtracks.analysis.wording import Sheet, not_covered
 from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
+from cloudtracks.intervals import Spread, effective_count
 
 # Each trait's column, title, unit, the factor from the column to that unit, and the edges of its classes.
 CLASSES = {

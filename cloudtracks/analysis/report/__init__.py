@@ -20,9 +20,9 @@ from cloudtracks.analysis.report import answer
 from cloudtracks.analysis.report.page import Section, render
 from cloudtracks.analysis.report.pictures import track_pictures
 from cloudtracks.analysis.report.sample import Sample, sample_tracks
-from cloudtracks.analysis.review_summary import review_sheet
+from cloudtracks.analysis.reviews.summary import review_sheet
 from cloudtracks.analysis.selection import Catalogue
-from cloudtracks.analysis.ship_results import ship_results
+from cloudtracks.analysis.ships.results import ship_results
 from cloudtracks.analysis.tracks import open_store, read_ledger
 from cloudtracks.analysis.trends import rates
 from cloudtracks.analysis.wording import Sheet

@@ -107,6 +107,14 @@ def count_bounds(
     return special.gammaincinv(count, _TAIL) / count, special.gammaincinv(count + 1, 1 - _TAIL) / count
 
 
+def share_bounds(share: float, trials: float) -> tuple[float, float]:
+    """Clopper and Pearson's interval of a share from 0 to 1. The trials need not be a whole number."""
+    hits, misses = share * trials, (1 - share) * trials
+    low = special.betaincinv(hits, misses + 1, _TAIL) if hits else 0
+    high = special.betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1
+    return float(low), float(high)
+
+
 def most_if_none(others: float = np.inf) -> float:
     """The upper bound on a count of zero: 3.7 tracks. Less is known if the `others` that it is set against
     are few."""

@@ -10,8 +10,8 @@ from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.framing import curve, new_chart, range_from_zero
 from cloudtracks.analysis.charts.parts import COLOURS, GREY, Chart, Panel
 from cloudtracks.analysis.effects import cloud_effects, has_clouds
-from cloudtracks.analysis.ship_rows import has_ships, outdated
-from cloudtracks.analysis.ships import FEWEST, chance_matches, link_changes, ship_shares
+from cloudtracks.analysis.ships.rows import has_ships, outdated
+from cloudtracks.analysis.ships.statistics import FEWEST, chance_matches, link_changes, ship_shares
 from cloudtracks.analysis.wording import PROPERTIES, Sheet, cautions_for, effect_sheet, number_text, span_text
 
 _MEASURES = {"width_km": "width (km)", "contrast": "contrast in the green channel"}

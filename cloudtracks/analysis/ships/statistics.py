@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas
 import shapely
-from scipy import special
 
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.effects import mean_and_bounds
-from cloudtracks.analysis.intervals import student
 from cloudtracks.analysis.selection import EVERYWHERE, Catalogue, choices
-from cloudtracks.analysis.ship_rows import selected
+from cloudtracks.analysis.ships.rows import selected
+from cloudtracks.intervals import share_bounds, student
 
 FEWEST = 10
 LEAST_LOW_CLOUD = 0.5
@@ -173,6 +172,4 @@ def _share(hits: pandas.Series, times: pandas.Series) -> np.ndarray:
         return 100 * np.array([share, np.nan, np.nan])
     variance = ((high - share) / student(np.inf)) ** 2
     count = min(share * (1 - share) / variance, len(hits)) if variance > 1e-12 else len(hits)
-    made, rest = share * count, (1 - share) * count
-    low, high = special.betaincinv([made, made + 1], [rest + 1, rest], [0.025, 0.975])
-    return 100 * np.array([share, low if made else 0, high if rest else 1])
+    return 100 * np.array([share, *share_bounds(share, count)])

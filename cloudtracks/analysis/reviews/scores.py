@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 import pandas
 import shapely
-from scipy import special
 
-from cloudtracks.analysis import review_sample
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.intervals import Spread, effective_count
-from cloudtracks.analysis.review_sample import Stratum
-from cloudtracks.analysis.review_tally import DOUBTED, FALSE, MISSED, TALLY, TRUE, read_tallies
+from cloudtracks.analysis.reviews import sample as review_sample
+from cloudtracks.analysis.reviews.sample import Stratum
+from cloudtracks.analysis.reviews.tally import DOUBTED, FALSE, MISSED, TALLY, TRUE, read_tallies
 from cloudtracks.analysis.selection import Catalogue, Selection, choices
 from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
+from cloudtracks.intervals import Spread, effective_count, share_bounds
 
 FEWEST_SCENES, FEWEST_LINES = 5, 10
 
@@ -25,7 +24,6 @@ _KEYS = {"year": "year", "platform": "platform", "view": "view_class"}
 _MEASURES = [f"{name}{end}_pct" for name in ("precision", "recall") for end in ("", "_low", "_high")]
 # Of the granules. A year that has only just begun should not withhold the values for the whole record.
 _MOST_UNSAMPLED = 0.05
-_TAIL = 0.025
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,7 @@ class Share:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """The 95% interval of Clopper and Pearson."""
-        hits, misses = self.value * self.trials, (1 - self.value) * self.trials
-        low = special.betaincinv(hits, misses + 1, _TAIL) if hits else 0
-        high = special.betaincinv(hits + 1, misses, 1 - _TAIL) if misses else 1
-        return float(low), float(high)
+        return share_bounds(self.value, self.trials)
 
 
 class Reviewed:

@@ -9,7 +9,7 @@ from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.framing import curve, new_chart
 from cloudtracks.analysis.charts.parts import COLOURS, Chart, Panel
 from cloudtracks.analysis.periods import Periods
-from cloudtracks.analysis.reviewed import FEWEST_LINES, FEWEST_SCENES, review_scores
+from cloudtracks.analysis.reviews.scores import FEWEST_LINES, FEWEST_SCENES, review_scores
 from cloudtracks.analysis.wording import VIEW_CLASSES, Sheet
 from cloudtracks.catalogue.reviews import read_reviews
 
