@@ -25,9 +25,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--passed", type=Path, help="Leave out the tests that this file lists, and add those that pass."
     )
+    parser.addoption("--brief", action="store_true", help="Leave out the tests that are marked long.")
 
 
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("brief"):
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
     if (path := config.getoption("passed")) and path.exists():
         passed = set(path.read_text("utf-8").splitlines())
         items[:] = [item for item in items if item.nodeid not in passed]

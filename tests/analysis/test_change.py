@@ -19,7 +19,9 @@ CALM = History(weather_spread=0.1, month_spread=0.02, year_spread=0.01, tracks_p
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("fall", "verdict"), [(0.25, "fell"), (0, "no clear change")])
+@pytest.mark.parametrize(
+    ("fall", "verdict"), [(0.25, "fell"), pytest.param(0, "no clear change", marks=pytest.mark.long)]
+)
 def test_one_command_gives_the_fall_back_and_finds_none_where_there_is_none(tmp_path, run, fall, verdict):
     write_history(tmp_path, replace(CALM, years=range(2014, 2022), months=(1, 4, 7), fall=fall))
     status, said = run("stats", tmp_path, "--compare", "2020-01-01")

@@ -32,7 +32,7 @@ pytest.importorskip("segmentation_models_pytorch")
 # One worker runs these, so that the benchmark runs once.
 trained = pytest.mark.xdist_group("benchmark")
 
-MODELS = ["unet-resnet18", "solov2-resnet18", "tracer-scratch"]
+MODELS = ["unet-resnet18", pytest.param("solov2-resnet18", marks=pytest.mark.long), "tracer-scratch"]
 OVERPASS = Overpass(-135, 35, scans=70)
 
 
@@ -51,7 +51,13 @@ def prefect_server():
 
 
 @pytest.fixture(scope="module")
-def out(tmp_path_factory, prefect_server):
+def chosen(pytestconfig):
+    """None stands for the profile's three. SOLOv2 takes longer than the other two together."""
+    return ["unet-resnet18", "tracer-scratch"] if pytestconfig.getoption("brief") else None
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory, prefect_server, chosen):
     """The flow's quick profile, from a zip on a loopback Zenodo."""
     pytest.importorskip("mmdet")
     from flows.train_benchmark import train_benchmark
@@ -61,7 +67,9 @@ def out(tmp_path_factory, prefect_server):
     archive = Path(shutil.make_archive(folder / "CloudTracks", "zip", folder / "release"))
     with serve_record("10042922", [archive], ["truncate"]) as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLOUDTRACKS_ZENODO_URL", server.url)
-        assert train_benchmark(folder / "out", "quick", record="10042922") == folder / "out/best"
+        assert (
+            train_benchmark(folder / "out", "quick", record="10042922", models=chosen) == folder / "out/best"
+        )
     return folder / "out"
 
 
@@ -79,11 +87,12 @@ def unseen(tmp_path_factory):
 
 
 @trained
-def test_every_family_learns_and_the_report_says_on_what(out):
+def test_every_family_learns_and_the_report_says_on_what(out, chosen):
     from prefect.artifacts import Artifact
 
     results = json.loads((out / "report.json").read_text())
-    for name in MODELS:
+    assert len(results["models"]) == len(chosen or MODELS)
+    for name in results["models"]:
         assert results["models"][name]["test"]["paper_iou"]["mean"] > 45, name
     merits = {name: model["validation"]["track_f1"]["mean"] for name, model in results["models"].items()}
     best = Bundle.open(out / "best").manifest
@@ -98,9 +107,10 @@ def test_every_family_learns_and_the_report_says_on_what(out):
 
 
 @trained
-def test_the_command_repeats_nothing_that_the_flow_finished(out):
+def test_the_command_repeats_nothing_that_the_flow_finished(out, chosen):
     report = (out / "report.md").read_text()
-    done = command("benchmark", "--out", out, "--profile", "quick", "--record", "10042922", without=["torch"])
+    options = ["--profile", "quick", "--record", "10042922", *(f"--model={name}" for name in chosen or ())]
+    done = command("benchmark", "--out", out, *options, without=["torch"])
     assert done.returncode == 0, done.stderr
     assert (out / "report.md").read_text() == report
 

@@ -15,7 +15,13 @@ UNJUDGED = {"orientation": STEPS[1:], "recipe": ("tracks",), "geolocation": ("tr
 
 
 def each(cases):
-    return [pytest.param(case, marks=() if case in QUICK else pytest.mark.slow) for case in cases]
+    """Each takes several seconds, so a brief run tries a third of them."""
+    return [
+        pytest.param(
+            case, marks=[] if case in QUICK else [pytest.mark.slow, *[pytest.mark.long] * bool(n % 3)]
+        )
+        for n, case in enumerate(cases)
+    ]
 
 
 @pytest.mark.parametrize("case", each(SOUND))

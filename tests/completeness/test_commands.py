@@ -92,7 +92,10 @@ def test_the_change_is_corrected_only_while_planted_tracks_cover_it(made, run, t
     assert cloudtracks.compare(grown, end=2020).checked.all()
 
 
-def test_the_map_the_plots_the_report_and_a_release_give_the_corrected_change(made, run, tmp_path, lenient):
+def test_the_map_the_plots_the_report_and_a_release_give_the_corrected_change(
+    made, run, tmp_path, lenient, monkeypatch
+):
+    monkeypatch.setattr("cloudtracks.analysis.rate_ratio.FEWEST_TRACKS", 1)  # No one cell has many.
     whole = cloudtracks.compare(made / "done")
     release = cloudtracks.publish(made / "done", tmp_path / "release", "Title", "Author", "CC0-1.0").folder
     pandas.testing.assert_frame_equal(cloudtracks.compare(release), whole)

@@ -10,6 +10,7 @@ from tests import kaggle
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_flow_runs_the_papers_recipe_in_miniature(prefect_server, tmp_path):
     pytest.importorskip("torch")
     from flows.train_patterns import train_patterns

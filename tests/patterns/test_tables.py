@@ -44,7 +44,8 @@ def test_any_text_is_refused_or_gives_ordered_runs(text):
         edges = parse_runs(text)
     except ValueError:
         return
-    assert format_runs(edges).split() == [str(int(word)) for word in text.split()]
+    words = [] if text.strip() == "-1" else text.split()  # Kaggle's sign for an empty mask
+    assert format_runs(edges).split() == [str(int(word)) for word in words]
     assert (np.diff(edges, prepend=0) >= 0).all()
 
 

@@ -11,7 +11,7 @@ from cloudtracks import CloudtracksError, publish
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.parquet_files import write_parquet
 from cloudtracks.catalogue.reader import list_months, read_file
-from cloudtracks.catalogue.schemas import _schema
+from cloudtracks.catalogue.schemas import schema_of
 from cloudtracks.release import run as steps
 from cloudtracks.release.packing import files_of
 from cloudtracks.release.tables import TABLES, Summary, Table
@@ -75,7 +75,7 @@ def test_bad_input_is_refused_and_nothing_is_touched(catalogue, tmp_path, monkey
 @pytest.mark.slow
 def test_one_more_table_or_summary_takes_one_entry(catalogue, copy, tmp_path, monkeypatch):
     lines = pa.list_(pa.struct([("score", pa.float32())]))
-    schema = _schema(("owner", pa.string(), "", "Who."), ("lines", lines, "", "What."))
+    schema = schema_of(("owner", pa.string(), "", "Who."), ("lines", lines, "", "What."))
     rows = pa.table({"owner": ["secret"], "lines": [[{"score": 0.5}]]}, schema)
     write_parquet(rows, (folder := copy(catalogue)) / "clouds" / "aqua-2020-03.parquet")
     monthly = Table("clouds", schema, "By month.", withheld=["owner"])

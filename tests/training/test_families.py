@@ -166,6 +166,7 @@ def test_the_focal_loss_for_gpus_is_the_one_that_mmdet_uses_on_cpus():
 
 
 @pytest.mark.parametrize("name", ["watson-parris", "best-semantic", "best-instance", "maskrcnn-resnet101"])
+@pytest.mark.long
 def test_the_full_size_models_take_a_step(prepared, name):
     """On small images, to spare 14 GB. benchmarks/training_speed.py takes the steps at full resolution."""
     learner = learner_for(name, size=128)

@@ -86,6 +86,7 @@ def test_bad_training_inputs_are_named(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_seed_gives_the_same_weights_and_an_untrained_model_is_withheld(tmp_path):
     said = []
     for name in "ab":

@@ -103,6 +103,7 @@ def postgres():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_composes_server_and_registration_run_on_a_real_postgresql(postgres, tmp_path):
     pytest.importorskip("prefect", reason="needs the flows extra")
     services, (port,) = json.loads(compose(tmp_path, REQUIRED).stdout)["services"], free_ports(1)
@@ -131,7 +132,7 @@ def test_composes_server_and_registration_run_on_a_real_postgresql(postgres, tmp
         registered = subprocess.run(command, **options, capture_output=True, text=True)
         assert "is paused" in registered.stdout, registered.stderr
         url = f"http://127.0.0.1:{port}/api/deployments/count"
-        assert requests.post(url, auth=("cloudtracks", "another"), timeout=60).json() == 7
+        assert requests.post(url, auth=("cloudtracks", "another"), timeout=60).json() == 9
         assert requests.post(url, timeout=60).status_code == 401
     assert not list(tmp_path.rglob("prefect.db"))
 
