@@ -14,7 +14,7 @@ from cloudtracks.catalogue.reader import list_months, read_file
 from cloudtracks.catalogue.schemas import schema_of
 from cloudtracks.release import run as steps
 from cloudtracks.release.packing import files_of
-from cloudtracks.release.tables import TABLES, Summary, Table
+from cloudtracks.release.tables import TABLES, Summary, Table, ship_tables
 from tests import drawn
 from tests.catalogues import contents
 from tests.release.common import AUTHORS, TITLE, released_as
@@ -35,17 +35,18 @@ def test_the_command_fills_an_empty_folder_with_the_same_bytes(
 
 
 def test_twenty_years_of_every_table_fit_in_under_a_hundred_files(tmp_path):
-    for table in TABLES:
+    monthly = [table for table in (*TABLES, *ship_tables(tmp_path, False)) if not table.gather]
+    for table in monthly:
         (tmp_path / table.name).mkdir()
         for year in range(2002, 2022):
             (tmp_path / table.name / f"aqua-{year}-07.parquet").touch()
-    planned = {name: paths for table in TABLES for name, paths in files_of(tmp_path, table).items()}
+    planned = {name: paths for table in monthly for name, paths in files_of(tmp_path, table).items()}
     assert [Month.at(path).first.year for path in planned["sums/sums-2002-2004.parquet"]] == [
         2002,
         2003,
         2004,
     ]
-    grids, others = 20, 15
+    grids, others = 20, 16
     assert "tracks/tracks-2021.parquet" in planned and len(planned) + grids + others < 100
 
 
