@@ -8,6 +8,7 @@ from cloudtracks.simulate.plumes import Plume, render
 from cloudtracks.simulate.scenes import TEST_SEED, granules_without_tracks, scenes_with_tracks
 
 
+@pytest.mark.slow
 def test_the_smooth_test_scenes_are_those_of_the_first_release():
     *_, scene = scenes_with_tracks(TEST_SEED, 3)
     heads = [track.points[0] for track in scene.tracks]

@@ -51,6 +51,7 @@ def test_the_formulas_give_the_published_values():
     assert mod06.water_path_gm2(np.array(10), np.array(10)) == pytest.approx(55.6, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_planted_change_in_radius_comes_back_with_a_null_near_zero(days, archive, run, tmp_path):
     for _, _, path in days:
         archive.add(path, CORNERS)
@@ -161,6 +162,7 @@ def sample_into(folder, scene, arrays, granule):
 
 
 @pytest.mark.parametrize("maker", ["simulator", "distance on the globe"])
+@pytest.mark.slow
 def test_a_uniform_change_comes_back_flat_from_tracks_that_widen(days, tmp_path, maker):
     """The lines start 8 km before the ship, as a detector's do."""
     scene = days[0][0]

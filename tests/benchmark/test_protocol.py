@@ -19,6 +19,7 @@ def release(tmp_path_factory):
     return simulate_release(tmp_path_factory.mktemp("release"), 30, (200, 200))
 
 
+@pytest.mark.slow
 def test_the_sweep_chooses_on_validation_and_finished_runs_are_not_repeated(release, tmp_path):
     settings = BenchmarkSettings(out=tmp_path, data=release, models=["watson-parris", "best-semantic"])
     prepared, started = prepare_benchmark(settings), []

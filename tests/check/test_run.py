@@ -76,6 +76,7 @@ def command(folder):
     return subprocess.run(arguments, capture_output=True, text=True, cwd=folder, env=environment, timeout=170)
 
 
+@pytest.mark.slow
 def test_the_command_passes_every_step_and_leaves_nothing(archive, chunked, mod06, tmp_path):
     for path in (chunked, mod06):
         archive.add(path, CORNERS)
@@ -129,6 +130,7 @@ def test_an_unexpected_error_is_placed_but_not_quoted(archive, plain, monkeypatc
     assert "KeyError" in detail and "run.py:" in detail and archive.token not in detail
 
 
+@pytest.mark.slow
 def test_a_server_that_ignores_ranges_and_a_missing_mod06_are_no_failures(archive, plain):
     archive.ranges = False
     archive.add(plain, CORNERS)

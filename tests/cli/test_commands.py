@@ -16,6 +16,7 @@ def cloudtracks(*arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=170)
 
 
+@pytest.mark.slow
 def test_demo_leaves_a_catalogue_and_pictures_marked_as_simulated(tmp_path):
     result = cloudtracks("demo", "--out", tmp_path)
     assert (result.returncode, result.stderr) == (0, "") and "SIMULATED" in result.stdout
@@ -56,6 +57,7 @@ def test_composite_then_detect_carries_on_past_a_bad_picture(one_track, tmp_path
     assert (len(found["scene"]), found["tiny"], found["ALPHA"]) == (1, [], found["scene"])
 
 
+@pytest.mark.slow
 def test_a_scan_with_failures_says_so_and_exits_non_zero(archive, one_track, tmp_path):
     path = one_track.granule().write(tmp_path)
     archive.add(path, one_track.overpass.corners())

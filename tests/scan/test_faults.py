@@ -61,6 +61,7 @@ def test_bad_downloads_and_bad_files(archive, run, out, one_track, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["lost-items", "timed-out", "no-cursor"])
+@pytest.mark.slow
 def test_an_incomplete_search_is_a_failed_row_until_it_succeeds(archive, run, out, fault):
     archive.fail_search(fault)
     assert run().unfinished == 1

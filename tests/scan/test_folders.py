@@ -26,6 +26,7 @@ def short(tmp_path):
     return plant([], scans=4).granule().write(tmp_path / "short")
 
 
+@pytest.mark.slow
 def test_a_subset_is_named_and_does_not_keep_its_granule_out(run, out, files, folder, short):
     short.rename(folder / short.name.replace(".hdf", ".pscs_000501.hdf"))
     shutil.copy(files[1], folder)
@@ -56,6 +57,7 @@ def test_a_fuller_file_replaces_a_short_one(archive, run, out, files, short, fet
 
 @pytest.mark.parametrize("spoil", [lambda good: good[: len(good) // 2], lambda good: bytes(len(good) + 1)])
 @pytest.mark.parametrize("bad", ["a", "z"])
+@pytest.mark.slow
 def test_a_bad_copy_does_not_hide_a_good_one(run, out, files, folder, bad, spoil):
     for place, content in ((bad, spoil(files[0].read_bytes())), ("m", files[0].read_bytes())):
         (folder / place).mkdir()
@@ -64,6 +66,7 @@ def test_a_bad_copy_does_not_hide_a_good_one(run, out, files, folder, bad, spoil
     assert statuses(out) == {FIRST: "ok"}
 
 
+@pytest.mark.slow
 def test_every_file_is_scanned_or_named(run, out, files, folder, one_track):
     one_track.granule(replace(name_at(), collection="007")).write(folder).rename(folder / "scene.nc")
     shutil.copy(files[1], folder / "T2016178210500.L1B_LAC")

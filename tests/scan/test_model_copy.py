@@ -68,6 +68,7 @@ def begin(out, model=None):
     return copy_folder(given.out, bundle.model_id)
 
 
+@pytest.mark.slow
 def test_a_moved_catalogue_goes_on_after_its_bundle_is_retrained(run, out, files, mine, tmp_path, command):
     run(source=files[0], model=mine.folder)
     assert contents(copy_folder(out, mine.model_id)) == contents(mine.folder)
@@ -86,6 +87,7 @@ def test_a_moved_catalogue_goes_on_after_its_bundle_is_retrained(run, out, files
     assert [path.name for path in (moved / "models").iterdir()] == [mine.model_id]
 
 
+@pytest.mark.slow
 def test_a_scan_outlives_its_bundle(run, files, mine, monkeypatch):
     def publish(_):
         shutil.rmtree(mine.folder, ignore_errors=True)
@@ -122,6 +124,7 @@ def test_a_copy_of_the_installed_starter_mends_itself(out):
 
 
 @pytest.mark.parametrize("old", [False, True])
+@pytest.mark.slow
 def test_a_kill_at_any_write_is_mended_by_the_same_scan(released, tmp_path, monkeypatch, old):
     rename = os.replace
     for step in range(4):  # The bundle's three files, and catalogue.json.

@@ -82,6 +82,7 @@ def test_a_catalogue_holds_one_model_and_a_store_one_recipe(run, out, scanned, f
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_a_stored_scene_with_a_lost_chunk_fails(run, out, scanned, tmp_path):
     store = shutil.copytree(scanned / "composites.zarr", tmp_path / "moved.zarr")
     shutil.rmtree(store / name_at().granule_id / "composite" / "c")
@@ -119,6 +120,7 @@ def test_days_and_regions_filter_local_files_only_when_given(run, out, files):
     assert set(table(out, "tracks").region) == {"-141,29,-139,31"}
 
 
+@pytest.mark.slow
 def test_scratch_stays_bounded(archive, run, out, one_track, tmp_path):
     for minutes in range(15, 50, 5):
         archive.add(one_track.granule(name_at(minutes)).write(tmp_path), one_track.overpass.corners())

@@ -37,11 +37,13 @@ def test_the_released_cold_deck_gets_its_area_from_the_store(run, released):
     assert not run(source=released, out=released).granules
 
 
+@pytest.mark.slow
 def test_a_scan_of_other_days_and_places_updates_the_rest(run, released, files):
     summary = run(source=files[1], out=released, regions="0,0,1,1")
     assert (summary.updated, scanned(released).method.tolist()) == (2, [2, 2])
 
 
+@pytest.mark.slow
 def test_a_damaged_scene_fails_once_and_updates_are_not_new_tracks(run, released):
     min(released.glob("composites.zarr/*/green/c/0/0")).write_bytes(b"cut")
     summary = run(source=released, out=released)
@@ -49,6 +51,7 @@ def test_a_damaged_scene_fails_once_and_updates_are_not_new_tracks(run, released
     assert "New tracks" not in str(summary) and scanned(released).method.tolist() == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_store_that_is_kept_elsewhere(run, released, tmp_path):
     store = (released / "composites.zarr").rename(tmp_path / "store.zarr")
     with pytest.raises(CloudtracksError, match=r"holds no composite store\. Give --composites STORE"):
@@ -59,6 +62,7 @@ def test_a_store_that_is_kept_elsewhere(run, released, tmp_path):
     assert scanned(released).method.tolist() == [2, 2] and not (released / "composites.zarr").exists()
 
 
+@pytest.mark.slow
 def test_without_a_store_the_file_is_read_again(run, released, tmp_path):
     shutil.rmtree(released / "composites.zarr")
     file = plant([plume((-150, 15), (0, 40), (160, 65))], scans=8).granule().write(tmp_path / "l1b")
