@@ -29,7 +29,8 @@ class Clue:
 
 def covariance(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     apart = np.linalg.norm(points[:, None] - others, axis=-1)
-    return ERROR_KM_H**2 * sum(share * (1 + apart / km) * np.exp(-apart / km) for share, km in _SCALES)
+    parts: list[np.ndarray] = [share * (1 + apart / km) * np.exp(-apart / km) for share, km in _SCALES]
+    return ERROR_KM_H**2 * np.sum(parts, axis=0)
 
 
 class WindError:

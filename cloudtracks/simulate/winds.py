@@ -86,10 +86,10 @@ class TrueWind:
         hours, lon = np.arange(-26, 6), round(self.lon) + np.arange(-20, 20.1, 0.5)
         lat = round(self.lat) + np.arange(14, -14.1, -0.5)
         places = place_of(*np.meshgrid(lon, lat))
-        wind = self.steady + np.array([self.weather.at(places, hour) for hour in hours])
+        wind = self.steady + np.array([self.weather.at(places, float(hour)) for hour in hours])
         if error == "patchy":
             patches = Waves.random(rng, self.lon, self.lat, 1, range(300, 3000), range(12, 72))
-            wrong = np.array([patches.at(places, hour) for hour in hours])
+            wrong = np.array([patches.at(places, float(hour)) for hour in hours])
         elif error == "turned":
             wrong = wind * (-0.6 + 0.8j)
         else:
