@@ -94,7 +94,7 @@ class Plumes:
             prior = error.at(points, 1j * np.exp(1j * np.angle(flat[-1] - flat[0])), index)
             solved = _solve(flat, shares * track.along_km[-1], plumes, self._unheard_h[ships], *prior)
             scores = _scores(track, solved, shares) - by_chance + np.log(_JOINED) * (last - first < 1)
-            for own in np.flatnonzero(scores > _HOPELESS):
+            for own in np.flatnonzero(scores > _HOPELESS).tolist():
                 if own not in fits or scores[own] > fits[own].score:
                     ages = np.where(solved.outside[own], np.nan, solved.ages[own])
                     distance = solved.distances[own][~solved.outside[own]].mean()

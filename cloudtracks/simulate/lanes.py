@@ -97,7 +97,8 @@ def age_map(trails: list[Trail], window: Window) -> np.ndarray:
     """The age in hours of the nearest exhaust within 20 km, on the window's ground grid, or else 0."""
     paths = np.concatenate([trail.plume.path_km for trail in trails])
     ages = np.concatenate([*(trail.ages_h for trail in trails), [0]])
-    cells = np.dstack(np.indices(window.ground_shape)[::-1]) + window.origin_km
+    rows, columns = np.indices(window.ground_shape)
+    cells = np.dstack([columns, rows]) + window.origin_km
     return ages[KDTree(paths).query(cells, distance_upper_bound=20)[1]]
 
 

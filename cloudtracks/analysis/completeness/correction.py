@@ -129,7 +129,7 @@ class Corrector:
             yield [
                 corrected(
                     row,
-                    population and population.estimate(basis.measure, basis.per, least),
+                    population.estimate(basis.measure, basis.per, least) if population else None,
                     reviewed(level, group.labels.get("platform")),
                 )
                 for level, (row, least) in enumerate(zip(rows, self._least_scores, strict=True))

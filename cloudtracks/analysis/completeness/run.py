@@ -177,7 +177,7 @@ class _Scenes:
         if not (remote := next((remote for remote in listed if remote.name == name), None)):
             raise GranuleMissing(f"The archive no longer lists {name.filename}. Scan its day again.")
         result = self._downloader.scan(
-            remote, partial(self._readers.call, store_granule, name, self._downloaded)
+            remote, lambda path: self._readers.call(store_granule, name, self._downloaded, path)
         )
         if result.record:
             raise GranuleError(result.record.granule["reason"])

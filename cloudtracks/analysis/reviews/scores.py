@@ -115,7 +115,8 @@ def review_scores(catalogue: Catalogue, by: str | Sequence[str] = (), **options:
     rows = []
     for key, reviewed in _groups(basis, keys):
         amounts = _counted(basis, reviewed)
-        views = np.digitize(np.nan_to_num(reviewed.rows["view"]), VIEW_CLASS_EDGES)
+        angles: np.ndarray = np.nan_to_num(reviewed.rows["view"])
+        views = np.digitize(angles, VIEW_CLASS_EDGES)
         for view in range(basis.view_classes) if "view" in keys else [None]:
             own = amounts if view is None else amounts * (views == view)
             rows.append(key | {"view_class": view} | scores(reviewed, own))

@@ -1,5 +1,6 @@
 """The results of `cloudtracks ships` as people read them: sheets and charts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,7 +48,7 @@ def ship_results(selection: Basis) -> ShipResults:
         "Ships under low cloud that made a track",
         ["", "ships", "with a track", "doubtful", "share (%)", "95% interval"],
         [
-            [str(row[0]), *map(number_text, row[1:4]), *_with_bounds(*row[4:7], ".1f")]
+            [str(row[0]), *map(number_text, row[1:4]), *_with_bounds(row[4:7], ".1f")]
             for frame in shares.values()
             for row in frame.itertuples(index=False)
         ],
@@ -62,7 +63,7 @@ def ship_results(selection: Basis) -> ShipResults:
             [
                 str(row[0]),
                 *map(number_text, row[1:5]),
-                *_with_bounds(*row[5:8], ".1f"),
+                *_with_bounds(row[5:8], ".1f"),
                 number_text(row[8], ".1f"),
             ]
             for row in chance.itertuples(index=False)
@@ -82,7 +83,7 @@ def ship_results(selection: Basis) -> ShipResults:
                 _MEASURES[row[0]],
                 number_text(row[1]),
                 *(number_text(mean, ".2f") for mean in row[2:4]),
-                *_with_bounds(*row[4:7], "+z.2f"),
+                *_with_bounds(row[4:7], "+z.2f"),
             ]
             for row in changes.itertuples(index=False)
         ],
@@ -105,7 +106,8 @@ def ship_results(selection: Basis) -> ShipResults:
     return found
 
 
-def _with_bounds(value: float, low: float, high: float, form: str) -> list[str]:
+def _with_bounds(values: Sequence[float], form: str) -> list[str]:
+    value, low, high = values
     return [number_text(value, form), span_text(low, high, form)]
 
 
