@@ -91,6 +91,7 @@ def test_a_failure_loses_nothing_and_a_reprocessed_granule_is_sampled_again(days
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_every_command_works_in_a_bucket(days, bucket, run, tmp_path):
     scene, _, path = days[0]
     for folder in (locate(bucket), tmp_path / "local"):

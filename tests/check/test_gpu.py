@@ -8,6 +8,7 @@ run = pytest.importorskip("cloudtracks.check.gpu.run")
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_check_passes_small_on_a_cpu():
     models = ["tracer-scratch", "watson-parris", "train-starter", "patterns-light", "inference"]
     steps = run.check_gpu("cpu", models, say=str).steps

@@ -4,6 +4,7 @@ from cloudtracks.scan import ScanSettings, scan
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_flow_plants_once_and_leaves_its_table(prefect_server, one_track, tmp_path, monkeypatch):
     from prefect.artifacts import Artifact
 

@@ -18,6 +18,7 @@ def test_the_best_bundle_is_published_to_a_bucket(prefect_server, bucket, tmp_pa
         assert bundle.model_id == Bundle.open().model_id
 
 
+@pytest.mark.long
 def test_publishing_leaves_a_users_file(prefect_server, tmp_path):
     from flows.train_benchmark import train_benchmark
 

@@ -66,6 +66,7 @@ def test_a_deployment_needs_a_model_only_for_a_new_catalogue(scan_archive, relea
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_flow_sends_its_granules_to_dask(scan_archive, archive, cluster, journey, tmp_path):  # noqa: F811
     from prefect_dask import DaskTaskRunner
 

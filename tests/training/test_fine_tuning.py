@@ -62,6 +62,7 @@ def test_a_model_with_no_curve_to_keep_needs_validation_tracks(labelled, tmp_pat
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_gentle_run_keeps_what_the_starter_knew_and_a_harmful_one_is_withheld(tmp_path):
     load_file = pytest.importorskip("safetensors.torch").load_file
     data, starter, said = simulate_release(tmp_path / "data", 20, (384, 256)), Bundle.open(), []

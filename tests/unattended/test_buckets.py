@@ -17,6 +17,7 @@ from tests.processes import CLOUDTRACKS, cloudtracks, running, until
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_everything_in_a_bucket_with_two_scans_at_once(archive, bucket, run, journey, tmp_path):
     out, model = f"{bucket}/catalogue", f"{bucket}/model"
     files.write_files(files.locate(model), {path.name: path.read_bytes() for path in STARTER.iterdir()})

@@ -154,6 +154,7 @@ def test_the_kubernetes_manifests_build_and_match_the_schemas(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("script", ["dask", "years"])
+@pytest.mark.long
 def test_the_slurm_scripts_scan_with_a_stand_in_for_srun(script, archive, out, journey, tmp_path):
     pytest.importorskip("distributed", reason="needs the dask extra")
     program("openssl")

@@ -40,6 +40,7 @@ def prefect_at(home, *arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=600, env=environment)
 
 
+@pytest.mark.long
 def test_the_real_scene_with_instrument_faults_gives_the_clean_files_numbers(
     archive, real_data, out, tmp_path, monkeypatch
 ):
