@@ -27,7 +27,7 @@ _LOOKED_AT = 4
 def read_mask(path: Path) -> np.ndarray:
     """True on tracks. They are whatever is not black or, in a JPEG or a map of chances, over half white."""
     pixels = read_image(path)
-    grey = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+    grey: np.ndarray = pixels.max(axis=-1)
     mask = grey > 0
     # Classes and numbered tracks are flat patches, unlike blur and noise.
     flat = np.count_nonzero(mask[:, 1:] & (grey[:, 1:] == grey[:, :-1]))
