@@ -33,7 +33,7 @@ _LEAST_KEPT = 0.8
 def evidence_for(tracks: Sequence[np.ndarray], found: Sequence[Line]) -> list[float]:
     """The highest threshold at which each track is still found, or 0. `found` has the best lines first."""
     evidence, drawn = np.zeros(len(tracks)), [lines.resample(line.points, 1) for line in found]
-    touching = np.flatnonzero(covered_shares(drawn, tracks))
+    touching = np.flatnonzero(covered_shares(drawn, tracks)).tolist()
     for count, last in reversed(list(enumerate(touching, 1))):
         evidence[covered_shares(tracks, [drawn[n] for n in touching[:count]]) >= MATCH_SHARE] = found[
             last

@@ -60,7 +60,9 @@ class Lesson:
         """A uint8 image, its target maps, and the cells that count in the loss."""
         middle = self.sky.cloudy_place(rng)
         if self.telling and rng.random() < _AT_LINES_SHARE:
-            middle = rng.choice(self.telling[rng.integers(len(self.telling))]) + rng.normal(0, SIDE / 5, 2)
+            middle = rng.choice(self.telling[int(rng.integers(len(self.telling)))]) + rng.normal(
+                0, SIDE / 5, 2
+            )
         corner = self.sky.square(middle, SIDE)
         unsure = cut(self.unsure, corner, SIDE)
         image, tracks = _plant(rng, self.sky, corner, plumes, unsure)
