@@ -43,7 +43,7 @@ NOT_RUN = {
     r"^cloudtracks patterns |PatternModel|(predict|score)_files": "It needs a trained pattern model.",
     r"^cloudtracks check$|run_check\(": "It needs the real granule. See tests/check.",
     r"^cloudtracks check-gpu|check_gpu\(": "It takes over a minute. See tests/check.",
-    r"^cloudtracks demo --history": "It takes over a minute. The folder holds a shorter history in its place.",
+    r"^cloudtracks demo --history": "It takes over a minute. The folder holds a shorter history.",
     r"^cloudtracks review (?!.*--scores)": "It serves a page until it is stopped. See tests/review.",
     r"--start 2002 --end 2021": "It searches 240 months.",
     r"s3://|--scheduler": "It needs a bucket or a cluster. See tests/unattended.",
