@@ -32,6 +32,7 @@ def train_patterns(
     seed: int | None = None,
     workers: int | None = None,
     device: str | None = None,
+    picture: str | None = None,
 ) -> Path:
     """Train on the labelled images in `data`, and return the ensemble's bundle. A rerun resumes."""
     trained = train(PatternSettings(**locals()), get_run_logger().info)

@@ -29,6 +29,9 @@ def train(
         str,
         Option(metavar="cpu|paper", help="Small networks for two cores, or the paper's recipe for a GPU."),
     ] = "cpu",
+    picture: Annotated[
+        str, Option(metavar="grey|true-colour", help="What the networks look at. A scan needs grey.")
+    ] = "grey",
     encoders: Annotated[
         list[str] | None, Option("--encoder", metavar="NAME", help="One network for each; repeatable.")
     ] = None,

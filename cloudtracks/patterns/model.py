@@ -16,7 +16,6 @@ from cloudtracks.patterns.masks import PATTERNS, Shape
 from cloudtracks.patterns.scenes import network_input, observed
 
 KIND = "patterns"
-RECIPE = "true-colour"
 LOG_ODDS = 12
 
 type _Curve = tuple[

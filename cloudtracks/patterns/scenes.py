@@ -1,6 +1,7 @@
 """True-colour pictures: made ready for a network, and shown with their masks."""
 
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -8,6 +9,9 @@ from PIL import Image
 
 from cloudtracks.images import read_image
 from cloudtracks.patterns.masks import PATTERNS, SHAPE, Shape
+
+# What a network looks at. Grey is true colour's red channel, which a scan can make from the bands it has.
+type Picture = Literal["grey", "true-colour"]
 
 # The gap between two orbits is black, but for the noise of compression. The darkest sea is twice as bright.
 _BLACK = (12, 12, 12)

@@ -15,12 +15,15 @@ def flips(rng: Generator, image: np.ndarray, target: np.ndarray) -> Pair:
 
 
 def gentle(rng: Generator, image: np.ndarray, target: np.ndarray) -> Pair:
-    """Ours, for short runs: flips, a shift by whole pixels, and a little gain and sharpness either way."""
+    """Ours, for short runs: flips, a shift by whole pixels, and a little gain, haze and sharpness."""
     shift = np.column_stack([np.eye(2), np.rint(len(image) * rng.uniform(-0.12, 0.12, 2))])
     image, target = (
         cv2.warpAffine(planes, shift, planes.shape[1::-1], None, cv2.INTER_NEAREST, cv2.BORDER_REFLECT_101)
         for planes in flips(rng, image, target)
     )
+    # A scan's picture comes from another band, in which the sea is a little brighter or darker.
+    levels = 255 * np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.15, 0.15))
+    image = cv2.LUT(image, _levels(levels))
     return _sharpened(image, rng.uniform(-0.25, 0.25), rng.uniform(0.87, 1.13)), target
 
 

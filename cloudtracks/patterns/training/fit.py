@@ -20,6 +20,7 @@ from cloudtracks.patterns.masks import dice_of
 from cloudtracks.patterns.model import OnnxNetwork
 from cloudtracks.patterns.scenes import resized
 from cloudtracks.patterns.training.augment import AUGMENTATIONS
+from cloudtracks.patterns.training.blanks import with_blanks
 from cloudtracks.patterns.training.network import PatternNetwork, paper_loss, rangerlars
 from cloudtracks.patterns.training.plan import FOLDS, Answers, Part, PatternData, PatternRun, ensemble_maps
 from cloudtracks.patterns.training.settings import PatternSettings
@@ -72,11 +73,13 @@ class Lessons:
             self._relabelled if taught else self.labelled, member.batch_size, step, self._run.seed
         ):
             target, presence = self._target(number, taught)
-            image, target = change(
-                rng, np.asarray(self._dataset.images[number]), resized(target, member.size)
-            )
-            if presence is None:  # after the warp, which may have moved a pattern out of the image
+            whole = resized(target, member.size)
+            image, target = change(rng, *with_blanks(rng, np.asarray(self._dataset.images[number]), whole))
+            # A blank or a warp may have taken a pattern out of the image.
+            if presence is None:
                 presence = np.array(cv2.sumElems(target)) > 0
+            else:
+                presence = presence * _peaks(target) / np.maximum(_peaks(whole), 1)
             rows.append((image, target, presence.astype(np.float32)))
         return [*map(np.stack, zip(*rows, strict=True)), step <= self.frozen_steps, step <= self.noisy_steps]
 
@@ -89,6 +92,10 @@ class Lessons:
         else:
             return np.rint(255 * self._taught[number].cover).astype(np.uint8), self._taught[number].presence
         return cv2.merge(list(masks.view(np.uint8) * np.uint8(255))), None
+
+
+def _peaks(target: np.ndarray) -> np.ndarray:
+    return np.array([plane.max() for plane in cv2.split(target)])
 
 
 def _fold(dataset: PatternData, fold: int) -> tuple[list[int], list[int]]:

@@ -41,6 +41,7 @@ class PatternNetwork(nn.Module):
         super().__init__()
         self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
         self.register_buffer("deviation", 255 * torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
+        self._grey = settings.picture == "grey"
         levels = 4 if settings.decoder == "light" else 5
         logging.getLogger("timm").setLevel(logging.ERROR)  # It warns that ImageNet's own head goes unused.
         with fetching_weights(settings.encoder) if pretrained else nullcontext():
@@ -61,7 +62,10 @@ class PatternNetwork(nn.Module):
 
     def logits(self, image: Tensor) -> tuple[Tensor, Tensor]:
         """The masks' and the classifier's. No gradient passes between the two, so they are trained apart."""
-        features = self.encoder((image - self.mean) / self.deviation)
+        if self._grey:  # The red channel stands for all three, by broadcasting.
+            image = image[:, :1]
+        planes = (image - self.mean) / self.deviation
+        features = self.encoder(planes.contiguous(memory_format=torch.channels_last))
         masks = self.head(self.decoder([image, *features]))
         return masks, self.classifier(features[-1].detach(), masks.detach())
 

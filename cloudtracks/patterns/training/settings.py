@@ -9,6 +9,7 @@ from pydantic import Field
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.folder import parse_size
 from cloudtracks.patterns.masks import Shape
+from cloudtracks.patterns.scenes import Picture
 from cloudtracks.settings import Settings
 from cloudtracks.training.settings import ENCODERS, Device
 
@@ -31,6 +32,7 @@ class MemberSettings(Settings):
 
     encoder: str
     decoder: Decoder = "fpn"
+    picture: Picture = "grey"
     size: tuple[int, int] = (352, 544)
     pretrained: bool = True
     epochs: int = Field(default=50, gt=0)
@@ -82,6 +84,8 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
 _STUDENT: dict[str, Any] = _LIGHT | {"encoder": "mobilenetv3", "learning_rate": 6e-4, "augment": "flips"}
 # One that starts from ImageNet has a member's epochs to make up.
 _STUDENT_EPOCHS, _FRESH_STUDENT_EPOCHS = 3, {"cpu": 9, "paper": 30}
+# The options that change the student as well as the members.
+_SHARED = ("picture", "steps", "batch_size", "pretrained")
 
 
 class PatternSettings(Settings):
@@ -91,6 +95,7 @@ class PatternSettings(Settings):
         data: A folder with train.csv, train_images/ and perhaps splits.csv.
         out: The folder for the bundle and its report. A rerun resumes from what it holds.
         preset: "cpu" trains small networks on two cores. "paper" is the paper's recipe, for a GPU.
+        picture: "grey" is the picture that a scan can make. A "true-colour" model works only in `predict`.
         encoders: One network is trained for each, such as "resnet18" or "mobilenetv3".
         decoder: "fpn", "unet" or "light".
         sizes: Input widths and heights in pixels, in multiples of 32, such as "384x256". The networks take
@@ -122,6 +127,7 @@ class PatternSettings(Settings):
     data: Path
     out: Path
     preset: Literal["cpu", "paper"] = "cpu"
+    picture: Picture = "grey"
     encoders: tuple[str, ...] = ()
     decoder: Decoder | None = None
     sizes: tuple[str, ...] = ()
@@ -149,7 +155,7 @@ class PatternSettings(Settings):
             raise CloudtracksError(f"There is no encoder '{unknown[0]}'. Use one of {', '.join(ENCODERS)}.")
         known = {member["encoder"]: member for member in reversed(preset)}
         chosen = [known.get(encoder, preset[1]) | {"encoder": encoder} for encoder in self.encoders] or preset
-        changes = self._changes("decoder", "epochs", "steps", "batch_size", "learning_rate", "pretrained")
+        changes = self._changes(*_SHARED, "decoder", "epochs", "learning_rate")
         if (wanted := max(len(self.sizes), self.keep or 0)) > len(chosen):
             option = "--keep" if wanted == self.keep else "--size"
             raise CloudtracksError(
@@ -159,7 +165,7 @@ class PatternSettings(Settings):
         return [MemberSettings(**own | changes | {"size": size}) for own, size in zip(chosen, cycle(sizes))]
 
     def student(self) -> MemberSettings:
-        members, changes = self.members(), self._changes("steps", "batch_size", "pretrained")
+        members, changes = self.members(), self._changes(*_SHARED)
         student = MemberSettings(**_STUDENT | changes, size=members[0].size)
         epochs = _STUDENT_EPOCHS if any(map(student.follows, members)) else _FRESH_STUDENT_EPOCHS[self.preset]
         return student.model_copy(update={"epochs": epochs})

@@ -11,7 +11,7 @@ from cloudtracks.detect.bundle import MANIFEST, Bundle, Manifest
 from cloudtracks.detect.runtime import NETWORK
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.patterns.folder import KaggleFolder, parse_size
-from cloudtracks.patterns.model import KIND, RECIPE, Parameters
+from cloudtracks.patterns.model import KIND, Parameters
 from cloudtracks.patterns.training.ensembles import Variant, ablations, complementary
 from cloudtracks.patterns.training.plan import FOLDS, Part, PatternData, PatternRun, Teacher, decode_folder
 from cloudtracks.patterns.training.report import FILES, describe, write_report
@@ -190,7 +190,7 @@ def _bundle(
     manifest = Manifest(
         name=f"patterns-{settings.preset}" + "-distilled" * bool(teacher),
         kind=KIND,
-        recipe=RECIPE,
+        recipe=settings.picture,
         trained_on=f"{labelled:,} images in {settings.data.resolve().name}"
         + f", and {unlabelled:,} model-labelled ones" * bool(unlabelled),
         parameters=parameters.model_dump(mode="json"),
