@@ -40,7 +40,7 @@ def fill_holes(image: np.ndarray, bad: np.ndarray, large: np.ndarray) -> np.ndar
         return image
     image, good = image.copy(), ~bad
     for _ in range(_SMALL_PX):
-        total, count = np.zeros((len(y), 3), np.uint16), np.zeros(len(y), np.uint16)
+        total, count = np.zeros((len(y), image.shape[2]), np.uint16), np.zeros(len(y), np.uint16)
         for dy, dx in _SIDES:
             near = (y + dy).clip(0, bad.shape[0] - 1), (x + dx).clip(0, bad.shape[1] - 1)
             total += image[near] * good[near][:, None]

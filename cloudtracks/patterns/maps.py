@@ -96,12 +96,12 @@ class Cutoffs(BaseModel, frozen=True, extra="forbid"):
     )
 
     def masks(self, maps: Maps, observed: np.ndarray) -> np.ndarray:
-        """(4, 350, 525)."""
-        masks = np.zeros((len(PATTERNS), *SHAPE), bool)
+        """Four of the shape of `observed`: a submission's for a picture, and larger for a granule."""
+        masks = np.zeros((len(PATTERNS), *observed.shape), bool)
         for pattern, cutoff in enumerate(self.patterns):
             if maps.presence[pattern] >= cutoff.min_presence:
-                mask = (_gated(maps, pattern, self.power) >= cutoff.threshold) & observed
-                if np.count_nonzero(mask) >= cutoff.min_area * mask.size:
+                mask = (_gated(maps, pattern, self.power, observed.shape) >= cutoff.threshold) & observed
+                if np.count_nonzero(mask) >= cutoff.min_area * SHAPE[0] * SHAPE[1]:
                     masks[pattern] = mask
         return masks
 
@@ -156,10 +156,10 @@ def _flat_top(scores: np.ndarray) -> tuple[float, Cutoff]:
     )
 
 
-def _gated(maps: Maps, pattern: int, power: int) -> np.ndarray:
+def _gated(maps: Maps, pattern: int, power: int, shape: Shape = SHAPE) -> np.ndarray:
     factor = max(float(maps.presence[pattern]), _LEAST_PRESENCE) ** power
     scaled = np.minimum(maps.cover[..., pattern] * factor, 1)
-    return cv2.resize(scaled, SHAPE[::-1])
+    return cv2.resize(scaled, shape[::-1])
 
 
 def _above(plane: np.ndarray, where: np.ndarray) -> np.ndarray:

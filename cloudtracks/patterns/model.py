@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+import cv2
 import numpy as np
 from pydantic import BaseModel, Field
 
@@ -23,16 +24,21 @@ type _Curve = tuple[
 ]
 
 
-class Presence(BaseModel, frozen=True, extra="forbid"):
-    """For each of the PATTERNS, the slope and midpoint that calibrate the classifier's log-odds."""
+class Calibration(BaseModel, frozen=True, extra="forbid"):
+    """For each of the PATTERNS, the slope and midpoint that calibrate a network's log-odds."""
 
     curves: list[_Curve] = Field(min_length=len(PATTERNS), max_length=len(PATTERNS))
 
     def calibrated(self, answers: np.ndarray) -> np.ndarray:
-        from scipy.special import expit, logit
-
+        """The patterns lie along the last axis."""
         slope, midpoint = np.array(self.curves, np.float32).T
-        return expit(slope * (logit(answers).clip(-LOG_ODDS, LOG_ODDS) - midpoint))
+        return (1 + np.tanh(slope * (log_odds(answers) - midpoint) / 2)) / 2
+
+
+def log_odds(chances: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        chances = chances.clip(0, 1)
+        return np.log(chances / (1 - chances)).clip(-LOG_ODDS, LOG_ODDS)
 
 
 class Parameters(BaseModel, frozen=True, extra="forbid"):
@@ -40,7 +46,8 @@ class Parameters(BaseModel, frozen=True, extra="forbid"):
 
     views: list[View] = Field(min_length=1)
     cutoffs: Cutoffs
-    presence: Presence | None = None
+    presence: Calibration | None = None
+    areas: Calibration | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +58,26 @@ class Patterns:
         masks: (4, 350, 525) booleans that cover the whole picture, whatever its size. They may overlap.
         presence: For each pattern, the probability that a scientist would mark it.
         observed: (350, 525) booleans, false in the black gaps. There a mask says nothing.
+        chances: (4, 350, 525) probabilities that a scientist would mark each pixel. Measure areas with
+            these, because the masks leave out what is doubtful.
     """
 
     masks: np.ndarray
     presence: np.ndarray
     observed: np.ndarray
+    chances: np.ndarray
+
+    @property
+    def fractions(self) -> np.ndarray:
+        """Each pattern's expected share of the observed pixels, or NaN if there are none."""
+        return self.chances.sum(axis=(1, 2), where=self.observed) / (self.observed.sum() or np.nan)
 
     def __repr__(self) -> str:
-        if not (seen := np.count_nonzero(self.observed)):
+        if not self.observed.any():
             return "Nothing was observed."
         return "\n".join(
-            f"{name}: presence {chance:.2f}, {np.count_nonzero(mask) / seen:.1%} of the observed pixels"
-            for name, chance, mask in zip(PATTERNS, self.presence, self.masks, strict=True)
+            f"{name}: presence {chance:.2f}, {fraction:.1%} of the observed pixels"
+            for name, chance, fraction in zip(PATTERNS, self.presence, self.fractions, strict=True)
         )
 
 
@@ -114,19 +129,31 @@ class PatternModel:
                 whole, so it should show about 21° by 14°, as the training scenes do.
 
         Returns:
-            The four masks, and the probability of each pattern.
+            The four masks, and the probability of each pattern, in the picture and at each pixel.
         """
         if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
             raise CloudtracksError(f"Give (rows, columns, 3) uint8 RGB, not {pixels.shape} {pixels.dtype}.")
-        images = {size: network_input(pixels, size) for size in set(self.sizes)}
+        maps = self.answer({size: network_input(pixels, size) for size in set(self.sizes)})
+        seen, curves = observed(pixels), self.parameters.presence
+        presence = curves.calibrated(maps.presence) if curves else maps.presence
+        return Patterns(self.parameters.cutoffs.masks(maps, seen), presence, seen, self.chances(maps, seen))
+
+    def answer(self, images: dict[Shape, np.ndarray]) -> Maps:
+        """The mean over networks and views, given one picture at each of `sizes`."""
         views = self.parameters.views
-        maps = Maps.mean(
+        return Maps.mean(
             [maps for network in self._networks for maps in view_maps(network, images[network.size], views)]
         )
-        seen = observed(pixels)
-        curves = self.parameters.presence
-        presence = curves.calibrated(maps.presence) if curves else maps.presence
-        return Patterns(self.parameters.cutoffs.masks(maps, seen), presence, seen)
+
+    def chances(self, maps: Maps, like: np.ndarray) -> np.ndarray:
+        """Four planes of calibrated probability, of the shape of `like`."""
+        curves = self.parameters.areas
+        chances = np.empty((len(PATTERNS), *like.shape), np.float32)
+        for plane, coarse in zip(
+            chances, cv2.split(curves.calibrated(maps.cover) if curves else maps.cover), strict=True
+        ):
+            cv2.resize(coarse, like.shape[::-1], plane)
+        return chances
 
     def __repr__(self) -> str:
         return f"<PatternModel {self.bundle.model_id}, in {self.bundle.folder}>"

@@ -1,10 +1,11 @@
 """Patterns on the ground: a GeoParquet row for each image and pattern."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import pyarrow as pa
 import pyproj
@@ -16,12 +17,15 @@ from cloudtracks.catalogue.schemas import BOUNDS
 from cloudtracks.detect.places import LON_LAT, Place
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION
-from cloudtracks.patterns.masks import PATTERNS
+from cloudtracks.modis.geolocation import unit_vectors
+from cloudtracks.modis.geometry import EARTH_RADIUS_KM
+from cloudtracks.patterns.masks import PATTERNS, SHAPE
 from cloudtracks.patterns.model import Patterns
 from cloudtracks.regions import Area, split_polygons
 
 # In pixels. A straight edge bends on its way to lon/lat.
 _LONGEST_EDGE = 8
+_BLOCK = 7
 
 
 SCHEMA = pa.schema(
@@ -51,36 +55,58 @@ class Placement(Place):
 
     def outline(self, mask: np.ndarray) -> Area:
         """The mask in lon/lat, split at 180°. A ValueError says that some of it is not on the Earth."""
-        if not mask.any():
-            return shapely.Polygon()
-        drawn = [shapely.geometry.shape(shape) for shape, _ in features.shapes(mask.view(np.uint8), mask)]
         to_lon_lat = pyproj.Transformer.from_crs(self.crs, LON_LAT, always_xy=True).transform
+        return outline(mask, lambda x, y: to_lon_lat(*(self.transform @ (x, y))))
 
-        def place(points: np.ndarray) -> np.ndarray:
-            placed = np.column_stack(to_lon_lat(*(self.transform @ tuple(points.T)))).round(9)
-            if not (np.abs(placed) <= (540, 90)).all():
-                raise ValueError("its coordinates lie off the Earth")
-            return placed
+    def pixel_km2(self) -> np.ndarray:
+        """Of each pixel of a mask. It changes slowly, so it is measured in the middle of blocks."""
+        x, y = np.meshgrid(*((np.arange(side // _BLOCK) + 0.5) * _BLOCK for side in SHAPE[::-1]))
+        to_lon_lat = pyproj.Transformer.from_crs(self.crs, LON_LAT, always_xy=True).transform
+        here, right, below = (
+            unit_vectors(*to_lon_lat(*(self.transform @ (x + dx, y + dy))))
+            for dx, dy in ((0, 0), (1, 0), (0, 1))
+        )
+        sides = np.cross(right - here, below - here, axis=0)
+        return cv2.resize(EARTH_RADIUS_KM**2 * np.linalg.norm(sides, axis=0), SHAPE[::-1])
 
-        return split_polygons(shapely.transform(shapely.segmentize(drawn, _LONGEST_EDGE), place))
+
+def outline(
+    mask: np.ndarray, to_lon_lat: Callable[..., tuple[np.ndarray, ...]], tolerance: float = 0
+) -> Area:
+    """`to_lon_lat` takes x and y from the mask's corner. Edges may be smoothed by a `tolerance` in pixels."""
+    if not mask.any():
+        return shapely.Polygon()
+    drawn = [shapely.geometry.shape(shape) for shape, _ in features.shapes(mask.view(np.uint8), mask)]
+
+    def place(points: np.ndarray) -> np.ndarray:
+        placed = np.column_stack(to_lon_lat(*points.T)).round(9)
+        if not (np.abs(placed) <= (540, 90)).all():
+            raise ValueError("its coordinates lie off the Earth")
+        return placed
+
+    smooth = shapely.simplify(drawn, tolerance)
+    return split_polygons(shapely.transform(shapely.segmentize(smooth, _LONGEST_EDGE), place))
 
 
 def pattern_rows(path: Path, found: Patterns, placement: Placement, model_id: str) -> list[dict[str, Any]]:
-    """A pattern that is absent has no geometry and an area of 0. With nothing observed, it has no area."""
+    """A pattern that is doubtful has an area but no geometry. With nothing observed, it has neither."""
     try:
         seen, *shapes = (placement.outline(mask) for mask in (found.observed, *found.masks))
     except (ValueError, pyproj.exceptions.ProjError) as error:
         raise CloudtracksError(f"{path} cannot be placed: {error}.") from error
     project = pyproj.Transformer.from_crs("EPSG:4326", _EQUAL_AREA, always_xy=True).transform
-    flat = shapely.transform([seen, *shapes], project, interleaved=False)
-    observed, *areas = (shapely.area(flat) / 1e6).tolist()
+    observed = shapely.transform(seen, project, interleaved=False).area / 1e6
+    weights = placement.pixel_km2() * found.observed
+    fractions = (np.tensordot(found.chances, weights, 2) / (weights.sum() or 1)).clip(0, 1).tolist()
     if observed and not 0.4 < observed / np.mean(found.observed) / _USUAL_KM2 < 2.5:
         logging.warning(f"{path} is far from Kaggle's 21° by 14°, and patterns are told apart by their size.")
     rows = []
-    for pattern, presence, shape, area in zip(PATTERNS, found.presence.tolist(), shapes, areas, strict=True):
+    for pattern, presence, shape, fraction in zip(
+        PATTERNS, found.presence.tolist(), shapes, fractions, strict=True
+    ):
         row = {"image": path.name, "pattern": pattern, "observed_km2": observed, "model_id": model_id}
         if observed:
-            row |= {"presence": presence, "area_km2": area, "area_fraction": min(1, area / observed)}
+            row |= {"presence": presence, "area_km2": fraction * observed, "area_fraction": fraction}
         rows.append(row | geometry_columns(shape))
     return rows
 

@@ -83,6 +83,9 @@ def predict_files(
     threads = max(1, min(cores, len(paths)))
     segmenter = PatternModel(model, cores // threads)
 
+    if not segmenter.parameters.areas and (bounds or any(map(is_tiff, paths))):
+        logging.warning(f"{model} has no calibration of its areas, which may be biased. Train it again.")
+
     def segment(path: Path) -> _Segmented | CloudtracksError:
         try:
             return _segment(path, segmenter, bounds, outputs if overlays else None)
@@ -112,7 +115,7 @@ def _segment(path: Path, model: PatternModel, box: Box | None, outputs: Outputs 
     found = model.predict(pixels)
     if not found.observed.any():
         logging.warning(f"{path} is all black. Its masks are blank because nothing was observed.")
-    elif not np.ptp(pixels[::8, ::8], axis=2).any():
+    elif model.bundle.manifest.recipe != "grey" and not np.ptp(pixels[::8, ::8], axis=2).any():
         logging.warning(f"{path} is grey, but the model reads true colour.")
     if box or is_tiff(path):
         # Their libraries take longer to load than a picture takes to segment.

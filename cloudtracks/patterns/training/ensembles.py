@@ -6,14 +6,20 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import logit
+from scipy.optimize import minimize
+from scipy.special import log_expit
 
-from cloudtracks.patterns.maps import Cutoff, Cutoffs, Maps, Search, search
+from cloudtracks.detect.parameters import STEEPEST_SLOPE
+from cloudtracks.patterns.maps import GRID, Cutoff, Cutoffs, Maps, Search, search
 from cloudtracks.patterns.masks import PATTERNS, dice_of
-from cloudtracks.patterns.model import LOG_ODDS, Presence
+from cloudtracks.patterns.model import LOG_ODDS, Calibration, log_odds
+from cloudtracks.patterns.scenes import resized
 from cloudtracks.patterns.score import interval
 from cloudtracks.patterns.training.plan import Part, PatternData, PatternRun, ensemble_maps
 from cloudtracks.training.calibration import fit_curve
+
+_LEVEL_STEP, _PRIOR_WEIGHT = 0.05, 0.002
+_LEVELS = np.linspace(-LOG_ODDS, LOG_ODDS, round(2 * LOG_ODDS / _LEVEL_STEP) + 1)
 
 
 @dataclass
@@ -39,13 +45,25 @@ class Variant:
         return self.fixed or self.search.best()
 
     @cached_property
-    def presence(self) -> Presence:
+    def presence(self) -> Calibration:
         """Fitted on the validation set. With few images it stays near the classifier's own answers."""
         cases = [(maps.presence, true.any(axis=(1, 2))) for maps, _, true in self.cases("validation")]
         answers, marked = (np.array(part).T for part in zip(*cases, strict=True))
-        odds = logit(answers).clip(-LOG_ODDS, LOG_ODDS)
+        odds = log_odds(answers)
         judged = (list(zip(*pair, strict=True)) for pair in zip(odds, marked, strict=True))
-        return Presence(curves=[fit_curve(pairs, (1, 0), (-LOG_ODDS, LOG_ODDS)) for pairs in judged])
+        return Calibration(curves=[fit_curve(pairs, (1, 0), (-LOG_ODDS, LOG_ODDS)) for pairs in judged])
+
+    @cached_property
+    def areas(self) -> Calibration:
+        """Fitted on the validation set's observed pixels, where it gives each pattern its labelled area."""
+        counts = np.zeros((len(PATTERNS), 2, len(_LEVELS)))
+        for maps, seen, truth in self.cases("validation"):
+            levels = np.rint((log_odds(maps.cover) - _LEVELS[0]) / _LEVEL_STEP).astype(int)
+            for pattern, true in enumerate(truth):
+                for count, where in zip(counts[pattern], (seen & true, seen & ~true), strict=True):
+                    shares = resized(where.astype(np.float32), GRID)
+                    count += np.bincount(levels[..., pattern].ravel(), shares.ravel(), len(_LEVELS))
+        return Calibration(curves=[_pixel_curve(*each / GRID[0] / GRID[1]) for each in counts])
 
     def cases(self, part: Part) -> Iterator[tuple[Maps, np.ndarray, np.ndarray]]:
         maps = ensemble_maps([run.folder for run in self.runs], part, self.views)
@@ -70,6 +88,20 @@ class Variant:
             "interval": interval(scores.mean(axis=1), self.dataset.groups(self.dataset.part(part))),
             "by_pattern": dict(zip(PATTERNS, scores.mean(axis=0).tolist(), strict=True)),
         }
+
+
+def _pixel_curve(marked: np.ndarray, unmarked: np.ndarray) -> tuple[float, float]:
+    """The likeliest slope and midpoint, given how many images' worth of pixels had each of the _LEVELS."""
+
+    def surprise(curve: np.ndarray) -> float:
+        odds = curve[0] * (_LEVELS - curve[1])
+        # With few images, or with none marked, it stays near the network's own answers.
+        prior = _PRIOR_WEIGHT * (np.log(curve[0]) ** 2 + curve[1] ** 2)
+        return prior - marked @ log_expit(odds) - unmarked @ log_expit(-odds)
+
+    bounds = [(0.1, STEEPEST_SLOPE), (-LOG_ODDS, LOG_ODDS)]
+    slope, midpoint = minimize(surprise, (1, 0), bounds=bounds).x.round(3).tolist()
+    return slope, midpoint
 
 
 def ablations(whole: Variant, members: Sequence[Variant]) -> list[Variant]:

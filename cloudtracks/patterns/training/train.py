@@ -185,7 +185,9 @@ def _bundle(
     """`teacher` is the ensemble, if this is its distilled model."""
     files = {f"{number}-{run.member.name}.onnx": run for number, run in enumerate(variant.runs, 1)}
     labelled, unlabelled = (len(variant.dataset.part(part)) for part in ("train", "unlabelled"))
-    parameters = Parameters(views=variant.runs[0].views, cutoffs=variant.cutoffs, presence=variant.presence)
+    parameters = Parameters(
+        views=variant.runs[0].views, cutoffs=variant.cutoffs, presence=variant.presence, areas=variant.areas
+    )
     origins = dict.fromkeys(_origin(run, teacher) for run in variant.runs)
     manifest = Manifest(
         name=f"patterns-{settings.preset}" + "-distilled" * bool(teacher),
