@@ -5,7 +5,8 @@ import numpy as np
 from cloudtracks.images import write_image
 from cloudtracks.patterns.masks import PATTERNS
 
-COLOURS = np.array([(220, 40, 40), (40, 220, 40), (40, 40, 220), (220, 220, 220)])
+# Their reds differ, because a grey model sees only those.
+COLOURS = np.array([(230, 40, 40), (175, 220, 40), (120, 40, 220), (75, 220, 220)])
 
 
 def runs(mask):

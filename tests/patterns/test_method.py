@@ -6,7 +6,7 @@ import pytest
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.patterns.folder import KaggleFolder
 from cloudtracks.patterns.maps import GRID, Cutoffs, Maps
-from cloudtracks.patterns.training import augment
+from cloudtracks.patterns.training import augment, blanks
 from cloudtracks.patterns.training.plan import Answers, PatternRun, Teacher, decode_folder
 from cloudtracks.patterns.training.settings import PAPER_ENCODERS, MemberSettings, PatternSettings
 from tests import kaggle
@@ -103,8 +103,28 @@ def test_each_augmentation_changes_the_image_and_keeps_its_labels_in_place(chang
     assert (moved != target).any() == (change in augment.WARPS)
 
 
+def test_some_pictures_become_sea_deck_or_gap_and_hold_no_pattern_there():
+    rng, image = np.random.default_rng(0), kaggle.picture({1: (0, 0, 1, 1)})
+    pairs = [blanks.with_blanks(rng, image, np.full((64, 96, 4), 255, np.uint8)) for _ in range(400)]
+    assert 0.65 < np.mean([target.all() for _, target in pairs]) < 0.8
+    for changed, target in pairs:
+        assert target[(changed == image).all(axis=2)].all() and not target[~changed.any(axis=2)].any()
+    reds = [np.median(changed[..., 0]) for changed, target in pairs if not target.any()]
+    assert min(reds) < 50 and max(reds) > 150
+
+
+def test_a_grey_network_sees_red_alone():
+    planes = 255 * torch.rand(2, 3, 64, 96, generator=torch.Generator().manual_seed(0))
+    planes[1, 0] = planes[0, 0]
+    for picture in ("grey", "true-colour"):
+        member = MemberSettings(encoder="resnet18", decoder="light", picture=picture)
+        answers = network.PatternNetwork(member, pretrained=False).eval()(planes)
+        assert torch.allclose(*answers, atol=1e-5) == (picture == "grey")
+
+
 def test_pseudo_labels_come_first_and_never_from_held_out_images(tmp_path, monkeypatch):
     monkeypatch.setitem(augment.AUGMENTATIONS, "gentle", lambda rng, *pair: pair)
+    monkeypatch.setattr(fit, "with_blanks", lambda rng, *pair: pair)
     dataset = decode_folder(
         KaggleFolder(kaggle.write_folder(tmp_path / "data", 18)), (64, 96), True, tmp_path
     )
@@ -128,7 +148,8 @@ def test_pseudo_labels_come_first_and_never_from_held_out_images(tmp_path, monke
 
 
 @pytest.mark.parametrize(("start", "expected"), [("member", [False] * 4), (None, [True, True, False, False])])
-def test_a_student_learns_probabilities_and_ends_without_noise(tmp_path, start, expected):
+def test_a_student_learns_probabilities_and_ends_without_noise(tmp_path, monkeypatch, start, expected):
+    monkeypatch.setattr(fit, "with_blanks", lambda rng, *pair: pair)
     dataset = decode_folder(
         KaggleFolder(kaggle.write_folder(tmp_path / "data", 8)), (64, 96), False, tmp_path
     )

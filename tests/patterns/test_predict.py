@@ -41,7 +41,7 @@ def bundle(tmp_path, monkeypatch):
     (folder := tmp_path / "model").mkdir()
     (folder / "1.onnx").touch()
     cutoffs = {"patterns": [{"min_area": 0.05}] * 4}
-    parameters = {"views": list(VIEWS), "cutoffs": cutoffs}
+    parameters = {"views": list(VIEWS), "cutoffs": cutoffs, "areas": {"curves": [(1, 0)] * 4}}
     manifest = Manifest(name="colours", kind="patterns", recipe="", trained_on="", parameters=parameters)
     return Bundle.seal(folder, manifest, ["1.onnx"]).folder
 

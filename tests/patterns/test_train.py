@@ -44,10 +44,13 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
     }
     for row in ("Test set", "Without the classifier", "Without test-time", "Without post", "Only light-mob"):
         assert row in printed and row in (out / "report.md").read_text()
-    areas = dict(
+    rows = dict(
         line.split("|", 2)[1:] for line in (out / "report.md").read_text().splitlines() if "| Area" in line
     )
-    labelled, found = ([float(share) for share in re.findall(r"[\d.]+", row)] for row in areas.values())
+    labelled, found = (
+        [float(share) for share in re.findall(r"([\d.]+)%", re.sub(r"\(.*?\)", "", rows[title]))]
+        for title in (" Area labelled ", " Area from probabilities ")
+    )
     assert min(labelled) > 0 and found == pytest.approx(labelled, rel=0.4)
     for folder, passes in ((out, 10), (out / "distilled", 1)):
         manifest = Bundle.open(folder).manifest
@@ -55,6 +58,7 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
         origin = "ImageNet weights timm/mobilenetv3" if folder == out else Bundle.open(out).model_id
         assert origin in manifest.training["started_from"]
         assert len(manifest.parameters["presence"]["curves"]) == 4
+        assert manifest.recipe == "grey" and len(manifest.parameters["areas"]["curves"]) == 4
         assert str(tmp_path) not in manifest.model_dump_json()
         patterns("predict", data / "train_images", "--model", folder, "--out", tmp_path / "found.csv")
         options = ("--truth", data, "--predicted", tmp_path / "found.csv", "--split", "test", "--json")
@@ -86,6 +90,22 @@ def test_a_weaker_network_with_other_errors_is_kept_before_a_copy_of_the_best(tm
         members.append(Variant(str(seed), dataset, [run]))
     assert members[2].scores("validation").mean() < members[1].scores("validation").mean()
     assert [member.title for member in complementary(members, 2)] == ["0", "2"]
+
+
+def test_calibration_gives_an_overconfident_network_the_labelled_areas(tmp_path):
+    source = KaggleFolder(kaggle.write_folder(tmp_path / "data", 36))
+    dataset = decode_folder(source, (64, 96), False, tmp_path)
+    run = PatternRun(member=MemberSettings(encoder="resnet18"), seed=0, fold=0, dataset="", parent=tmp_path)
+    truth = np.array([dataset.truth(number) for number in dataset.part("validation")], np.float32)
+    cover = np.array([resized(np.dstack(masks), GRID) for masks in truth])
+    # It is as sure of each pattern's mirror image as of the pattern.
+    maps = Maps(0.02 + 0.95 * np.maximum(cover, cover[:, :, ::-1]), truth.max(axis=(2, 3)))
+    Answers(run.folder, "validation").write(maps, maps)
+    shares = {
+        title: each.mean(axis=0) for title, each in Variant("", dataset, [run]).shares("validation").items()
+    }
+    assert shares["Area of the masks"].sum() > 1.3 * shares["Area labelled"].sum()
+    assert shares["Area from probabilities"] == pytest.approx(shares["Area labelled"], abs=0.003)
 
 
 def test_bad_data_and_foreign_bundles_are_refused_before_anything_is_written(tmp_path):

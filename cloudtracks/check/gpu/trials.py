@@ -36,7 +36,7 @@ _TRACK_MODELS = {
 NAMES = (*_TRACK_MODELS, "train-starter", "patterns-light", "patterns-fpn", "patterns-unet")
 
 _SMALL_SIDE, _SMALL_SCENE = 96, (200, 300)
-_BOXES, _BOX_COLOURS = 16, [(220, 40, 40), (40, 220, 40), (40, 40, 220), (220, 220, 220)]
+_BOXES, _BOX_COLOURS = 16, [(230, 40, 40), (175, 220, 40), (120, 40, 220), (75, 220, 220)]
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,12 @@ from cloudtracks.patterns.score import interval
 from cloudtracks.patterns.training.plan import Part, PatternData, PatternRun, ensemble_maps
 from cloudtracks.training.calibration import fit_curve
 
+# By the labels, by the calibrated probabilities and by the masks.
+SHARES = (
+    *("Images where labelled", "Mean presence", "Images with a mask"),
+    *("Area labelled", "Area from probabilities", "Area of the masks"),
+)
+
 _LEVEL_STEP, _PRIOR_WEIGHT = 0.05, 0.002
 _LEVELS = np.linspace(-LOG_ODDS, LOG_ODDS, round(2 * LOG_ODDS / _LEVEL_STEP) + 1)
 
@@ -79,6 +85,23 @@ class Variant:
                 [dice_of(cutoffs.masks(m, seen), true) for m, seen, true in self.cases(part)]
             )
         return self._scores[part]
+
+    def shares(self, part: Part) -> dict[str, np.ndarray]:
+        """For each image and pattern: whether it is there, and its share of what was observed."""
+        rows: list[Any] = []
+        for maps, seen, truth in self.cases(part):
+            if seen.any():
+                weights = resized(seen.astype(np.float32), GRID)
+                expected = np.tensordot(weights, self.areas.calibrated(maps.cover), 2) / weights.sum()
+                labelled, masked = (
+                    np.array([np.count_nonzero(mask & seen) for mask in masks]) / np.count_nonzero(seen)
+                    for masks in (truth, self.cutoffs.masks(maps, seen))
+                )
+                presence = self.presence.calibrated(maps.presence)
+                rows.append((labelled > 0, presence, masked > 0, labelled, expected, masked))
+            else:
+                rows.append(np.full((len(SHARES), len(PATTERNS)), np.nan))
+        return dict(zip(SHARES, np.moveaxis(np.array(rows), 1, 0), strict=True))
 
     def summary(self, part: Part) -> dict[str, Any]:
         scores = self.scores(part)

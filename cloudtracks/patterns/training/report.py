@@ -34,9 +34,11 @@ def describe(dataset: PatternData, source: KaggleFolder) -> str:
 
 
 def write_report(
-    folder: Path, data: str, whole: Variant, others: Sequence[Variant], parts: Sequence[Part]
+    folder: Path, data: str, bundled: Sequence[Variant], others: Sequence[Variant], parts: Sequence[Part]
 ) -> str:
-    """Returns the tables."""
+    """`bundled` has the ensemble and any distilled model. Returns the tables of scores."""
+    whole, others = bundled[0], [*bundled[1:], *others]
+    areas = "\n\n".join(_areas(variant, parts[-1]) for variant in bundled)
     tables = "\n\n".join(_scores(whole, others, part) for part in parts)
     with replacing(folder / "cutoffs.png") as partial:
         _search_figure(whole.search, whole.cutoffs).savefig(partial, format="png", dpi=110)
@@ -52,8 +54,9 @@ def write_report(
         "Brackets hold 95% intervals, from a bootstrap of whole groups. Cut-offs are chosen for each row on "
         "the validation set, so the scores there are a little high. A distilled model has the ensemble's. "
         "Without post-processing, masks are cut at 0.5 and all are kept.\n\n"
-        f"## Areas\n\nOn the {parts[-1]} set. Dice rewards leaving out a doubtful mask, which biases counts "
-        f"and areas.\n\n{_areas(whole, parts[-1])}\n\n"
+        f"## Areas\n\nOn the {parts[-1]} set, as shares of what was observed. Dice rewards leaving out a "
+        "doubtful mask, so areas and frequencies come from the probabilities, which the validation set "
+        f"calibrates.\n\n{areas}\n\n"
         f"## Cut-offs\n\nThey apply to a mask times its presence to the power {cutoffs.power}.\n\n"
         f"{table(['', 'Threshold', 'Least area', 'Least presence'], chosen)}\n\n"
         "![Dice against the cut-offs](cutoffs.png)\n\n"
@@ -86,21 +89,17 @@ def _scores(whole: Variant, others: Sequence[Variant], part: Part) -> str:
     return f"## {part.capitalize()} set\n\n{table(['', 'Dice', 'Change', *PATTERNS], rows)}"
 
 
-def _areas(whole: Variant, part: Part) -> str:
-    images = [
-        (maps.presence, whole.cutoffs.masks(maps, seen).mean(axis=(1, 2)), truth.mean(axis=(1, 2)))
-        for maps, seen, truth in whole.cases(part)
-    ]
-    presence, found, true = np.moveaxis(np.array(images), 1, 0)
-    shares = {
-        "Images where labelled": true > 0,
-        "Images where found": found > 0,
-        "Mean presence": whole.presence.calibrated(presence),
-        "Area labelled": true,
-        "Area found": found,
-    }
-    rows = [[title, *(f"{share:.1%}" for share in each.mean(axis=0))] for title, each in shares.items()]
-    return table(["", *PATTERNS], rows)
+def _areas(variant: Variant, part: Part) -> str:
+    groups, rows = np.array(variant.dataset.groups(variant.dataset.part(part))), []
+
+    def cell(values: np.ndarray, with_interval: bool) -> str:
+        seen = np.isfinite(values)
+        ends = with_interval and interval(values[seen], groups[seen].tolist())
+        return f"{values[seen].mean():.1%}" + (f" ({ends[0]:.1%} to {ends[1]:.1%})" if ends else "")
+
+    for title, shares in variant.shares(part).items():
+        rows.append([title, *(cell(values, title.endswith("labelled")) for values in shares.T)])
+    return table([variant.title, *PATTERNS], rows)
 
 
 def _search_figure(search: Search, chosen: Cutoffs) -> Figure:

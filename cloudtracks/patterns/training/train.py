@@ -113,8 +113,10 @@ def train(settings: PatternSettings, say: Callable[[str], object] = print) -> Tr
             if students
             else None
         )
-        others = [*students, *unselected, *ablations(whole, alone)]
-        tables = write_report(work / "report", describe(dataset, source), whole, others, parts)
+        others = [*unselected, *ablations(whole, alone)]
+        tables = write_report(work / "report", describe(dataset, source), [whole, *students], others, parts)
+        if whole.scores("validation").mean() <= others[-1].scores("validation").mean():
+            say("Warning: on validation it is no better than predicting nothing. Train it for longer.")
         publisher.copy({settings.out / name: work / "report" / name for name in FILES})
     if not students and (settings.out / DISTILLED).exists():
         say(f"{settings.out / DISTILLED} is from an earlier run. Add --distil to bring it up to date.")
