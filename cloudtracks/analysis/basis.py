@@ -1,6 +1,7 @@
 """What a rate rests on: its ground, its one method, and the granules that it has to do without."""
 
 import logging
+from collections.abc import Callable, Hashable
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ _log = logging.getLogger(__name__)
 class Basis(Selection):
     """A selection on its default ground, held to the newest method that the ledger shows there.
 
-    It serves one question, or one report. Its copies share what it has read, so a later scan is not seen.
+    It serves one question, or one report. Its copies share what it has read, so a later scan or review is
+    not seen.
 
     Attributes:
         method: The method of the granules that count.
@@ -37,10 +39,8 @@ class Basis(Selection):
 
     def __init__(self, given: Selection) -> None:
         self.by_default = not given.regions and bool(given.scanned)
-        self.ledgers: dict[Path, pa.Table] = {}
-        self.touched: dict[object, dict[Path, np.ndarray]] = {}
-        self.latest_strata: dict[object, Any] = {}
-        vars(self).update(vars(given))  # A Basis that is given keeps those four.
+        self.kept: dict[Hashable, Any] = {}
+        vars(self).update(vars(given))  # A Basis that is given keeps those two.
         if self.by_default and not self.regions:
             # Granules reach far beyond the regions that they were fetched for, onto ground that nobody chose.
             (name, area), *others = self.scanned.items()
@@ -66,6 +66,21 @@ class Basis(Selection):
             warn(selection.warnings)
         return selection
 
+    def once[T](self, key: Hashable, work: Callable[[], T]) -> T:
+        """Copies share the result, so `key` has to name every option that it depends on."""
+        if key not in self.kept:
+            self.kept[key] = work()
+        return self.kept[key]
+
+    def recent[T](self, name: str, key: Hashable, work: Callable[[], T]) -> T:
+        """As `once`, for large results. Only the last two of each `name` are kept."""
+        held: dict[Hashable, T] = self.once(name, dict)
+        result = held.pop(key) if key in held else work()
+        held[key] = result
+        if len(held) > 2:
+            del held[next(iter(held))]
+        return result
+
     def span(self, first: date, last: date) -> tuple[date, date] | None:
         """The first and last day that was observed between these."""
         days = self.days[(self.days >= first) & (self.days <= last)]
@@ -81,14 +96,21 @@ class Basis(Selection):
 
         `inside`: a granule may touch the regions. `summed`: its month's sums hold it.
         """
+        key = (*self.regions, self.platforms, self.start, self.end)
+        return self.recent("granules", key, self._read_granules)
+
+    def _read_granules(self) -> pa.Table:
         months = self.months("granules")
-        unread = [month for month in months if month.path not in self.ledgers]
+        held: dict[Path, pa.Table] = self.once("ledgers", dict)
+        unread = [month for month in months if month.path not in held]
         found = read_each(unread, lambda month: _with_methods(read_file(month, _LISTED)))
-        self.ledgers.update(zip((month.path for month in unread), found, strict=True))
-        ledgers = [self.ledgers[month.path] for month in months]
+        held.update(zip((month.path for month in unread), found, strict=True))
+        ledgers = [held[month.path] for month in months]
         mixed = len({method for ledger in ledgers for method in np.unique(ledger["method"])} - {0}) > 1
         shapely.prepare(area := self.area)
-        touched = self.touched.setdefault((area.wkb if self.regions else None, mixed), {})
+        touched: dict[Path, np.ndarray] = self.once(
+            ("touched", area.wkb if self.regions else None, mixed), dict
+        )
         for month, ledger in zip(months, ledgers, strict=True):
             if month.path not in touched:
                 every = np.ones(len(ledger), bool)

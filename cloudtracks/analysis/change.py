@@ -6,7 +6,7 @@ from typing import Any
 import geopandas
 import pandas
 
-from cloudtracks.analysis.basis import Basis, warn
+from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.completeness import correction
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
 from cloudtracks.analysis.rate_ratio import change_rows
@@ -19,7 +19,7 @@ from cloudtracks.analysis.strata import (
 )
 from cloudtracks.analysis.verdicts import verdict
 from cloudtracks.catalogue.schemas import SCORE_LEVELS
-from cloudtracks.dates import Day, period
+from cloudtracks.dates import Day
 
 _COLUMNS = (
     *("min_score", "change_pct", "change_low_pct", "change_high_pct", "rate_before", "rate_after"),
@@ -103,16 +103,3 @@ def compare_periods(periods: Periods, by: str | Sequence[str] = ()) -> geopandas
     for name, days, end in zip(("first_day", "last_day"), periods.observed, (0, 1), strict=True):
         frame.insert(frame.columns.get_loc("units"), name, pandas.to_datetime(days[end] if days else "NaT"))
     return frame
-
-
-def change_at(
-    basis: Basis, day: Day = GLOBAL_SULPHUR_RULE, baseline_years: int | None = None
-) -> pandas.DataFrame:
-    """The rows of `compare` at the basis's own score: one for each region, with its `correction`.
-
-    There are none if the basis was not observed on both sides of the day.
-    """
-    if not basis.divided_by(period(day)[0]):
-        return pandas.DataFrame(columns=["region", *_COLUMNS])
-    frame = compare_periods(Periods.around(basis, day, baseline_years))
-    return frame[frame["min_score"] == basis.thresholds[basis.level]]

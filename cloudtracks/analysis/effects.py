@@ -13,7 +13,7 @@ from pyarrow import compute
 from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE
 from cloudtracks.analysis.selection import Catalogue, Selection, choices
-from cloudtracks.analysis.ships.rows import check_ships
+from cloudtracks.analysis.ships.rows import check_ships, ship_tables
 from cloudtracks.analysis.tracks import segments_of, track_months
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each, read_file
@@ -103,7 +103,7 @@ def cloud_effects(
     keys, first = ["filter", "property", *splits, *["from_head_km"] * along_track], period(day)[0]
     if "age_h" in keys:
         check_ships(selection)
-    ships = ShipTables(selection.folder) if "age_h" in keys else None
+    ships = ship_tables(selection) if "age_h" in keys else None
 
     def read(month: Month) -> pandas.DataFrame:
         joined = _joined(selection, month, _NEEDED)

@@ -9,6 +9,7 @@ from cloudtracks.analysis.wording import (
     Sheet,
     cautions_for,
     digits_for,
+    marked,
     not_covered,
     number_text,
     percent_text,
@@ -70,8 +71,6 @@ def _titled(
     title: str, header: list[str], rows: list[list[str]], notes: list[str], periods: Periods
 ) -> Sheet:
     selection = periods.both
-    title = (
-        f"{'SIMULATED. ' * selection.description.holds_simulated_data}{title}{f', {periods}'.rstrip(', ')}"
-    )
+    title = marked(f"{title}, {periods}".rstrip(", "), selection)
     notes = [f"Before and after are in {selection.units}.", *notes]
     return Sheet(title, header, rows, notes, periods.notes + cautions_for(selection))

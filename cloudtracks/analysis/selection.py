@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
@@ -134,6 +134,10 @@ class Selection:
         vars(other).update(attributes)
         return other
 
+    def once[T](self, key: Hashable, work: Callable[[], T]) -> T:
+        """A `Basis` keeps the result under this key. A selection follows the catalogue as it grows."""
+        return work()
+
     def need_current_format(self, wanted: str) -> None:
         if self.description.format_version < FORMAT_VERSION:
             raise CloudtracksError(
@@ -191,7 +195,7 @@ class Selection:
         margin = timedelta(margin_days)
         return [
             month
-            for month in list_months(self.folder, table)
+            for month in self.once(("months", table), lambda: list_months(self.folder, table))
             if month.platform in self.platforms
             and month.last + margin >= (self.start or date.min)
             and month.first - margin <= (self.end or date.max)

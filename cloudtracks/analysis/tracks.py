@@ -101,7 +101,9 @@ def tracks_of(selection: Selection, month: Month, columns: Sequence[str]) -> pa.
         tests &= compute.field("view_zenith_deg") < selection.max_view
     placed = ["bbox", "middle_lon", "middle_lat", "geometry"] if selection.regions else []
     needed = dict.fromkeys([*columns, "time", "score", "view_zenith_deg", *placed])
-    tracks = read_file(month, list(needed)).filter(tests)
+    tracks = read_file(month, list(needed))
+    if not tests.equals(compute.scalar(True)):  # Even that would copy every line.
+        tracks = tracks.filter(tests)
     return (tracks.filter(_touching(tracks, selection.area)) if placed else tracks).select(columns)
 
 

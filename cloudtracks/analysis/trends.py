@@ -70,8 +70,7 @@ def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any
         raise CloudtracksError("A month has one year and one season: group by month, or by those two.")
     rows = []
     for region in regions_for(selection, by):
-        strata = _read_totals(selection, region)
-        found = rate_rows(strata, by, selection.numerator, selection.denominator, selection.platforms)
+        found = _rows_of(selection, region, by)
         rows += [{"region": region.name, "geometry": region.geometry} | row for row in found]
     columns = (*selection.totals, *RATE, *ANOMALY)
     frame = as_frame(rows, by, columns, selection).astype(dict.fromkeys(columns, float))
@@ -81,15 +80,19 @@ def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any
     return frame.reset_index(drop=True)
 
 
-def _read_totals(basis: Basis, region: Region) -> Dataset:
-    """The latest are kept, as a report groups the same sums in several ways."""
+def _rows_of(basis: Basis, region: Region, by: tuple[str, ...]) -> list[dict[str, Any]]:
+    """A report groups the same sums in several ways, and asks for some groupings more than once."""
     names = {basis.amount(name): name for name in basis.totals}
     key = (region, *names, basis.start, basis.end, basis.platforms, basis.max_view, basis.method)
-    if key not in basis.latest_strata:
-        if len(basis.latest_strata) > 1:  # The seasons go from one denominator to the other and back.
-            basis.latest_strata.clear()
-        basis.latest_strata[key] = read_strata([basis], region, list(names))[0].rename_vars(names)
-    return basis.latest_strata[key]
+
+    def read() -> Dataset:
+        return read_strata([basis], region, list(names))[0].rename_vars(names)
+
+    def group() -> list[dict[str, Any]]:
+        strata = basis.recent("strata", key, read)
+        return list(rate_rows(strata, by, basis.numerator, basis.denominator, basis.platforms))
+
+    return basis.once(("rates", key, by, basis.measure, basis.per), group)
 
 
 def rate_rows(

@@ -68,6 +68,10 @@ class Sheet:
         )
 
 
+def marked(title: str, selection: Selection) -> str:
+    return f"SIMULATED. {title}" if selection.description.holds_simulated_data else title
+
+
 def cautions_for(selection: Basis) -> list[str]:
     """What a selection's rates leave out, and how far their model can be trusted."""
     found = []
@@ -142,7 +146,7 @@ def change_sheet(frame: pandas.DataFrame, periods: Periods) -> Sheet:
 
 
 def change_sentence(row: Any) -> str:
-    """A row of `change_at`, like "-25.0% (-33.0% to -16.0%), corrected from -46.0%: fell"."""
+    """A row of `compare`, like "-25.0% (-33.0% to -16.0%), corrected from -46.0%: fell"."""
     parts = [_bracketed(row, "change")] * pandas.notna(row.change_pct)
     if row.checked and pandas.notna(row.raw_change_pct):
         parts.append(f"{'corrected from' if parts else 'uncorrected'} {percent_text(row.raw_change_pct)}")
@@ -206,7 +210,7 @@ def _sheet(
         key.removesuffix("_class").removesuffix("_km").removesuffix("_re_um").replace("_", " ")
         for key in keys
     ]
-    title = f"SIMULATED. {title}" if selection.description.holds_simulated_data else title
+    title = marked(title, selection)
     return Sheet(
         title, names + header, [[*own, *row] for own, row in zip(labels, rows, strict=True)], notes, cautions
     )
@@ -242,8 +246,9 @@ def span_text(low: float, high: float, form: str) -> str:
     )
 
 
-def percent_text(value: float) -> str:
-    return "-" if pandas.isna(value) else f"{value:+z,.1f}%"
+def percent_text(value: float, signed: bool = True) -> str:
+    """A change has a sign, and a share has none."""
+    return "-" if pandas.isna(value) else f"{value:{'+' * signed}z,.1f}%"
 
 
 def _bracketed(row: Any, name: str) -> str:
@@ -253,7 +258,7 @@ def _bracketed(row: Any, name: str) -> str:
     return percent_text(value) + f" ({span})" * (span != "-")
 
 
-def percents_text(low: float, high: float) -> str:
+def percents_text(low: float, high: float, signed: bool = True) -> str:
     if pandas.isna(low) or pandas.isna(high):
         return "-"
-    return f"{percent_text(low)} to {percent_text(high) if high < 1e5 else 'any'}"
+    return f"{percent_text(low, signed)} to {percent_text(high, signed) if high < 1e5 else 'any'}"

@@ -1,27 +1,13 @@
 """The commands that analyse a catalogue: `stats`, `plot`, `report`, `export` and `clouds`."""
 
 from pathlib import Path, PurePath
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
+from cloudtracks.cli.options import Catalogue, Composites, selects
 from cloudtracks.errors import CloudtracksError
 
-Catalogue = Annotated[str, Argument(help="A catalogue's folder or s3:// address.")]
-Regions = Annotated[
-    list[str] | None,
-    Option(
-        metavar="NAME|W,S,E,N|FILE",
-        help="Repeatable; all is everywhere. Default: the scanned regions for rates, everywhere for tracks.",
-    ),
-]
-Platforms = Annotated[list[str] | None, Option(metavar="terra|aqua", help="Default: both.")]
-Start = Annotated[str | None, Option(metavar="WHEN", help="The first year, month or day, like 2016-06.")]
-End = Annotated[str | None, Option(metavar="WHEN", help="The last, which is included.")]
-MaxView = Annotated[int | None, Option(metavar="30|45|55", help="Leave out larger view angles.")]
-Score = Annotated[str, Option(metavar="low|medium|high", help="Which of the three score thresholds.")]
-Measure = Annotated[str, Option(metavar="km|tracks|area", help="What a rate counts.")]
-Per = Annotated[str, Option(metavar="low-cloud|ocean", help="The area that it is divided by.")]
 BaselineYears = Annotated[
     int | None,
     Option(
@@ -29,12 +15,11 @@ BaselineYears = Annotated[
     ),
 ]
 Degrees = Annotated[int, Option(metavar="1|2|5", help="The side of a cell in the map of the change.")]
-Composites = Annotated[str | None, Option(metavar="STORE", help="Default: CATALOGUE/composites.zarr.")]
-
 
 _LISTED = 20
 
 
+@selects()
 def stats(
     catalogue: Catalogue,
     by: Annotated[
@@ -57,14 +42,7 @@ def stats(
     out: Annotated[
         str | None, Option(metavar="FILE", help="Write a .csv or a .parquet (GeoParquet).")
     ] = None,
-    region: Regions = None,
-    platform: Platforms = None,
-    start: Start = None,
-    end: End = None,
-    max_view: MaxView = None,
-    score: Score = "low",
-    measure: Measure = "km",
-    per: Per = "low-cloud",
+    **options: Any,
 ) -> None:
     """Give rates of tracks per area observed, or their change at a date, with 95% intervals.
 
@@ -79,17 +57,7 @@ def stats(
 
     if out:
         files.result_format(out)
-    selection = analysis.Selection(
-        catalogue,
-        regions=region,
-        platforms=platform,
-        start=start,
-        end=end,
-        max_view=max_view,
-        score=score,
-        measure=measure,
-        per=per,
-    )
+    selection = analysis.Selection(catalogue, **options)
     by_cell = "cell" in ",".join(by or ()).lower()
     if (eca and by) or (by_cell and (not compare or ",".join(by or ()).strip().lower() != "cell")):
         raise CloudtracksError("--eca takes no --by. --by cell needs --compare, and takes no other --by.")
@@ -116,6 +84,7 @@ def stats(
         print(*sheets, sep="\n\n")
 
 
+@selects()
 def plot(
     catalogue: Catalogue,
     out: Annotated[
@@ -141,14 +110,7 @@ def plot(
     baseline_years: BaselineYears = None,
     degrees: Degrees = 5,
     composites: Composites = None,
-    region: Regions = None,
-    platform: Platforms = None,
-    start: Start = None,
-    end: End = None,
-    max_view: MaxView = None,
-    score: Score = "low",
-    measure: Measure = "km",
-    per: Per = "low-cloud",
+    **options: Any,
 ) -> None:
     """Draw maps of the density and the change, time series, checks for bias, or one track.
 
@@ -156,24 +118,16 @@ def plot(
     """
     from cloudtracks.analysis import Selection, plots
     from cloudtracks.analysis.basis import Basis
-    from cloudtracks.analysis.charts.kinds import KINDS, chart_of, kinds_for
+    from cloudtracks.analysis.charts.kinds import KINDS, kinds_for
+    from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE
     from cloudtracks.analysis.plots.drawing import draw
+    from cloudtracks.analysis.question import Question
     from cloudtracks.analysis.selection import choice, choices
     from cloudtracks.analysis.ships.results import ship_results
     from cloudtracks.analysis.ships.rows import check_ships, has_ships
     from cloudtracks.dates import period
 
-    selection = Selection(
-        catalogue,
-        regions=region,
-        platforms=platform,
-        start=start,
-        end=end,
-        max_view=max_view,
-        score=score,
-        measure=measure,
-        per=per,
-    )
+    selection = Selection(catalogue, **options)
     kinds, tracks = list(choices("plot", kind, (*KINDS, "ships"))), track or []
     suffix, day = choice("format", format, plots.FORMATS), period(compare)[0] if compare else None
     one_file = PurePath(out).suffix[1:].isalpha()
@@ -186,12 +140,11 @@ def plot(
 
     if kinds or not tracks:
         basis = Basis.of(selection)
-        kinds = kinds or (
-            ["density"] if one_file else [*kinds_for(basis, day), *["ships"] * has_ships(basis)]
-        )
+        question = Question(basis, day or GLOBAL_SULPHUR_RULE, baseline_years, degrees, control_day=day)
+        kinds = kinds or (["density"] if one_file else [*kinds_for(question), *["ships"] * has_ships(basis)])
         for name in kinds:
             if name != "ships":
-                write(name, draw(chart_of(name, basis, day, baseline_years, degrees)))
+                write(name, draw(KINDS[name].build(question)))
                 continue
             check_ships(basis)
             for name, chart in ship_results(basis).charts.items():
@@ -200,42 +153,23 @@ def plot(
         write(name, plots.plot_track(selection, name, composites))
 
 
+@selects()
 def report(
     catalogue: Catalogue,
     out: Annotated[str, Option(metavar="FILE", help="The page to write.")] = "report.html",
     compare: Annotated[str, Option(metavar="DAY", help="The date to give the change at.")] = "2020-01-01",
     baseline_years: BaselineYears = None,
     composites: Composites = None,
-    region: Regions = None,
-    platform: Platforms = None,
-    start: Start = None,
-    end: End = None,
-    max_view: MaxView = None,
-    score: Score = "low",
-    measure: Measure = "km",
-    per: Per = "low-cloud",
+    **options: Any,
 ) -> None:
     """Write one self-contained HTML page: changes, plots, coverage, provenance and a map of the tracks."""
     from cloudtracks.analysis.report import write_report
 
-    write_report(
-        catalogue,
-        out,
-        compare,
-        baseline_years,
-        composites=composites,
-        regions=region,
-        platforms=platform,
-        start=start,
-        end=end,
-        max_view=max_view,
-        score=score,
-        measure=measure,
-        per=per,
-    )
+    write_report(catalogue, out, compare, baseline_years, composites=composites, **options)
     print(out)
 
 
+@selects(without=("measure", "per"))
 def export(
     catalogue: Catalogue,
     out: Annotated[
@@ -248,20 +182,13 @@ def export(
         str, Option(metavar="tracks|segments", help="Whole lines, or their profiles.")
     ] = "tracks",
     composites: Composites = None,
-    region: Regions = None,
-    platform: Platforms = None,
-    start: Start = None,
-    end: End = None,
-    max_view: MaxView = None,
-    score: Score = "low",
+    **options: Any,
 ) -> None:
     """Write tracks for a GIS or a spreadsheet, or with their pictures for correcting in labelme."""
     from cloudtracks.analysis import Selection
     from cloudtracks.analysis import export as api
 
-    selection = Selection(
-        catalogue, regions=region, platforms=platform, start=start, end=end, max_view=max_view, score=score
-    )
+    selection = Selection(catalogue, **options)
     done = api.export(selection, out, format, table, composites)
     simulated = "SIMULATED " * selection.description.holds_simulated_data
     print(f"Wrote {done.count:,} {simulated}{'granules' if done.format == 'labelme' else table} to {out}")
@@ -269,6 +196,7 @@ def export(
         print(f"Kept {path}, which has been corrected.")
 
 
+@selects(without=("measure", "per"))
 def clouds(
     catalogue: Catalogue,
     source: Annotated[
@@ -286,12 +214,7 @@ def clouds(
     workers: Annotated[
         int | None, Option(metavar="N", min=1, help="Processes. Default: one per core.")
     ] = None,
-    region: Regions = None,
-    platform: Platforms = None,
-    start: Start = None,
-    end: End = None,
-    max_view: MaxView = None,
-    score: Score = "low",
+    **options: Any,
 ) -> None:
     """Sample MOD06 cloud properties in and beside tracks, and give the effects with a null control.
 
@@ -305,9 +228,7 @@ def clouds(
 
     if out:
         files.result_format(out)
-    selection = Selection(
-        catalogue, regions=region, platforms=platform, start=start, end=end, max_view=max_view, score=score
-    )
+    selection = Selection(catalogue, **options)
     # Before hours of downloads.
     choices("grouping", by, list(effects.SPLITS))
     period(compare)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from cloudtracks.cli.analysis import Catalogue, Composites, End, Start
+from cloudtracks.cli.options import Catalogue, Composites, End, Start
 
 
 def completeness(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cloudtracks.cli.analysis import Catalogue
+from cloudtracks.cli.options import Catalogue
 
 
 def publish(

@@ -1,26 +1,17 @@
 """The `review` command."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from cloudtracks.cli.analysis import (
-    Catalogue,
-    Composites,
-    End,
-    MaxView,
-    Measure,
-    Platforms,
-    Regions,
-    Score,
-    Start,
-)
+from cloudtracks.cli.options import Catalogue, Composites, selects
 from cloudtracks.errors import CloudtracksError, needs_extra
 
 if TYPE_CHECKING:
     from cloudtracks.analysis.basis import Basis
 
 
+@selects(without=("per",))
 def review(
     catalogue: Catalogue,
     reviewer: Annotated[
@@ -43,13 +34,7 @@ def review(
         str | None, Option(metavar="FILE", help="With --scores, write a .csv or a .parquet.")
     ] = None,
     composites: Composites = None,
-    region: Regions = None,
-    platform: Platforms = None,
-    start: Start = None,
-    end: End = None,
-    max_view: MaxView = None,
-    score: Score = "low",
-    measure: Measure = "km",
+    **options: Any,
 ) -> None:
     """Check a random sample of scenes on a page, to measure the detector's precision and recall.
 
@@ -60,16 +45,7 @@ def review(
 
     if out and not scores:
         raise CloudtracksError("--out goes with --scores. Verdicts are always saved in the catalogue.")
-    selection = Selection(
-        catalogue,
-        regions=region,
-        platforms=platform,
-        start=start,
-        end=end,
-        max_view=max_view,
-        score=score,
-        measure=measure,
-    )
+    selection = Selection(catalogue, **options)
     if scores:
         _give_scores(Basis(selection), compare, out)
         return

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 from typer.core import TyperCommand
 
-from cloudtracks.cli.analysis import Catalogue, End, Start
+from cloudtracks.cli.options import Catalogue, End, Start
 from cloudtracks.errors import CloudtracksError
 
 _LISTS = ("--winds", "--ais")

@@ -8,11 +8,10 @@ import pytest
 
 import cloudtracks
 from benchmarks.completeness_pool import OVERPASS, START, granules_of
-from cloudtracks.analysis import Selection
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.change import change_at
 from cloudtracks.analysis.charts.recall import recall_chart
 from cloudtracks.analysis.completeness import correction, sample
+from cloudtracks.analysis.question import Question
 from cloudtracks.analysis.wording import change_sentence
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.model_copy import copy_folder, keep_copy
@@ -82,7 +81,7 @@ def test_the_change_is_corrected_only_while_planted_tracks_cover_it(made, run, t
     assert done.raw_change_pct == raw.change_pct < -10 and done.correction > 1.1
     assert done.change_pct == pytest.approx(100 * done.rate_after / done.rate_before - 100)
     assert done.change_low_pct < 0 < done.change_high_pct and done.verdict == "no clear change"
-    assert "corrected from" in change_sentence(change_at(Basis(Selection(made / "done"))).iloc[0])
+    assert "corrected from" in change_sentence(done)
     status, said = run("stats", made / "done", "--compare", "2020", "--by", "view", "--measure", "tracks")
     assert status == 0 and "corrected for what the detector missed" in said
     grown = shutil.copytree(made / "done", tmp_path / "grown")
@@ -122,9 +121,9 @@ def test_recall_rises_with_contrast_and_falls_with_noise(made, run, tmp_path):
     found = pandas.read_csv(tmp_path / "recall.csv").set_index(["by", "class"])
     assert found.recall_high_pct["contrast", "<3%"] < 30 < 70 < found.recall_low_pct["contrast", "20-40%"]
     assert found.recall_pct["year"].iloc[2:].mean() < found.recall_pct["year"].iloc[:2].mean()
-    chart = recall_chart(Basis(Selection(made / "done")), "2020")
+    chart = recall_chart(Question(Basis.of(made / "done")))
     assert [len(panel.curves) for panel in chart.panels] == [2] * 7
-    assert "cloudtracks completeness" in recall_chart(Basis(Selection(made / "bare"))).instead
+    assert "cloudtracks completeness" in recall_chart(Question(Basis.of(made / "bare"))).instead
 
 
 def test_without_a_store_the_same_scenes_are_fetched_or_read(made, archive, run, tmp_path, monkeypatch):

@@ -11,8 +11,9 @@ import pytest
 import cloudtracks
 from cloudtracks import CloudtracksError
 from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.question import Question
 from cloudtracks.analysis.reviews.scores import review_scores, true_share
-from cloudtracks.analysis.reviews.summary import review_chart, review_summary
+from cloudtracks.analysis.reviews.summary import review_chart
 from cloudtracks.catalogue.reviews import doubted_lines, reviewed_lines
 from cloudtracks.review import Reviewer
 from tests.drawn import command, line, publish, record, scenes
@@ -70,10 +71,10 @@ def test_the_command_and_the_chart_give_the_same_numbers(reviewed, original, mon
     rows = [row.split() for row in printed.splitlines()[3:6]]
     assert status == 0 and rows[0][:4] == ["all", "7", "25", "75.0%"] and printed.startswith("SIMULATED")
     assert rows[1][:6] == ["2016-06-01", "to", "2016-06-05", "5", "20", "75.0%"] and rows[2][5] == "-"
-    years, views = review_chart(review_summary(basis := Basis.of(reviewed)), basis).panels
+    years, views = review_chart(Question(Basis.of(reviewed))).panels
     assert [f"{curve.y[0]:.1f}%" for curve in years.curves] == [rows[0][3], rows[0][7]]
     assert views.ticks[3] == "55-66°" and np.isnan(views.curves[0].y[1:]).all()
-    chart = review_chart(review_summary(basis := Basis.of(original)), basis)
+    chart = review_chart(Question(Basis.of(original)))
     assert (
         not chart.panels and chart.instead in command(monkeypatch, capsys, "review", original, "--scores")[1]
     )

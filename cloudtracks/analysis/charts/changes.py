@@ -3,23 +3,23 @@
 from typing import Any
 
 import numpy as np
-import pandas
 
 from cloudtracks import eca
 from cloudtracks.analysis.cells import map_periods
 from cloudtracks.analysis.charts.framing import curve, new_chart, range_from_zero
 from cloudtracks.analysis.charts.maps import cut, extent_of
 from cloudtracks.analysis.charts.parts import COLOURS, GREY, Chart, MapPanel, Panel
-from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.place_sheets import correction_note
+from cloudtracks.analysis.question import Question
 from cloudtracks.analysis.zones import BAND, CONTRAST, compare_zones
-from cloudtracks.catalogue.sums import GRID, PLACE_DEGREES
+from cloudtracks.catalogue.sums import GRID
 
 _CHANGE = ("change_pct", "change_low_pct", "change_high_pct")
 _FEWEST_BANDS = 3
 
 
-def change_chart(periods: Periods, degrees: int = PLACE_DEGREES) -> Chart:
+def change_chart(question: Question) -> Chart:
+    periods, degrees = question.periods, question.degrees
     cells, title = map_periods(periods, degrees), "The change in the rate of tracks"
     if cells["change_pct"].isna().all():
         instead = "No cell has enough tracks in both periods."
@@ -57,9 +57,8 @@ def change_chart(periods: Periods, degrees: int = PLACE_DEGREES) -> Chart:
     return new_chart(periods, title, [panel], cells, caption=f"{caption} {correction_note(cells, periods)}")
 
 
-def eca_chart(periods: Periods, zones: pandas.DataFrame | None = None) -> Chart:
-    """`zones` is the result of `compare_zones`, if the caller has it."""
-    zones = compare_zones(periods) if zones is None else zones
+def eca_chart(question: Question) -> Chart:
+    zones = compare_zones(periods := question.control_periods)
     bands = zones[zones["zone"] == BAND]
     # The innermost has no limit, and is drawn as wide as its neighbour.
     middles = (bands["from_km"].fillna(2 * eca.ZONE_EDGES_KM[1] - eca.ZONE_EDGES_KM[2]) + bands["to_km"]) / 2

@@ -6,11 +6,11 @@ import numpy as np
 import pandas
 from pyarrow import compute
 
-from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.charts.framing import curve, new_chart, time_axis
+from cloudtracks.analysis.charts.framing import EFFECT_CAPTION, curve, effect_curves, new_chart, time_axis
 from cloudtracks.analysis.charts.parts import COLOURS, GREY, Chart, Curve, Panel
 from cloudtracks.analysis.effects import DISTANCE_EDGES_KM, cloud_effects
-from cloudtracks.analysis.tracks import gather, read_ledger
+from cloudtracks.analysis.question import Question
+from cloudtracks.analysis.tracks import gather
 from cloudtracks.analysis.trends import rates
 from cloudtracks.analysis.wording import PROPERTIES
 from cloudtracks.catalogue.schemas import STATUSES
@@ -21,8 +21,8 @@ _PERCENTILES = (10, 25, 50, 75, 90)
 _STATUS_COLOURS = dict(zip(STATUSES, ("#4c956c", "#3d4a5c", "#c9ced3", "#e9a820", "#c1292e"), strict=True))
 
 
-def coverage_chart(selection: Basis) -> Chart:
-    title, ledger = "Coverage by month", read_ledger(selection, ["time", "status"])
+def coverage_chart(question: Question) -> Chart:
+    title, selection, ledger = "Coverage by month", question.basis, question.ledger
     if ledger.empty:
         return new_chart(selection, title, [], ledger)
     months = ledger["time"].dt.tz_localize(None).to_numpy().astype("datetime64[M]")
@@ -65,7 +65,8 @@ def _stack(table: pandas.DataFrame, colours: dict[str, str]) -> list[Curve]:
     return curves
 
 
-def contrast_chart(selection: Basis) -> Chart:
+def contrast_chart(question: Question) -> Chart:
+    selection = question.basis
     tracks = gather(selection, ["time", "granule_id", "score", "green_track", "green_beside"])
     tracks = tracks.filter(~compute.field("granule_id").isin(selection.other_method))
     years, inside, beside = compute.year(tracks["time"]).to_numpy(), *map(np.asarray, tracks.columns[3:])
@@ -93,20 +94,15 @@ def contrast_chart(selection: Basis) -> Chart:
     return new_chart(selection, title, panels, numbers, caption=caption, columns=2, instead=instead)
 
 
-def clouds_chart(selection: Basis) -> Chart:
+def clouds_chart(question: Question) -> Chart:
+    selection = question.basis
     effects = cloud_effects(selection, along_track=True).query("filter == 'strict'")
     panels, instead = [], "No track with a known head passes the strict filter."
     for name in ("re_um", "nd_cm3", "lwp_gm2"):
         rows = effects[effects["property"] == name]
         x = np.searchsorted(DISTANCE_EDGES_KM, rows["from_head_km"])
-        curves = [
-            curve(label, colour, x, rows, [f"{column}{bound}_pct" for bound in ("", "_low", "_high")])
-            for column, colour, label in (("change", COLOURS["aqua"], "tracks"), ("null", GREY, "null"))
-            if rows[f"{column}_pct"].notna().any()
-        ]
         ticks = {at: f"{edge}+" for at, edge in zip(x.tolist(), rows["from_head_km"], strict=True)}
         axis: dict[str, Any] = {"x_label": "km from the head", "ticks": ticks, "instead": instead}
-        panels.append(Panel(PROPERTIES[name], "change (%)", curves, zero=True, **axis))
-    caption = "Under the strict filter, with 95% intervals. The null is the same line moved off the track."
+        panels.append(Panel(PROPERTIES[name], "change (%)", effect_curves(x, rows), zero=True, **axis))
     title = "Cloud in tracks against the cloud beside"
-    return new_chart(selection, title, panels, effects, caption=caption, columns=3, instead=instead)
+    return new_chart(selection, title, panels, effects, caption=EFFECT_CAPTION, columns=3, instead=instead)

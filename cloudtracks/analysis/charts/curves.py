@@ -9,16 +9,19 @@ import pandas
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.framing import curve, new_chart, range_from_zero, time_axis
 from cloudtracks.analysis.charts.parts import COLOURS, GREY, Chart, Curve, Panel
+from cloudtracks.analysis.completeness.sample import has_planted
+from cloudtracks.analysis.question import Question
 from cloudtracks.analysis.strata import FEWEST_TRACKS, regions_for
 from cloudtracks.analysis.trends import ANOMALY, RATE, rates
-from cloudtracks.analysis.wording import MONTHS, VIEW_CLASSES
+from cloudtracks.analysis.wording import MONTHS, VIEW_CLASSES, change_sentence
 
 _FEWEST_MONTHS = 2
 _FEWEST_FOR_A_CYCLE = 6
 _HALF_MONTH = pandas.Timedelta(days=14)
 
 
-def series_chart(selection: Basis) -> Chart:
+def series_chart(question: Question) -> Chart:
+    selection = question.basis
     panels, tables = [], []
     for name, region in _each_region(selection):
         monthly, together, yearly = (rates(region, by) for by in (["month", "platform"], "month", "year"))
@@ -37,9 +40,22 @@ def series_chart(selection: Basis) -> Chart:
         panels,
         pandas.concat(tables),
         caption="Bands and bars are 95% intervals, and a gap is a month that was not observed. Judge trends "
-        "like for like, because a plain rate moves with the coverage.",
+        "like for like, because a plain rate moves with the coverage." + _corrected_change(question),
         instead="A series needs rates in at least two months, from several tracks or weeks.",
     )
+
+
+def _corrected_change(question: Question) -> str:
+    """The rates that are drawn are never corrected, so the caption states the change that is."""
+    if not has_planted(basis := question.basis):
+        return ""
+    text = " The rates are as counted."
+    if question.has_both_sides:
+        rows = question.change[question.change["min_score"] == basis.thresholds[basis.level]]
+        for row in rows.itertuples():
+            where = f" in {row.region}" * (len(rows) > 1)
+            text += f" The change at {question.day}{where} is {change_sentence(row)}."
+    return text
 
 
 def _anomalies(months: pandas.DataFrame, years: pandas.DataFrame, axis: dict[str, Any]) -> Panel:
@@ -62,7 +78,8 @@ def _anomalies(months: pandas.DataFrame, years: pandas.DataFrame, axis: dict[str
     return Panel("", label, curves, y_range=(-min(reach, 100), reach), zero=True, **axis)
 
 
-def season_chart(selection: Basis) -> Chart:
+def season_chart(question: Question) -> Chart:
+    selection = question.basis
     panels, tables = [], []
     instead = "A seasonal cycle needs rates with intervals in at least six calendar months."
     for name, region in _each_region(selection):
@@ -81,7 +98,8 @@ def season_chart(selection: Basis) -> Chart:
     )
 
 
-def view_chart(selection: Basis) -> Chart:
+def view_chart(question: Question) -> Chart:
+    selection = question.basis
     panels, tables = [], []
     instead = "A bias with the view angle needs enough tracks at the same places, seen in several weeks."
     axis: dict[str, Any] = {"x_label": "view zenith angle", "x_range": (-0.3, 3.3), "instead": instead}

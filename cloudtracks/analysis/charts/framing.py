@@ -8,8 +8,10 @@ import numpy as np
 import pandas
 
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.charts.parts import Chart, Curve, MapPanel, Panel
+from cloudtracks.analysis.charts.parts import COLOURS, GREY, Chart, Curve, MapPanel, Panel
 from cloudtracks.analysis.periods import Periods, rules_for
+
+EFFECT_CAPTION = "Under the strict filter, with 95% intervals. The null is the same line moved off the track."
 
 
 def new_chart(
@@ -43,6 +45,15 @@ def curve(
     """`columns` are those of the value and its two bounds."""
     y, low, high = (rows[name].to_numpy(float) for name in columns)
     return Curve(label, colour, np.asarray(x), y, low, high, **style)
+
+
+def effect_curves(x: Any, rows: pandas.DataFrame) -> list[Curve]:
+    """The change in tracks and its null control, from one property's rows of `cloud_effects`."""
+    return [
+        curve(label, colour, x, rows, [f"{column}{bound}_pct" for bound in ("", "_low", "_high")])
+        for column, colour, label in (("change", COLOURS["aqua"], "tracks"), ("null", GREY, "null"))
+        if rows[f"{column}_pct"].notna().any()
+    ]
 
 
 def range_from_zero(curves: Sequence[Curve]) -> tuple[float, float] | None:

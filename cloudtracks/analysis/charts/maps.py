@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.framing import new_chart
 from cloudtracks.analysis.charts.parts import Chart, Extent, MapPanel
 from cloudtracks.analysis.maps import density
+from cloudtracks.analysis.question import Question
 
 # A cell with less than this share of the median exposure is too noisy to colour.
 _THIN = 0.1
@@ -14,7 +14,8 @@ _MARGIN_DEGREES = 6
 _WIDE = 0.5
 
 
-def density_chart(selection: Basis) -> Chart:
+def density_chart(question: Question) -> Chart:
+    selection = question.basis
     grid = density(selection)
     numbers = grid.to_dataframe().dropna(subset="ocean_km2").reset_index().assign(units=selection.units)
     if not (seen := grid["ocean_km2"].notnull().to_numpy()).any():

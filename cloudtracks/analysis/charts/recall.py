@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.framing import curve, new_chart
 from cloudtracks.analysis.charts.parts import COLOURS, GREY, MARK, Chart, Panel
 from cloudtracks.analysis.completeness.recall import CLASSES, MEANING, SHARES, recall_frame
-from cloudtracks.dates import Day
+from cloudtracks.analysis.question import Question
 
 _APART, _MOST_TICKS = 0.16, 8
 
 
-def recall_chart(basis: Basis, day: Day | None = None) -> Chart:
-    """A panel for each trait, with a curve for each side of `day`."""
-    frame, notes = recall_frame(basis, (), day)
+def recall_chart(question: Question) -> Chart:
+    """A panel for each trait, with a curve for each side of the day."""
+    basis = question.basis
+    frame, notes = recall_frame(basis, (), question.day if question.has_both_sides else None)
     periods = sorted(frame["period"].unique())
     colours = (GREY, MARK) if len(periods) > 1 else (COLOURS["both"],)
     panels = []

@@ -110,8 +110,13 @@ class Corrector:
 
     @classmethod
     def of(cls, periods: Periods) -> "Corrector":
-        trials, lacking = read_trials(periods.both, periods.sides)
-        return cls(periods, None if lacking else trials)
+        """The table and the map of one comparison share it."""
+
+        def read() -> Corrector:
+            trials, lacking = read_trials(periods.both, periods.sides)
+            return cls(periods, None if lacking else trials)
+
+        return periods.both.once(("corrector", periods), read)
 
     def correct(
         self, region: Region, strata: Sequence[Dataset], grouped: Iterable[tuple[Group, Sequence[Row]]]

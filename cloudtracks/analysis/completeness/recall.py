@@ -11,7 +11,7 @@ from cloudtracks.analysis.basis import Basis, warn
 from cloudtracks.analysis.completeness.tracks import read_trials
 from cloudtracks.analysis.reviews.scores import Share
 from cloudtracks.analysis.selection import Catalogue, check_day, choices
-from cloudtracks.analysis.wording import Sheet, not_covered
+from cloudtracks.analysis.wording import Sheet, marked, not_covered
 from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
@@ -101,8 +101,7 @@ def recall_sheet(frame: pandas.DataFrame, basis: Basis, notes: Sequence[str] = (
     if frame["period"].nunique() < 2:
         table = [row[:2] + row[3:] for row in table]
     title = f"Recall of planted tracks, at scores from {basis.thresholds[basis.level]:g}"
-    simulated = "SIMULATED. " * basis.description.holds_simulated_data
-    return Sheet(simulated + title, table[0], table[1:], [MEANING], list(notes))
+    return Sheet(marked(title, basis), table[0], table[1:], [MEANING], list(notes))
 
 
 def _periods(planted: pandas.DataFrame, day: Day | None) -> Any:

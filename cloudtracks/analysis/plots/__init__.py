@@ -10,15 +10,14 @@ from typing import Any
 import matplotlib
 
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.charts.changes import change_chart, eca_chart
-from cloudtracks.analysis.charts.kinds import CHARTS, chart_of
+from cloudtracks.analysis.charts.kinds import KINDS
 from cloudtracks.analysis.files import output, write_result
-from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
+from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE
 from cloudtracks.analysis.plots.drawing import Plot, draw
 from cloudtracks.analysis.plots.track import plot_track
-from cloudtracks.analysis.selection import Catalogue, Selection
-from cloudtracks.analysis.zones import control_periods
-from cloudtracks.dates import Day
+from cloudtracks.analysis.question import Question
+from cloudtracks.analysis.selection import Catalogue
+from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
 
 __all__ = [
@@ -77,7 +76,7 @@ def plot_density(catalogue: Catalogue, **options: Any) -> Plot:
         plot_density("catalogue", start=2016, end=2016).savefig("density.png")
         ```
     """
-    return draw(CHARTS["density"](Basis.of(catalogue, **options)))
+    return _plot("density", catalogue, options)
 
 
 def plot_series(catalogue: Catalogue, **options: Any) -> Plot:
@@ -96,7 +95,7 @@ def plot_series(catalogue: Catalogue, **options: Any) -> Plot:
         plot_series("catalogue", regions="ne-pacific").savefig("series.png")
         ```
     """
-    return draw(chart_of("series", Basis.of(catalogue, **options), None, None))
+    return _plot("series", catalogue, options)
 
 
 def plot_season(catalogue: Catalogue, **options: Any) -> Plot:
@@ -115,7 +114,7 @@ def plot_season(catalogue: Catalogue, **options: Any) -> Plot:
         plot_season("catalogue").savefig("season.png")
         ```
     """
-    return draw(CHARTS["season"](Basis.of(catalogue, **options)))
+    return _plot("season", catalogue, options)
 
 
 def plot_view(catalogue: Catalogue, **options: Any) -> Plot:
@@ -136,7 +135,7 @@ def plot_view(catalogue: Catalogue, **options: Any) -> Plot:
         plot_view("catalogue").savefig("view.png")
         ```
     """
-    return draw(CHARTS["view"](Basis.of(catalogue, **options)))
+    return _plot("view", catalogue, options)
 
 
 def plot_coverage(catalogue: Catalogue, **options: Any) -> Plot:
@@ -154,7 +153,7 @@ def plot_coverage(catalogue: Catalogue, **options: Any) -> Plot:
         plot_coverage("catalogue").savefig("coverage.png")
         ```
     """
-    return draw(CHARTS["coverage"](Basis.of(catalogue, **options)))
+    return _plot("coverage", catalogue, options)
 
 
 def plot_contrast(catalogue: Catalogue, **options: Any) -> Plot:
@@ -174,7 +173,7 @@ def plot_contrast(catalogue: Catalogue, **options: Any) -> Plot:
         plot_contrast("catalogue").savefig("contrast.png")
         ```
     """
-    return draw(CHARTS["contrast"](Basis.of(catalogue, **options)))
+    return _plot("contrast", catalogue, options)
 
 
 def plot_clouds(catalogue: Catalogue, **options: Any) -> Plot:
@@ -195,7 +194,7 @@ def plot_clouds(catalogue: Catalogue, **options: Any) -> Plot:
         plot_clouds("catalogue").savefig("clouds.png")
         ```
     """
-    return draw(CHARTS["clouds"](Basis.of(catalogue, **options)))
+    return _plot("clouds", catalogue, options)
 
 
 def plot_change(
@@ -215,8 +214,8 @@ def plot_change(
         plot_change("catalogue", "2020-01-01").savefig("change.pdf")
         ```
     """
-    return draw(
-        change_chart(Periods.around(Selection.of(catalogue, **options), day, baseline_years), degrees)
+    return _plot(
+        "change", catalogue, options, day=period(day)[0], baseline_years=baseline_years, degrees=degrees
     )
 
 
@@ -233,4 +232,9 @@ def plot_eca(
         plot_eca("catalogue").savefig("eca.pdf")
         ```
     """
-    return draw(eca_chart(control_periods(Selection.of(catalogue, **options), day, baseline_years)))
+    first = period(day)[0] if day else None
+    return _plot("eca", catalogue, options, control_day=first, baseline_years=baseline_years)
+
+
+def _plot(kind: str, catalogue: Catalogue, options: dict[str, Any], **asked: Any) -> Plot:
+    return draw(KINDS[kind].build(Question(Basis.of(catalogue, **options), **asked)))

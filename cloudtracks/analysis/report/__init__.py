@@ -14,8 +14,9 @@ from cloudtracks.analysis.charts.kinds import charts_for
 from cloudtracks.analysis.charts.parts import Chart
 from cloudtracks.analysis.effects import cloud_effects, has_clouds
 from cloudtracks.analysis.files import output
-from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
+from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE
 from cloudtracks.analysis.place_sheets import control_area_sheets
+from cloudtracks.analysis.question import Question
 from cloudtracks.analysis.report import answer
 from cloudtracks.analysis.report.page import Section, render
 from cloudtracks.analysis.report.pictures import track_pictures
@@ -23,10 +24,9 @@ from cloudtracks.analysis.report.sample import Sample, sample_tracks
 from cloudtracks.analysis.reviews.summary import review_sheet
 from cloudtracks.analysis.selection import Catalogue
 from cloudtracks.analysis.ships.results import ship_results
-from cloudtracks.analysis.tracks import open_store, read_ledger
+from cloudtracks.analysis.tracks import open_store
 from cloudtracks.analysis.trends import rates
 from cloudtracks.analysis.wording import Sheet
-from cloudtracks.analysis.zones import control_periods
 from cloudtracks.composites.store import STORE, CompositeStore, is_store
 from cloudtracks.dates import Day, period
 
@@ -63,14 +63,15 @@ def write_report(
         write_report("catalogue", "report.html", regions="ne-pacific")
         ```
     """
-    selection, day = Basis.of(catalogue, **options), period(day)[0]
+    selection = Basis.of(catalogue, **options)
+    question = Question(selection, period(day)[0], baseline_years)
     store = open_store(selection, composites) if composites or is_store(selection.folder / STORE) else None
     with output(out) as file:
-        statuses = read_ledger(selection, ["status"])["status"].value_counts().to_dict()
+        statuses = question.ledger["status"].value_counts().to_dict()
         yearly, sample = rates(selection, "year"), sample_tracks(selection, MAP_TRACKS)
         if observed := bool(sample.count or yearly["ocean_km2"].any()):
-            sentences, change = _change(selection, day, baseline_years)
-            sections = _sections(selection, day, baseline_years, change, yearly, sample, store)
+            sentences, change = _change(question)
+            sections = _sections(question, change, yearly, sample, store)
         else:
             sentences, sections = [answer.why_empty(selection, statuses)], []
         page = render(
@@ -87,24 +88,23 @@ def write_report(
 
 
 def _sections(
-    selection: Basis,
-    day: date,
-    baseline_years: int | None,
+    question: Question,
     change: list[Sheet],
     yearly: pandas.DataFrame,
     sample: Sample,
     store: CompositeStore | None,
 ) -> list[Section]:
+    selection = question.basis
     years = [wording.rate_sheet(yearly, selection)]
     rate_text = [
         *answer.unobserved_months(selection),
         *answer.why_counts_differ(selection, yearly, sample.count),
     ]
     clouds = [wording.effect_sheet(cloud_effects(selection), selection)] if has_clouds(selection) else []
-    left = charts_for(selection, day, baseline_years)
+    left = charts_for(question)
     zones = []
     if "eca" in left and left["eca"].numbers["change_pct"].notna().any():
-        zones = control_area_sheets(left["eca"].numbers, control_periods(selection, None, baseline_years))
+        zones = control_area_sheets(left["eca"].numbers, question.control_periods)
 
     errors = [review_sheet(left["review"].numbers, selection)] if "review" in left else []
     ships = ship_results(selection)
@@ -125,11 +125,11 @@ def _sections(
     ]
 
 
-def _change(selection: Basis, day: date, baseline_years: int | None) -> tuple[list[str], list[Sheet]]:
-    if not selection.divided_by(day):
-        return [answer.why_no_change(selection, day)], []
-    periods = Periods.around(selection, day, baseline_years)
-    changes = [compare_periods(periods)]
+def _change(question: Question) -> tuple[list[str], list[Sheet]]:
+    selection = question.basis
+    if not question.has_both_sides:
+        return [answer.why_no_change(selection, question.day)], []
+    periods, changes = question.periods, [question.change]
     if selection.by_default and len(selection.scanned) > 1:
         changes.append(compare_periods(periods, "region"))
     sheet = wording.change_sheet(frame := pandas.concat(changes), periods)

@@ -130,7 +130,7 @@ def true_share(basis: Basis, first: date, last: date) -> tuple[float, float] | N
     Track counts as it does in the basis's rates: on its ground, from its score, and with its low cloud.
     It counts by km unless the measure is tracks. None if too little was reviewed, or nothing was accepted.
     """
-    if not (tallies := read_tallies(basis.folder)):
+    if not (tallies := _tallies(basis)):
         return None
     basis = basis.changed(start=max(first, basis.start or first), end=min(last, basis.end or last))
     reviewed = Reviewed(review_sample.read_strata(basis), tallies)
@@ -143,7 +143,11 @@ def true_share(basis: Basis, first: date, last: date) -> tuple[float, float] | N
 
 
 def has_reviews(selection: Selection) -> bool:
-    return bool(read_tallies(selection.folder))
+    return bool(_tallies(selection))
+
+
+def _tallies(selection: Selection) -> dict[str, np.ndarray]:
+    return selection.once("tallies", lambda: read_tallies(selection.folder))
 
 
 def scores(reviewed: Reviewed, amounts: np.ndarray) -> dict[str, float]:
@@ -159,7 +163,7 @@ def scores(reviewed: Reviewed, amounts: np.ndarray) -> dict[str, float]:
 
 
 def _groups(basis: Basis, keys: Sequence[str]) -> Iterator[tuple[dict[str, Any], Reviewed]]:
-    tallies = read_tallies(basis.folder)
+    tallies = _tallies(basis)
     for platforms in [(name,) for name in basis.platforms] if "platform" in keys else [basis.platforms]:
         strata = review_sample.read_strata(basis.changed(platforms=platforms))
         years = sorted({stratum.year for stratum in strata}) if "year" in keys else [None]

@@ -9,8 +9,9 @@ from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.framing import curve, new_chart
 from cloudtracks.analysis.charts.parts import COLOURS, Chart, Panel
 from cloudtracks.analysis.periods import Periods
+from cloudtracks.analysis.question import Question
 from cloudtracks.analysis.reviews.scores import FEWEST_LINES, FEWEST_SCENES, review_scores
-from cloudtracks.analysis.wording import VIEW_CLASSES, Sheet
+from cloudtracks.analysis.wording import VIEW_CLASSES, Sheet, marked, percent_text, percents_text
 from cloudtracks.catalogue.reviews import read_reviews
 
 _MEANING = (
@@ -47,15 +48,17 @@ def review_sheet(summary: pandas.DataFrame, basis: Basis) -> Sheet:
         [
             f"view {row.group}" if row.by == "view" else row.group,
             *(f"{count:,}" for count in (row.scenes, row.lines)),
-            *(_percent(row.precision_pct), _span(row.precision_low_pct, row.precision_high_pct)),
-            *(_percent(row.recall_pct), _span(row.recall_low_pct, row.recall_high_pct)),
-            _percent(row.doubted_pct),
+            percent_text(row.precision_pct, signed=False),
+            percents_text(row.precision_low_pct, row.precision_high_pct, signed=False),
+            percent_text(row.recall_pct, signed=False),
+            percents_text(row.recall_low_pct, row.recall_high_pct, signed=False),
+            percent_text(row.doubted_pct, signed=False),
         ]
         for row in summary.itertuples()
     ]
     header = ["", "scenes", "lines", "precision", "95% interval", "recall", "95% interval", "doubted"]
     title = f"Precision and recall by review, at scores from {basis.thresholds[basis.level]:g}"
-    title = f"SIMULATED. {title}" if basis.description.holds_simulated_data else title
+    title = marked(title, basis)
     counted = int(summary["scenes"].iloc[0])
     notes = [_meaning(basis), *_notes(summary)] if counted else [_NONE]
     return Sheet(
@@ -63,8 +66,10 @@ def review_sheet(summary: pandas.DataFrame, basis: Basis) -> Sheet:
     )
 
 
-def review_chart(summary: pandas.DataFrame, basis: Basis) -> Chart:
-    """The chart of a `review_summary`, by year and by view angle."""
+def review_chart(question: Question) -> Chart:
+    """By year and by view angle. Its numbers are the `review_summary`."""
+    basis = question.basis
+    summary = review_summary(basis, question.periods if question.has_both_sides else None)
     years, views = (summary[summary["by"] == by] for by in ("year", "view"))
     panels = [
         _panel("By year", "", years, years["group"].to_numpy(int)),
@@ -107,11 +112,3 @@ def _waiting(basis: Basis, counted: int) -> list[str]:
         f"Not counted: {left:,} finished scene{'s' * (left > 1)}. A scene counts once it has been dealt, and "
         "those that come before it in the deal are finished."
     ]
-
-
-def _percent(value: float) -> str:
-    return "-" if pandas.isna(value) else f"{value:.1f}%"
-
-
-def _span(low: float, high: float) -> str:
-    return "-" if pandas.isna(low) else f"{_percent(low)} to {_percent(high)}"

@@ -8,12 +8,26 @@ import numpy as np
 import pandas
 
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.charts.framing import curve, new_chart, range_from_zero
-from cloudtracks.analysis.charts.parts import COLOURS, GREY, Chart, Panel
+from cloudtracks.analysis.charts.framing import (
+    EFFECT_CAPTION,
+    curve,
+    effect_curves,
+    new_chart,
+    range_from_zero,
+)
+from cloudtracks.analysis.charts.parts import COLOURS, Chart, Panel
 from cloudtracks.analysis.effects import cloud_effects, has_clouds
 from cloudtracks.analysis.ships.rows import has_ships, outdated
 from cloudtracks.analysis.ships.statistics import FEWEST, chance_matches, link_changes, ship_shares
-from cloudtracks.analysis.wording import PROPERTIES, Sheet, cautions_for, effect_sheet, number_text, span_text
+from cloudtracks.analysis.wording import (
+    PROPERTIES,
+    Sheet,
+    cautions_for,
+    effect_sheet,
+    marked,
+    number_text,
+    span_text,
+)
 
 _MEASURES = {"width_km": "width (km)", "contrast": "contrast in the green channel"}
 _SHARE = ("share_pct", "share_low_pct", "share_high_pct")
@@ -39,8 +53,8 @@ def ship_results(selection: Basis) -> ShipResults:
 
     def add(name: str, title: str, header: list[str], rows: list[list[str]], *notes: str) -> None:
         if rows:
-            marked = f"SIMULATED. {title}" if selection.description.holds_simulated_data else title
-            found.sheets[name] = Sheet(marked, header, rows, list(notes), [] if found.sheets else cautions)
+            first = [] if found.sheets else cautions
+            found.sheets[name] = Sheet(marked(title, selection), header, rows, list(notes), first)
 
     shares = {key: ship_shares(selection, key) for key in ("year", "region", "type")}
     add(
@@ -164,18 +178,7 @@ def _links_chart(selection: Basis) -> Chart:
 def _ages_chart(selection: Basis, effects: pandas.DataFrame) -> Chart:
     panels, instead = [], "No track with a ship passes the strict filter."
     for name, rows in effects.groupby("property", sort=False):
-        curves = [
-            curve(
-                label,
-                colour,
-                rows["age_h"],
-                rows,
-                [f"{column}{bound}_pct" for bound in ("", "_low", "_high")],
-            )
-            for column, colour, label in (("change", _BLUE, "tracks"), ("null", GREY, "null"))
-            if rows[f"{column}_pct"].notna().any()
-        ]
+        curves = effect_curves(rows["age_h"], rows)
         panels.append(Panel(PROPERTIES[name], "change (%)", curves, "age (h)", zero=True, instead=instead))
-    caption = "Under the strict filter, with 95% intervals. The null is the same line moved off the track."
     title = "Cloud in tracks against the age of the exhaust"
-    return new_chart(selection, title, panels, effects, caption=caption, columns=3, instead=instead)
+    return new_chart(selection, title, panels, effects, caption=EFFECT_CAPTION, columns=3, instead=instead)

@@ -48,6 +48,10 @@ def check_ships(selection: Selection) -> None:
         raise CloudtracksError(f"{selection.folder} has no ships or links here: run `cloudtracks ships`.")
 
 
+def ship_tables(selection: Selection) -> ShipTables:
+    return selection.once("ships", lambda: ShipTables(selection.folder))
+
+
 def selected(selection: Selection, table: str, columns: Sequence[str]) -> pandas.DataFrame:
     """A link needs both of its tracks to be selected, on whichever platforms."""
     check_ships(selection)
@@ -56,7 +60,7 @@ def selected(selection: Selection, table: str, columns: Sequence[str]) -> pandas
     months = selection.months("overpasses", margin_days=1)
     ids = [name for name in SCHEMAS[table].names if name.endswith("track_id")]
     needed = ["time", "lon", "lat", "view_class"] if table == "passages" else ids
-    rows = ShipTables(selection.folder).read(table, months, list(dict.fromkeys([*columns, *needed])))
+    rows = ship_tables(selection).read(table, months, list(dict.fromkeys([*columns, *needed])))
     if table == "passages":
         rows = rows.filter(selection.in_time & (compute.field("view_class") < selection.view_classes))
         rows = rows.filter(
@@ -73,7 +77,7 @@ def selected(selection: Selection, table: str, columns: Sequence[str]) -> pandas
 
 def outdated(selection: Selection) -> int:
     """How many overpasses of the months with results have none that hold."""
-    tables = ShipTables(selection.folder)
+    tables = ship_tables(selection)
     first, last = selection.start, selection.end
     return sum(
         overpass.name not in tables.entries(month)
