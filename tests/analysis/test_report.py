@@ -18,6 +18,7 @@ from cloudtracks.analysis import report
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.parts import Chart, Curve, Panel
 from cloudtracks.analysis.report import answer, drawing, sample
+from cloudtracks.analysis.report.page import render
 from cloudtracks.analysis.report.pictures import track_pictures
 from cloudtracks.analysis.trends import rates
 from cloudtracks.composites.groups import store_scene
@@ -48,6 +49,14 @@ def test_an_empty_selection_is_told_from_an_empty_catalogue(small, tmp_path):
         )
     report.write_report(publish(tmp_path / "empty"), tmp_path / "a.html")
     assert answer_of(tmp_path / "a.html") == "The catalogue is empty: no granule has been scanned."
+
+
+def test_a_warning_does_not_name_the_catalogues_path(released):
+    basis = Basis.of(released)
+    blank = dict.fromkeys(("count", "span", "granules"))
+    page = render([], basis, answers=[], about=basis.description, cautions=basis.warnings, **blank)
+    assert str(released) in " ".join(basis.warnings)
+    assert str(released) not in page and page.count(" CATALOGUE") == 2
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,9 @@ import gzip
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from importlib.metadata import version
+from shlex import quote
 from typing import Any
 
 import jinja2
@@ -15,6 +17,7 @@ from markupsafe import Markup, escape
 from cloudtracks.analysis.charts.parts import Chart
 from cloudtracks.analysis.files import as_text
 from cloudtracks.analysis.report import drawing
+from cloudtracks.analysis.selection import Selection
 from cloudtracks.analysis.wording import Sheet
 
 
@@ -32,7 +35,7 @@ class Section:
     track_map: Mapping[str, Any] | None = None
 
 
-def render(sections: Sequence[Section], **values: Any) -> str:
+def render(sections: Sequence[Section], selection: Selection, **values: Any) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("cloudtracks.analysis", "page"),
         autoescape=True,
@@ -41,16 +44,20 @@ def render(sections: Sequence[Section], **values: Any) -> str:
         lstrip_blocks=True,
     )
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    pages.filters |= {"prose": _prose, "packed": _packed, "thousands": "{:,}".format}
+    prose = partial(_prose, folder=quote(str(selection.folder)))
+    pages.filters |= {"prose": prose, "packed": _packed, "thousands": "{:,}".format}
     pages.globals["drawing"] = drawing
     shown = [section for section in sections if section.sheets or section.charts or section.track_map]
     bokeh = Resources("inline", minified=True, components=["bokeh"], log_level="warn").js_raw if shown else []
     template = pages.get_template("report.html")
-    return template.render(sections=shown, bokeh=bokeh, version=version("cloudtracks"), **values)
+    return template.render(
+        sections=shown, selection=selection, bokeh=bokeh, version=version("cloudtracks"), **values
+    )
 
 
-def _prose(text: str) -> Markup:
-    """A date or an option is kept from breaking at its hyphens."""
+def _prose(text: str, folder: str) -> Markup:
+    """A date or an option is kept from breaking at its hyphens. Pages are shared, so advice names no path."""
+    text = re.sub(f"(--from|--out) {re.escape(folder)}", r"\1 CATALOGUE", text)
     marked = re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text)))
     return Markup(re.sub(r"\d{4}-\d\d-\d\d|--[a-z-]+", r'<span class="word">\g<0></span>', marked))
 
