@@ -1,6 +1,7 @@
 """`evaluate` on catalogues and polygon files. The catalogues' lines are given, so each count is known."""
 
 import json
+import shutil
 from datetime import timedelta
 
 import geopandas
@@ -117,6 +118,21 @@ def test_an_export_matches_its_catalogue(ours, tmp_path):
         tmp_path / "lines.gpkg"
     )
     assert counts(evaluate(tmp_path / "lines.gpkg", ours)) == [(4, 4), (4, 4)]
+
+
+@pytest.mark.parametrize(("lost", "message"), [("tracks", "is missing"), ("records", "lacks the record")])
+def test_a_lost_file_does_not_pass_for_a_lack_of_tracks(ours, tmp_path, lost, message):
+    shutil.rmtree(shutil.copytree(ours, tmp_path / "damaged") / lost)
+    with pytest.raises(CloudtracksError, match=message):
+        evaluate(ours, tmp_path / "damaged")
+
+
+def test_a_release_is_refused(ours, tmp_path):
+    about = json.loads((ours / "catalogue.json").read_text())
+    about["release"] = {"title": "Title", "authors": ["Author"], "license": "CC0-1.0"}
+    (tmp_path / "catalogue.json").write_text(json.dumps(about))
+    with pytest.raises(CloudtracksError, match="is a release"):
+        evaluate(ours, tmp_path)
 
 
 def test_a_released_catalogue_matches_itself(released):

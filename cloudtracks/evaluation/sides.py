@@ -9,11 +9,13 @@ import pyarrow as pa
 import shapely
 from pyarrow import compute
 
+from cloudtracks.catalogue.contents import refuse_release
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import Month, partition_of, public_file, record_file, warn_of_strays
 from cloudtracks.catalogue.reader import read_file, read_table
 from cloudtracks.catalogue.records import flattened, read_columns
 from cloudtracks.catalogue.schemas import TRACKS
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.evaluation.shape_files import read_shapes
 from cloudtracks.measure.exposure import CELL_DEGREES
 from cloudtracks.modis.geometry import EARTH_RADIUS_KM
@@ -32,6 +34,7 @@ class Catalogue:
 
     def __init__(self, folder: Path) -> None:
         self.place, self.simulated = folder, Description.read(folder).holds_simulated_data
+        refuse_release(folder, "has no single granule's exposure")
         warn_of_strays(folder, "tracks")
         ledger = read_table(folder, "granules", _LEDGER_COLUMNS)
         self.granules = ledger.filter(compute.field("status") == "ok").to_pandas()
@@ -49,19 +52,24 @@ class Catalogue:
         """How much of the 0.25° cell around each point these granules saw as valid ocean, from 0 to 1."""
         days = zip(overpass["platform"], overpass["time"], strict=True)
         records = pa.concat_tables(map(self._day, {record_file(self.place, *day) for day in days}))
-        wanted = compute.field("granule_id").isin(overpass["granule_id"].tolist())
-        cells = flattened(records.filter(wanted), "exposure")
+        records = records.filter(compute.field("granule_id").isin(overpass["granule_id"].tolist()))
+        if lost := set(overpass["granule_id"]) - set(records["granule_id"].to_pylist()):
+            raise CloudtracksError(f"{self.place} lacks the record of {min(lost)}. Run `cloudtracks verify`.")
+        cells = flattened(records, "exposure")
         fine, coarse = (_shares(cells, lon, lat, degrees) for degrees in (CELL_DEGREES, 1))
         # Exposure is placed in blocks, which can step over a cell in the middle of seen ocean.
         return np.where(coarse >= _WHOLE_SHARE, 1, np.minimum(fine, 1))
 
     def _read_month(self, partition: str) -> pandas.DataFrame:
-        month, names = (
-            Month.at(public_file(self.place, "tracks", partition)),
-            [*_TRACK_COLUMNS, "time", "geometry"],
-        )
+        month = Month.at(public_file(self.place, "tracks", partition))
         assert month
-        table = read_file(month, names) if month.path.exists() else TRACKS.empty_table().select(names)
+        names = [*_TRACK_COLUMNS, "time", "geometry"]
+        if month.exists():
+            table = read_file(month, names)
+        elif month.of_table("granules").exists():  # A lost file must not pass for a month with no tracks.
+            raise CloudtracksError(f"{month.path} is missing. Run `cloudtracks verify --repair`.")
+        else:
+            table = TRACKS.empty_table().select(names)
         return table.sort_by("time").to_pandas().rename(columns=_TRACK_COLUMNS)
 
     def _read_day(self, path: Path) -> pa.Table:

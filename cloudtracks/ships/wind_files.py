@@ -161,9 +161,8 @@ def _at_level(path: Path, values: xarray.DataArray, wanted: float | None) -> tup
             f"Choose with --level from {some([f'{level:g}' for level in sorted(levels, reverse=True)])}."
         )
     values = values.isel(level=index) if "level" in values.dims else values
-    return values.drop_vars("level"), f"{levels[index]:g} hPa" if levels[
-        index
-    ] > 200 else f"level {levels[index]:g}"
+    level = levels[index]
+    return values.drop_vars("level"), f"{level:g} hPa" if level > 200 else f"level {level:g}"
 
 
 def _read_block(fields: list[_Field], box: Box, start: float, end: float) -> Block | None:
