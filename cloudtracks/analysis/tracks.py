@@ -99,12 +99,12 @@ def tracks_of(selection: Selection, month: Month, columns: Sequence[str]) -> pa.
         tests &= compute.field("score") >= selection.thresholds[selection.level]
     if selection.max_view:
         tests &= compute.field("view_zenith_deg") < selection.max_view
-    placed = ["bbox", "middle_lon", "middle_lat", "geometry"] if selection.regions else []
+    placed = ["track_id", "bbox", "middle_lon", "middle_lat"] if selection.regions else []
     needed = dict.fromkeys([*columns, "time", "score", "view_zenith_deg", *placed])
     tracks = read_file(month, list(needed))
     if not tests.equals(compute.scalar(True)):  # Even that would copy every line.
         tracks = tracks.filter(tests)
-    return (tracks.filter(_touching(tracks, selection.area)) if placed else tracks).select(columns)
+    return (tracks.filter(_touching(selection, month, tracks)) if placed else tracks).select(columns)
 
 
 def segments_of(selection: Selection, month: Month) -> pa.Table:
@@ -135,16 +135,25 @@ def as_geoframe(tracks: pa.Table) -> geopandas.GeoDataFrame:
     return geopandas.GeoDataFrame(tracks.drop_columns("geometry").to_pandas(), geometry=shapes, crs=4326)
 
 
-def _touching(tracks: pa.Table, area: shapely.Geometry) -> np.ndarray:
-    """Only a line that is near the area, with its middle outside, has to be unpacked."""
-    shapely.prepare(area)
+def _touching(selection: Selection, month: Month, tracks: pa.Table) -> np.ndarray:
+    """Lines are most of a file. Only one that is near the area, with its middle outside, is needed."""
+    shapely.prepare(area := selection.area)
     touching = shapely.intersects_xy(area, tracks["middle_lon"].to_numpy(), tracks["middle_lat"].to_numpy())
     xmin, ymin, xmax, ymax = (column.to_numpy() for column in tracks["bbox"].flatten())
     near = np.zeros(len(tracks), bool)
     for west, south, east, north in shapely.bounds(shapely.get_parts(area)):
         near |= (xmax >= west) & (xmin <= east) & (ymax >= south) & (ymin <= north)
     unsure = np.flatnonzero(near & ~touching)
-    touching[unsure] = shapely.intersects(area, shapely.from_wkb(tracks["geometry"].take(unsure).to_numpy()))
+    ids = tracks["track_id"].take(unsure)
+    names = ids.to_pylist()
+    known: dict[str, bool] = selection.once(("touching", month.path, *selection.regions), dict)
+    if not known.keys() >= set(names):
+        lines = tracks if "geometry" in tracks.column_names else read_file(month, ["track_id", "geometry"])
+        # By name, as a scan may have replaced the file since.
+        rows = compute.index_in(ids, lines["track_id"])
+        shapes = shapely.from_wkb(lines["geometry"].take(rows).to_numpy())
+        known.update(zip(names, shapely.intersects(area, shapes).tolist(), strict=True))
+    touching[unsure] = [known[name] for name in names]
     return touching
 
 

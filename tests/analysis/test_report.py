@@ -15,12 +15,14 @@ import pytest
 from PIL import Image
 
 from cloudtracks.analysis import report
+from cloudtracks.analysis import tracks as reading
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.charts.parts import Chart, Curve, Panel
 from cloudtracks.analysis.report import answer, drawing, sample
 from cloudtracks.analysis.report.page import render
 from cloudtracks.analysis.report.pictures import track_pictures
 from cloudtracks.analysis.trends import rates
+from cloudtracks.catalogue.layout import update_command
 from cloudtracks.composites.groups import store_scene
 from cloudtracks.composites.store import STORE, CompositeStore
 from cloudtracks.demo.history import History
@@ -51,12 +53,11 @@ def test_an_empty_selection_is_told_from_an_empty_catalogue(small, tmp_path):
     assert answer_of(tmp_path / "a.html") == "The catalogue is empty: no granule has been scanned."
 
 
-def test_a_warning_does_not_name_the_catalogues_path(released):
-    basis = Basis.of(released)
+def test_a_warning_does_not_name_the_catalogues_path(small):
+    basis, advice = Basis.of(small), update_command(small)
     blank = dict.fromkeys(("count", "span", "granules"))
-    page = render([], basis, answers=[], about=basis.description, cautions=basis.warnings, **blank)
-    assert str(released) in " ".join(basis.warnings)
-    assert str(released) not in page and page.count(" CATALOGUE") == 2
+    page = render([], basis, answers=[], about=basis.description, cautions=[advice], **blank)
+    assert str(small) in advice and str(small) not in page and page.count(" CATALOGUE") == 2
 
 
 @pytest.mark.parametrize(
@@ -82,6 +83,17 @@ def test_months_without_looks_are_named_and_unlike_counts_are_explained(small):
     assert answer.why_counts_differ(whole, rates(whole), 4) == []
     [text] = answer.why_counts_differ(part, rates(part), 4)
     assert "all 4 tracks" in text and "region's edge" in text
+
+
+def test_a_basis_reads_the_lines_at_its_edge_once(small, monkeypatch):
+    part, asked, read_file = Basis.of(small, regions="170,20,179.5,40"), [], reading.read_file
+    monkeypatch.setattr(
+        reading, "read_file", lambda month, names: asked.extend(names) or read_file(month, names)
+    )
+    first = reading.gather(part, ["track_id"])
+    assert "geometry" in asked and 0 < len(first) < 4
+    asked.clear()
+    assert reading.gather(part, ["track_id"]) == first and "geometry" not in asked
 
 
 def test_a_sample_keeps_every_year_and_does_not_depend_on_batches(small, monkeypatch):
