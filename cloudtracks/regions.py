@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -33,7 +33,21 @@ DEFAULT_REGIONS: dict[str, Box] = {
     "ne-atlantic": (-45, 15, -5, 62),
     "australia": (75, -45, 120, -18),
 }
-NAMES = (*DEFAULT_REGIONS, eca.NAME)
+
+
+class Labelled(NamedTuple):
+    box: Box
+    months: tuple[int, ...]
+
+
+# Where and when Rasp et al. (2020) labelled cloud patterns. Any other result is an extrapolation.
+LABELLED_REGIONS = {
+    "trades-atlantic": Labelled((-61, 10, -40, 24), (12, 1, 2, 3, 4, 5)),
+    "trades-west-pacific": Labelled((159, 8, 180, 22), (12, 1, 2)),
+    "trades-east-pacific": Labelled((-135, -15, -114, -1), (9, 10, 11, 12, 1, 2)),
+}
+_BOXES = DEFAULT_REGIONS | {name: labelled.box for name, labelled in LABELLED_REGIONS.items()}
+NAMES = (*_BOXES, eca.NAME)
 
 _MAX_BOXES = 8
 # A ring that would be this thin across 180° is a band round the globe that stops just short of it.
@@ -120,8 +134,8 @@ def parse_region(text: str) -> Region:
         ```
     """
     text = text.strip()
-    if (name := _plain(text)) in DEFAULT_REGIONS:
-        return Region(name, shapely.box(*DEFAULT_REGIONS[name]))
+    if (name := _plain(text)) in _BOXES:
+        return Region(name, shapely.box(*_BOXES[name]))
     if name == eca.NAME:
         return Region(name, eca.area())
     if box_fields(text):
