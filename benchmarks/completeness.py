@@ -28,9 +28,9 @@ from cloudtracks.analysis.selection import EVERYWHERE
 from cloudtracks.analysis.strata import Group, as_strata
 from cloudtracks.analysis.verdicts import verdict
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.grids import grid_month
 from cloudtracks.catalogue.records import flattened
 from cloudtracks.catalogue.schemas import AMOUNTS
+from cloudtracks.catalogue.totals import grid_month
 from cloudtracks.detect.bundle import Bundle
 from cloudtracks.scan.granule import min_score
 

@@ -49,6 +49,7 @@ def scan_archive(
     timeout_s: float | None = None,
     attempts: int | None = None,
     token_block: str | None = None,
+    patterns: str | Path | None = None,
 ) -> ScanSummary:
     """Scan MODIS granules into a catalogue, with a task for each month.
 
@@ -77,6 +78,8 @@ def scan_archive(
         attempts: How many times a request is tried.
         token_block: The name of a Secret block that holds the Earthdata token. Without one, the token
             comes from the environment. The server stores parameters, so never give the token itself.
+        patterns: A pattern bundle, with which to map cloud patterns too. The default is the catalogue's own
+            pattern model, if it has one.
 
     Returns:
         What this run did, which is also the artifact `scan-summary`.

@@ -11,6 +11,11 @@ _TABLES = (
     ("tracks", schemas.TRACKS, "A row per track per overpass."),
     ("granules", schemas.GRANULES, "A row per granule looked for."),
     ("segments", schemas.SEGMENTS, "A row per 10 km of track: the profiles from head to tail."),
+    (
+        "patterns",
+        schemas.PATTERNS,
+        "A row per pattern per granule that was [mapped](scan.md#cloud-patterns).",
+    ),
     ("clouds", schemas.CLOUDS, "Four rows per segment. Left and right are as seen from its piece's head."),
     ("reviews", reviews.REVIEWS, "A row per line that a reviewer was shown or drew."),
     ("planted", schemas.PLANTED, "A row per track that `completeness` planted."),
@@ -21,6 +26,7 @@ _TABLES = (
     ("links", ships.LINKS, "A row per pair of a Terra and an Aqua track."),
     ("overpasses", ships.OVERPASSES, "What `ships` has done, and from which inputs."),
     ("sums", schemas.SUMS, "What `stats` reads. Each `area` is a table of its own: never add two together."),
+    ("pattern_sums", schemas.PATTERN_SUMS, "As sums, for the mapped ground alone, with no zones."),
     ("exposure", schemas.EXPOSURE, "One granule's looks, as `read_exposure` gives them."),
 )
 

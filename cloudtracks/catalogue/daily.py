@@ -27,11 +27,15 @@ _VERSION_1 = ("ocean_km2", "low_cloud_km2", "track_km", "tracks")
 
 @dataclass(frozen=True)
 class Daily:
-    """`read` takes one of `names`, and days of the month from 0. It gives (*levels, day, *GRID)."""
+    """`read` takes one of `names`, and days of the month from 0. It gives (*levels, day, *GRID).
+
+    It takes those of `schemas.MAPPED` too, if some of the month is `mapped` for patterns.
+    """
 
     method: int
     names: list[str]
     read: Callable[[str, Levels, slice, Window], np.ndarray]
+    mapped: bool = False
 
 
 @contextmanager
@@ -62,7 +66,8 @@ def _in_zarr(path: Path) -> Daily:
     def read(name: str, levels: Levels, days: slice, window: Window) -> np.ndarray:
         return np.asarray(group.get_array(stored_name(name, held))[*levels, days, :, *window])
 
-    return Daily(attributes.get("method", 1), [n for n in UNITS if stored_name(n, held) in held], read)
+    names = [name for name in UNITS if stored_name(name, held) in held]
+    return Daily(attributes.get("method", 1), names, read, "pattern_model_id" in attributes)
 
 
 def _in_netcdf(file: Any, month: Month) -> Daily:

@@ -34,6 +34,7 @@ class Description(BaseModel):
     software_version: str = Field(default_factory=lambda: version("cloudtracks"))
     model: Model
     keeps_model: bool = Field(default=False, description="A copy of the model has been put in models/.")
+    patterns: Model | None = Field(default=None, description="The pattern model, also copied to models/.")
     recipe: str
     channels: dict[str, str] = Field(default={}, description="What the red, green and blue columns measure.")
     oldest_method: int = Field(default=1, description="No granule was measured by an older one.")
@@ -64,11 +65,17 @@ class Description(BaseModel):
                 f"{wanted.model.id} ({wanted.recipe}). "
                 "Run it with no --model to go on with the catalogue's, or give another --out."
             )
+        if self.patterns and wanted.patterns and self.patterns.id != wanted.patterns.id:
+            raise CloudtracksError(
+                f"{folder} holds pattern model {self.patterns.id}, and this scan uses {wanted.patterns.id}. "
+                "Run it with no --patterns to go on with the catalogue's, or give another --out."
+            )
         shapes = dict(self.regions)
         for region in regions:
             if shapes.setdefault(region.name, region.geometry.wkt) != region.geometry.wkt:
                 raise CloudtracksError(f"{folder} has another region named {region.name}. Rename the file.")
         latest = wanted.model_dump(include={"settings", "software_version"})
+        latest["patterns"] = self.patterns or wanted.patterns
         return self.model_copy(update=latest | {"regions": shapes, "format_version": FORMAT_VERSION})
 
     def write(self, folder: Path) -> None:

@@ -22,7 +22,7 @@ LOCK = ".lock"
 SHIP_TABLES = ("ships", "ages", "passages", "links", "overpasses")
 # The tables that other commands add to a scan's, each under a lock of its own.
 ADDED_BY = {"clouds": "clouds", "planted": "completeness"} | dict.fromkeys(SHIP_TABLES, "ships")
-TABLES = ("tracks", "granules", "segments", "sums", *ADDED_BY)
+TABLES = ("tracks", "granules", "segments", "sums", "patterns", "pattern_sums", *ADDED_BY)
 RECORDS, GRIDS, PENDING, VISITS, LOST = "records", "exposure.zarr", "pending", "visits", "lost"
 # Only the folder in it that bears the model's id is ours, so it is not among FOLDERS.
 MODELS = "models"
@@ -192,9 +192,9 @@ def forget_visits(folder: Path) -> None:
         files.remove(folder / VISITS / name)
 
 
-def update_command(catalogue: str | Path) -> str:
-    """The scan that brings a catalogue to the newest method, from its own store or from one elsewhere."""
+def update_command(catalogue: str | Path, options: str = "") -> str:
+    """The scan that brings a catalogue's granules up to date, from its own store or from one elsewhere."""
     if release_at(files.locate(catalogue)):
         return "A scan of the catalogue that this release came from"
     name, elsewhere = quote(str(catalogue)), not is_store(files.locate(catalogue) / STORE)
-    return f"`cloudtracks scan --from {name} --out {name}{' --composites STORE' * elsewhere}`"
+    return f"`cloudtracks scan --from {name} --out {name}{' --composites STORE' * elsewhere}{options}`"

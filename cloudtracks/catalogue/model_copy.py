@@ -34,8 +34,17 @@ def copy_fault(catalogue: Path, about: Description) -> str | None:
         return None
     if not about.keeps_model:
         return f"{catalogue} has no copy of its model {about.model.id}"
-    file = place / wrong[0]
-    return f"{file}, of the catalogue's copy of its model, is {'damaged' if file.exists() else 'missing'}"
+    return _file_fault(place / wrong[0], "model")
+
+
+def pattern_copy_report(catalogue: Path, about: Description) -> str | None:
+    """What keeps a scan from using the copy of the pattern model, with its cure. No scan uses a release's."""
+    if not about.patterns or release_at(catalogue):
+        return None
+    place = copy_folder(catalogue, about.patterns.id)
+    if not (wrong := _wrong_files(place, about.patterns)):
+        return None
+    return f"{_file_fault(place / wrong[0], 'pattern model')}. Scan once with --patterns naming that bundle."
 
 
 def copy_report(catalogue: Path, about: Description) -> str | None:
@@ -68,6 +77,10 @@ def keep_copy(catalogue: Path, model: Model, bundle: Bundle) -> None:
         write_bytes(place / name, (bundle.folder / name).read_bytes())
     if wrong and _wrong_files(place, model):
         raise CloudtracksError(f"{bundle.folder} changed while it was being copied. Run the scan again.")
+
+
+def _file_fault(file: Path, model: str) -> str:
+    return f"{file}, of the catalogue's copy of its {model}, is {'damaged' if file.exists() else 'missing'}"
 
 
 def _wrong_files(place: Path, model: Model) -> list[str]:

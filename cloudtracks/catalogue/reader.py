@@ -20,6 +20,7 @@ from cloudtracks.catalogue.layout import (
     own,
     partition_files,
     record_file,
+    update_command,
     warn_of_strays,
 )
 from cloudtracks.catalogue.parquet_files import CHECKSUM_LABEL, is_intact
@@ -129,11 +130,14 @@ def read_files(folder: Path, table: str, columns: Sequence[str] | None = None) -
 
 
 def read_table(folder: Path | str, table: str, columns: Sequence[str] | None = None) -> pa.Table:
-    """All of `tracks`, `granules` or `segments`."""
+    """All of `tracks`, `granules`, `segments` or `patterns`."""
     if table not in FOLDERS:
         raise CloudtracksError(f"A catalogue has no table {table!r}: choose tracks, granules or segments.")
     folder = locate(folder)
-    Description.read(folder)
+    if not Description.read(folder).patterns and table == "patterns":
+        raise CloudtracksError(
+            f"{folder} has no patterns. {update_command(folder, ' --patterns BUNDLE')} adds them."
+        )
     warn_of_strays(folder, table)
     return pa.concat_tables(read_files(folder, table, columns))
 

@@ -19,14 +19,16 @@ from cloudtracks.catalogue.parquet_files import (
     is_intact,
     with_checksum,
 )
-from cloudtracks.catalogue.schemas import EXPOSURE, GRANULES, RECORD, to_read, upgraded
+from cloudtracks.catalogue.schemas import EXPOSURE, GRANULES, PATTERN_CELLS, RECORD, to_read, upgraded
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.modis.names import GranuleName
 from cloudtracks.storage.files import Listed, write_bytes
 
 Row = dict[str, Any]
 
-_NO_EXPOSURE = EXPOSURE.empty_table()
+# The columns of a record that are lists of rows, and those that are kept as tables.
+_ROWS = ("tracks", "candidates", "patterns")
+_CELLS = {"exposure": EXPOSURE.empty_table(), "pattern_cells": PATTERN_CELLS.empty_table()}
 
 
 def write_records(path: Path, table: pa.Table) -> None:
@@ -81,8 +83,17 @@ def _read_older(content: bytes, schema: pa.Schema, names: Sequence[str]) -> pa.T
 class Record:
     granule: Row
     tracks: Sequence[Row] = ()
-    exposure: pa.Table = field(default_factory=lambda: _NO_EXPOSURE)
+    exposure: pa.Table = field(default_factory=lambda: _CELLS["exposure"])
     candidates: Sequence[Row] = ()
+    patterns: Sequence[Row] = ()
+    pattern_cells: pa.Table = field(default_factory=lambda: _CELLS["pattern_cells"])
+
+    @classmethod
+    def from_table(cls, held: pa.Table) -> Self:
+        """The reverse of `as_table`, for one row."""
+        (granule,) = held.drop_columns(list(_CELLS)).to_pylist()
+        lists: Row = {name: granule.pop(name) or [] for name in _ROWS}
+        return cls(granule, **lists, **{name: flattened(held, name) for name in _CELLS})
 
     @classmethod
     def of(cls, name: GranuleName, status: str, footprint: shapely.Geometry | None, **columns: Any) -> Self:
@@ -101,15 +112,18 @@ class Record:
 
 
 def as_table(records: Sequence[Record]) -> pa.Table:
-    rows = [record.granule | {"tracks": record.tracks, "candidates": record.candidates} for record in records]
+    rows = [record.granule | {name: getattr(record, name) for name in _ROWS} for record in records]
     table = pa.Table.from_pylist(rows, RECORD)
-    cells = pa.concat_tables([_NO_EXPOSURE, *(r.exposure for r in records if len(r.exposure))])
-    values = pa.StructArray.from_arrays(
-        [column.combine_chunks() for column in cells.columns], fields=EXPOSURE
-    )
-    offsets = list(accumulate((len(record.exposure) for record in records), initial=0))
-    exposure = pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
-    return table.set_column(RECORD.get_field_index("exposure"), RECORD.field("exposure"), exposure)
+    for name, empty in _CELLS.items():
+        parts = [getattr(record, name) for record in records]
+        cells = pa.concat_tables([empty, *filter(len, parts)])
+        values = pa.StructArray.from_arrays(
+            [column.combine_chunks() for column in cells.columns], fields=empty.schema
+        )
+        offsets = pa.array(accumulate(map(len, parts), initial=0), pa.int32())
+        lists = pa.ListArray.from_arrays(offsets, values)
+        table = table.set_column(RECORD.get_field_index(name), RECORD.field(name), lists)
+    return table
 
 
 def flattened(records: pa.Table, column: str) -> pa.Table:
@@ -135,7 +149,7 @@ def read_records(folder: Path, partition: str, columns: Sequence[str], days: sli
     tables = [RECORD.empty_table().select(names)]
     for name, entry in list(record_listing(folder, partition).items())[days]:
         path = parent / name
-        remember = entry.etag and "exposure" not in names
+        remember = entry.etag and _CELLS.keys().isdisjoint(names)
         tables.append(_read_object(path, names, entry.etag) if remember else read_columns(path, names))
     return pa.concat_tables(tables)
 

@@ -33,6 +33,8 @@ CLOUD_PROPERTIES = {
     "top_k": ("K", "cloud-top temperature"),
 }
 CLOUD_PLACES = ("core", "left", "right")
+# What mapped ground lies under: the four cloud patterns, in the order of a model's masks, or none of them.
+KINDS = ("Fish", "Flower", "Gravel", "Sugar", "none")
 
 BOUNDS = pa.struct([(edge, pa.float64()) for edge in ("xmin", "ymin", "xmax", "ymax")])
 _TEXT, _NUMBER, _TIME = pa.string(), pa.float64(), pa.timestamp("us", "UTC")
@@ -82,6 +84,7 @@ TRACKS = schema_of(
             ("beside", "on both sides, off other tracks"),
         )
     ),
+    ("pattern", _TEXT, "", "The pattern of the segments that hold most of its length. Null if not mapped."),
     ("pixels_wkt", _TEXT, "px", "WKT of column and row in the composite. Rows count on across a seam."),
     ("model_id", _TEXT, "", "The model that found the track."),
     ("simulated", _FLAG, "", "Whether the granule came from the simulator."),
@@ -105,6 +108,12 @@ PROFILE = schema_of(
     ("green_beside", _SHORT, "% or K", "The same on both sides, off other tracks."),
     ("low_cloud_share", _SHORT, "", "Of the ground beside it, 0 to 1. Null under method 1."),
     ("crossing", _FLAG, "", "Whether another track crosses here."),
+    (
+        "pattern",
+        _TEXT,
+        "",
+        "Fish, Flower, Gravel, Sugar or none: the mask at the centre. Null if not mapped.",
+    ),
 )
 SEGMENTS = pa.schema([*(TRACKS.field(name) for name in ("track_id", "time", "head_known")), *PROFILE])
 # A track in memory, or its piece in a record.
@@ -120,6 +129,7 @@ GRANULES = schema_of(
     ("track_km", _NUMBER, "km", "Their total length. Null unless ok."),
     ("ocean_km2", _NUMBER, "km²", "Sunlit ocean with good data, where tracks were sought. Null unless ok."),
     ("low_cloud_km2", _NUMBER, "km²", "The part of that under low cloud. Null unless ok."),
+    ("mapped_km2", _NUMBER, "km²", "The ocean in which patterns were mapped. Null if none were sought."),
     ("n_scans", pa.int64(), "", "Scans of 10 rows. Null unless ok."),
     ("n_faulty_scans", pa.int64(), "", "Those left out for an instrument fault. Null unless ok by method 2."),
     ("method", pa.int64(), "", "How valid ground and low cloud were judged: 1 or 2. Null unless ok."),
@@ -182,6 +192,41 @@ _ZONE = schema_of(
 )
 _METHOD = schema_of(("method", pa.int8(), "", "The month's newest. Granules of an older one are left out."))
 SUMS = pa.schema([*_CELL, *_ZONE, *AMOUNTS, *_METHOD])
+
+PATTERNS = schema_of(
+    ("granule_id", _TEXT, "", "The granule that was mapped."),
+    ("platform", _TEXT, "", "terra or aqua."),
+    ("time", _TIME, "UTC", "The granule's start."),
+    ("pattern", _TEXT, "", "Fish, Flower, Gravel or Sugar."),
+    (
+        "area_km2",
+        _NUMBER,
+        "km²",
+        "The expected area, from calibrated probabilities. Not that of the geometry.",
+    ),
+    ("area_fraction", _NUMBER, "", "That area as a share of observed_km2. Patterns may overlap."),
+    ("observed_km2", _NUMBER, "km²", "The ocean that was mapped: the ledger's mapped_km2."),
+    ("labelled_share", _NUMBER, "", "The share of that ocean in the regions where the labels were made."),
+    ("labelled_season_share", _NUMBER, "", "The same, but only for a region in its labelled months."),
+    ("model_id", _TEXT, "", "The pattern model."),
+    ("simulated", _FLAG, "", "Whether the granule came from the simulator."),
+    ("geometry", pa.binary(), "°", "The pattern's mask, split at 180°. Null if there is none."),
+    ("bbox", BOUNDS, "°", "The geometry's bounds, for bbox= queries."),
+)
+_EXPECTED = schema_of(
+    *(
+        (f"{name.lower()}_km2", _SHORT, "km²", f"The expected area of {name}, from calibrated probabilities.")
+        for name in KINDS[:-1]
+    )
+)
+# A pattern's frequency is its area over the first. These are variables of exposure.zarr too.
+MAPPED = pa.schema(
+    [*schema_of(("mapped_km2", _SHORT, "km²", "Ocean mapped for patterns, summed over looks.")), *_EXPECTED]
+)
+# A granule's mapped ground: EXPOSURE in 1° cells, parted by the index of its kind.
+PATTERN_CELLS = pa.schema([("kind", pa.int8()), *EXPOSURE, *_EXPECTED])
+_KIND = schema_of(("pattern", _TEXT, "", "The mask over this part of the cell, as in segments."))
+PATTERN_SUMS = pa.schema([*_CELL, *_KIND, *MAPPED, *AMOUNTS, *_METHOD])
 
 CLOUDS = schema_of(
     ("segment_id", _TEXT, "", "The row of segments that was sampled."),
@@ -253,14 +298,19 @@ RECORD = pa.schema(
         # Lines under the threshold, down to the least score. That is null if none were looked for.
         ("candidates", pa.list_(pa.struct(PROFILED))),
         ("least_score", _NUMBER),
+        ("patterns", pa.list_(pa.struct(PATTERNS))),
+        ("pattern_cells", pa.list_(pa.struct(PATTERN_CELLS))),
     ]
 )
 
 # The tables that are derived from the records row by row.
-PUBLIC = {"granules": GRANULES, "tracks": TRACKS, "segments": SEGMENTS}
+PUBLIC = {"granules": GRANULES, "tracks": TRACKS, "segments": SEGMENTS, "patterns": PATTERNS}
 
 # The columns that format version 1 lacks.
-_ADDED = ("method", "n_faulty_scans", "low_cloud_share", "l1b_method", "candidates", "least_score")
+_ADDED = (
+    *("method", "n_faulty_scans", "low_cloud_share", "l1b_method", "candidates", "least_score"),
+    *("pattern", "mapped_km2", "patterns", "pattern_cells"),
+)
 
 
 def to_read(names: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from pyarrow import compute
 
 from cloudtracks import lines
 from cloudtracks.catalogue.records import Row
-from cloudtracks.catalogue.schemas import PROFILED, TRACKS
+from cloudtracks.catalogue.schemas import KINDS, PROFILED, TRACKS
 from cloudtracks.catalogue.shapes import EARTH, middle_columns, parts_of, shape_columns
 from cloudtracks.images import COLOURS
 from cloudtracks.modis.geolocation import unit_vectors
@@ -76,6 +76,14 @@ def flat_segments(tracks: pa.Table) -> tuple[np.ndarray, pa.Table]:
     profiles = tracks["profile"].combine_chunks()
     counts = profiles.value_lengths().fill_null(0).to_numpy()
     return np.repeat(np.arange(len(tracks)), counts), pa.Table.from_struct_array(profiles.flatten())
+
+
+def main_pattern(profile: list[Row]) -> str | None:
+    """The kind that holds most of a track's length. Ground that was not mapped counts as one more."""
+    lengths: dict[str | None, float] = dict.fromkeys((*KINDS, None), 0.0)
+    for segment in profile:
+        lengths[segment["pattern"]] += segment["length_km"]
+    return max(lengths, key=lengths.__getitem__)
 
 
 def _links(pieces: pa.Table, starts: dict[str, datetime], rows: dict[str, int]) -> Iterator[tuple[int, int]]:
@@ -179,6 +187,7 @@ def _join(chain: list[tuple[Row, bool]], starts: dict[str, datetime], rows: dict
         "head_known": bool(evidence),
         "head_stop": stops[0],
         "tail_stop": stops[-1],
+        "pattern": main_pattern(profile),
         "profile": profile,
     }
 

@@ -12,7 +12,7 @@ from pyarrow import compute
 
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import strays, update_command
-from cloudtracks.catalogue.model_copy import copy_report
+from cloudtracks.catalogue.model_copy import copy_report, pattern_copy_report
 from cloudtracks.catalogue.reader import pending, read_files, to_retry
 from cloudtracks.catalogue.schemas import STATUSES
 from cloudtracks.formats import METHOD
@@ -61,7 +61,8 @@ class Status:
         outdated: How many granules were scanned by an older method.
         strays: The files that are not the catalogue's, and are not counted.
         update: The command that would scan the outdated granules again, if there are any.
-        model_copy: What is wrong with the catalogue's copy of its model, if anything, and the cure.
+        model_copy: What is wrong with the catalogue's copies of its models, if anything, and the cure.
+        unmapped: How many scanned granules lack patterns, and the cure, if it has a pattern model.
     """
 
     description: Description
@@ -78,6 +79,7 @@ class Status:
     strays: list[str]
     update: str | None
     model_copy: str | None
+    unmapped: str | None
 
     def __repr__(self) -> str:
         return "\n".join([*self._facts(), *self._month_lines(), *self._cause_lines()])
@@ -89,6 +91,8 @@ class Status:
             "Model": about.model.id,
             "Model copy": self.model_copy,
             "Trained on": about.model.trained_on,
+            "Patterns": about.patterns and f"{about.patterns.id}, trained on: {about.patterns.trained_on}",
+            "Unmapped": self.unmapped,
             "Recipe": about.recipe,
             "Regions": "; ".join(about.regions),
             "Time": self.first and f"{self.first:%Y-%m-%d %H:%M} to {self.last:%Y-%m-%d %H:%M} UTC",
@@ -147,7 +151,9 @@ def read_status(folder: Path | str) -> Status:
         foreign = strays(folder)
         outdated = len(ledger.filter(compute.field("method") < METHOD))
         update = update_command(given) if outdated else None
-        model_copy = copy_report(folder, description)
+        reports = (report(folder, description) for report in (copy_report, pattern_copy_report))
+        model_copy = " ".join(filter(None, reports)) or None
+        unmapped = unmapped_report(given) if description.patterns else None
     counts = {row["values"]: row["counts"] for row in compute.value_counts(ledger["status"]).to_pylist()}
     span = compute.min_max(ledger["time"]).as_py()
     return Status(
@@ -163,6 +169,20 @@ def read_status(folder: Path | str) -> Status:
         strays=foreign,
         update=update,
         model_copy=model_copy,
+        unmapped=unmapped,
+    )
+
+
+def unmapped_report(catalogue: Path | str) -> str | None:
+    """How many scanned granules have not been mapped for patterns, and how to map them."""
+    ledger = pa.concat_tables(read_files(locate(catalogue), "granules", ["status", "mapped_km2"]))
+    areas = ledger.filter(compute.field("status") == "ok")["mapped_km2"]
+    if not areas.null_count:
+        return None
+    return (
+        f"{areas.null_count:,} of {len(areas):,} scanned granules have no patterns. "
+        f"{update_command(catalogue)} maps those in the store. "
+        "For any others, scan their days again, which downloads them."
     )
 
 

@@ -1,11 +1,13 @@
 """sums/: a month's exposure and tracks, added up so that twenty years can be read in seconds.
 
 One file holds the numerators and the denominators, so a reader never sees one ahead of the other.
+pattern_sums/ is laid out in the same way. It holds only the ground that was mapped, parted by its pattern.
 """
 
 import calendar
 import json
-from collections.abc import Container, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -14,13 +16,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import shapely
-from pyarrow import parquet
+from pyarrow import compute, parquet
 
 from cloudtracks import eca
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.parts import open_part
-from cloudtracks.catalogue.schemas import AMOUNTS, SCORE_LEVELS, SUMS, VIEW_CLASS_EDGES
-from cloudtracks.regions import DEFAULT_REGIONS, Area
+from cloudtracks.catalogue.schemas import KINDS, PATTERN_SUMS, SCORE_LEVELS, SUMS, VIEW_CLASS_EDGES
+from cloudtracks.regions import DEFAULT_REGIONS, LABELLED_REGIONS, Area
 from cloudtracks.storage import files
 
 # View class, latitude and longitude, in 1° cells from 90°S and 180°W.
@@ -38,7 +40,7 @@ _ZONE_KEYS = ("zone", "day")
 # Distinct keys, and a row of their totals for each of AMOUNTS.
 type Totals = tuple[np.ndarray, np.ndarray]
 # A row group's area, the corner of its tile, and its rows' keys and amounts.
-type _Group = tuple[str, tuple[int, int], dict[str, np.ndarray], np.ndarray]
+type _Group = tuple[str, tuple[int, int], dict[str, Any], np.ndarray]
 
 
 def score_thresholds(description: Description) -> list[float]:
@@ -52,6 +54,12 @@ def named_areas(description: Description) -> dict[str, Area]:
     areas = {name: shapely.box(*box) for name, box in DEFAULT_REGIONS.items()}
     areas |= {name: shapely.from_wkt(wkt) for name, wkt in description.regions.items()}
     return {name: area for name, area in areas.items() if name not in (ALL, CELLS, MAP, ZONES, eca.NAME)}
+
+
+def pattern_areas(description: Description) -> dict[str, Area]:
+    """The regions that have pattern sums of their own."""
+    labelled = {name: shapely.box(*region.box) for name, region in LABELLED_REGIONS.items()}
+    return labelled | named_areas(description)
 
 
 def methods_of(granules: pa.Table) -> np.ndarray:
@@ -87,6 +95,11 @@ def cell_shares(area: Area) -> np.ndarray:
     return shares
 
 
+def cell_index(lon: np.ndarray, lat: np.ndarray, view_class: np.ndarray) -> np.ndarray:
+    row, column = (lat + 90).astype(int).clip(0, GRID[1] - 1), (lon + 180).astype(int).clip(0, GRID[2] - 1)
+    return (view_class.astype(int) * GRID[1] + row) * GRID[2] + column
+
+
 def week_of(day: np.ndarray, month: date) -> np.ndarray:
     """The quarter of the month that holds each day, counted from 0."""
     return day * WEEKS // calendar.monthrange(month.year, month.month)[1]
@@ -104,22 +117,54 @@ def write_sums(
     """The keys of `daily` index (day, *GRID), and those of `zoned` ZONED. `shares` are the regions'."""
     day, cell = np.divmod(daily[0], np.prod(GRID))
     weekly = add_up(week_of(day, first) * np.prod(GRID) + cell, daily[1])
-    content, groups = pa.BufferOutputStream(), []
-    floats = [field.name for field in SUMS if pa.types.is_floating(field.type)]
+    groups = chain(_groups(*weekly, shares), _zone_group(*zoned, first))
+    parts = ((area, at, _as_rows(SUMS, area, keys, totals, method)) for area, at, keys, totals in groups)
+    _write(path, SUMS, parts, list(shares), method)
+
+
+def write_pattern_sums(
+    path: Path, kinds: Sequence[Totals], shares: dict[str, np.ndarray], method: int
+) -> None:
+    """The totals of each of KINDS, by (week, *GRID). They share the row groups, to keep the footer small."""
+    parts: dict[tuple[str, tuple[int, int]], list[pa.Table]] = defaultdict(list)
+    for kind, totals in zip(KINDS, kinds, strict=True):
+        for area, corner, keys, amounts in _groups(*totals, shares) if len(totals[0]) else ():
+            keys["pattern"] = pa.repeat(kind, amounts.shape[1])
+            parts[area, corner].append(_as_rows(PATTERN_SUMS, area, keys, amounts, method))
+    joined = ((area, corner, pa.concat_tables(own)) for (area, corner), own in parts.items())
+    _write(path, PATTERN_SUMS, joined, list(shares), method)
+
+
+def _amount_names(schema: pa.Schema) -> list[str]:
+    return [field.name for field in schema if pa.types.is_floating(field.type)]
+
+
+def _as_rows(schema: pa.Schema, area: str, keys: dict[str, Any], totals: np.ndarray, method: int) -> pa.Table:
+    rows = totals.shape[1]
+    named: dict[str, Any] = {"area": pa.repeat(area, rows), "method": np.full(rows, method)}
+    named |= dict.fromkeys(_ZONE_KEYS, pa.nulls(rows)) | keys
+    named |= dict(zip(_amount_names(schema), totals, strict=True))
+    return pa.table(named).select(schema.names).cast(schema)
+
+
+def _write(
+    path: Path,
+    schema: pa.Schema,
+    parts: Iterable[tuple[str, tuple[int, int], pa.Table]],
+    areas: list[str],
+    method: int,
+) -> None:
+    content, groups, floats = pa.BufferOutputStream(), [], _amount_names(schema)
     options = {
-        "use_dictionary": ["area", *_KEYS, *_ZONE_KEYS, "method"],
+        "use_dictionary": [name for name in schema.names if name not in floats],
         "use_byte_stream_split": floats,
         "write_statistics": False,
     }
-    with parquet.ParquetWriter(content, SUMS, compression="zstd", **options) as file:
-        for area, corner, columns, totals in chain(_groups(*weekly, shares), _zone_group(*zoned, first)):
-            rows = totals.shape[1]
-            named: dict[str, Any] = {"area": pa.repeat(area, rows), "method": np.full(rows, method)}
-            named |= dict.fromkeys(_ZONE_KEYS, pa.nulls(rows)) | columns
-            named |= dict(zip(AMOUNTS.names, totals, strict=True))
-            file.write_table(pa.table(named).select(SUMS.names).cast(SUMS), row_group_size=rows)
+    with parquet.ParquetWriter(content, schema, compression="zstd", **options) as file:
+        for area, corner, rows in parts:
+            file.write_table(rows, row_group_size=len(rows))
             groups.append([area, *corner])
-        about = {"groups": groups, "areas": [ALL, *shares], "method": method}
+        about = {"groups": groups, "areas": [ALL, *areas], "method": method}
         file.add_key_value_metadata({key: json.dumps(value) for key, value in about.items()})
     files.write_bytes(path, content.getvalue().to_pybytes())
 
@@ -131,10 +176,12 @@ def read_sums(
     amounts: Sequence[str],
     method: int | None = None,
     degrees: int = PLACE_DEGREES,
+    pattern: str | None = None,
 ) -> dict[str, np.ndarray]:
     """Columns of the rows with this `area`, or these. If the file lacks one, cells are added up by `shares`.
 
-    Given a `method`, a file of another has no rows.
+    Given a `method`, a file of another has no rows. In pattern_sums/, a `pattern` keeps the ground under one
+    of KINDS. Without one, a place may have a row for each, to be added up.
     """
     names = {name} if isinstance(name, str) else set(name)
     with open_part(path) as part:
@@ -152,9 +199,12 @@ def read_sums(
         held = part.names
         keys = (*_KEYS, *_ZONE_KEYS) if ZONES in names else _KEYS
         stored = {column: stored_name(column, held) for column in (*keys, *amounts)}
-        if lacking := set(stored.values()) - set(held):
+        needed = {*stored.values(), *["pattern"] * bool(pattern)}
+        if lacking := needed - set(held):
             raise pa.ArrowInvalid(f"It has no column {min(lacking)}.")
-        table = part.read(list(set(stored.values())), wanted)
+        table = part.read(list(needed), wanted)
+    if pattern:
+        table = table.filter(compute.equal(table["pattern"], pattern))
     columns = {column: table[source].to_numpy() for column, source in stored.items()}
     return columns if shares is None else in_places(columns, shares, amounts, degrees)
 

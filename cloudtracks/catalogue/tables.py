@@ -14,6 +14,7 @@ import shapely
 from pyarrow import compute
 
 from cloudtracks.catalogue import seams
+from cloudtracks.catalogue.description import Description, Model
 from cloudtracks.catalogue.layout import (
     EMPTY,
     lost_folder,
@@ -27,17 +28,18 @@ from cloudtracks.catalogue.parquet_files import write_geoparquet, write_parquet
 from cloudtracks.catalogue.reader import read_public
 from cloudtracks.catalogue.records import (
     Row,
+    flattened,
     partitions,
     read_around,
     read_records,
     record_listing,
 )
-from cloudtracks.catalogue.schemas import PUBLIC, SEGMENTS, TRACKS
+from cloudtracks.catalogue.schemas import PATTERNS, PUBLIC, SEGMENTS, TRACKS
 from cloudtracks.catalogue.seams import flat_segments
 from cloudtracks.regions import DEFAULT_REGIONS
 from cloudtracks.storage.files import write_bytes
 
-ENTRY = ("granule_id", "status", "source", "method", "n_scans")
+ENTRY = ("granule_id", "status", "source", "method", "n_scans", "mapped_km2")
 
 # No track is as long as three granules.
 _CHAIN = timedelta(minutes=15)
@@ -50,8 +52,9 @@ _LAYOUT: dict[str, Any] = {
     # The lines are most of the bytes. zstd would save 6%, and make a query a quarter slower.
     "compression": dict.fromkeys(TRACKS.names, "zstd") | dict.fromkeys(("geometry", "pixels_wkt"), "lz4"),
     "write_statistics": ["time", "platform", "region", "bbox.xmin", "bbox.ymin", "bbox.xmax", "bbox.ymax"],
-    "use_dictionary": ["granule_id", "platform", "region", "head_stop", "tail_stop", "model_id"],
+    "use_dictionary": ["granule_id", "platform", "region", "head_stop", "tail_stop", "pattern", "model_id"],
 }
+_PATTERN_LAYOUT: dict[str, Any] = {key: _LAYOUT[key] for key in ("write_statistics", "use_dictionary")}
 
 
 def all_partitions(folder: Path) -> list[str]:
@@ -59,6 +62,12 @@ def all_partitions(folder: Path) -> list[str]:
     files = (name for table in ("tracks", "granules") for name in own(folder, table))
     names = {*partitions(folder), *(name.removesuffix(".parquet") for name in files)}
     return sorted(names - {EMPTY})
+
+
+def lacking_empty_files(folder: Path, about: Description) -> list[str]:
+    """The tables that other programs could not read while they have no rows."""
+    names = ["tracks", "granules", *["patterns"] * bool(about.patterns)]
+    return [name for name in names if not public_file(folder, name, EMPTY).exists()]
 
 
 def fingerprint(folder: Path, partition: str) -> str:
@@ -125,6 +134,7 @@ class Derived:
     ledger: pa.Table
     joined: pa.Table
     reaches_back: bool
+    patterns: pa.Table
 
 
 def derive(folder: Path, partition: str, regions: dict[str, str]) -> Derived:
@@ -145,7 +155,10 @@ def derive(folder: Path, partition: str, regions: dict[str, str]) -> Derived:
     column = tracks.schema.get_field_index("region")
     tracks = tracks.set_column(column, tracks.field(column), _regions_of(tracks, regions))
     ledger = seams.count_tracks(granules, joined).filter(within)
-    return Derived(tracks, ledger, joined, bool((starts == month).any()))
+    patterns = PATTERNS.empty_table()
+    if compute.sum(ledger["mapped_km2"]).as_py():
+        patterns = flattened(read_records(folder, partition, ["patterns"]), "patterns")
+    return Derived(tracks, ledger, joined, bool((starts == month).any()), patterns)
 
 
 def _regions_of(tracks: pa.Table, scanned: dict[str, str]) -> pa.Array:
@@ -174,6 +187,14 @@ def write_tracks(folder: Path, partition: str, tracks: pa.Table, about: dict[str
     write_geoparquet(
         public, public_file(folder, "tracks", partition), "LineString", about, row_group_size=size, **_LAYOUT
     )
+
+
+def write_patterns(folder: Path, partition: str, patterns: pa.Table, model: Model) -> None:
+    """A month has a file only once some of it has been mapped."""
+    path = public_file(folder, "patterns", partition)
+    if len(patterns) or partition == EMPTY or path.exists():
+        about = {"model_id": model.id, "trained_on": model.trained_on}
+        write_geoparquet(patterns, path, "Polygon", about, **_PATTERN_LAYOUT)
 
 
 def segments_table(tracks: pa.Table) -> pa.Table:

@@ -1,9 +1,7 @@
 """Check a catalogue's tables, grids, records and composite store against each other."""
 
-import json
-import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,64 +9,23 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import compute
 
-from cloudtracks.catalogue import layout, migration, sums, tables
+from cloudtracks.catalogue import layout, migration, tables
 from cloudtracks.catalogue.checksums import read_checksums, wrong_files
 from cloudtracks.catalogue.contents import refuse_release, release_at
 from cloudtracks.catalogue.description import Description
-from cloudtracks.catalogue.model_copy import copy_report
+from cloudtracks.catalogue.faults import derived_faults
+from cloudtracks.catalogue.model_copy import copy_report, pattern_copy_report
 from cloudtracks.catalogue.reader import is_edited, pending, read_public
 from cloudtracks.catalogue.records import read_records
 from cloudtracks.catalogue.schemas import GRANULES, PUBLIC, TRACKS
 from cloudtracks.catalogue.status import LISTED
-from cloudtracks.catalogue.tables import Derived, changed_columns, segments_table
 from cloudtracks.catalogue.writer import CatalogueWriter, supersedes
 from cloudtracks.composites.store import STORE, CompositeStore, is_store, strays_in
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.progress import progress_bar
 from cloudtracks.storage import files
 
-_UNREADABLE = (OSError, KeyError, TypeError, ValueError, pa.ArrowException)
-
 _REPAIR = "`verify --repair` rebuilds it."
-
-
-def derived_faults(folder: Path, partition: str, derived: Derived) -> Iterator[str]:
-    seen = compute.sum(sums.summed_granules(derived.ledger)["ocean_km2"]).as_py()
-
-    def segments_agree(path: Path) -> bool:
-        public, wanted = (
-            t.sort_by("segment_id") for t in (read_public(path)[0], segments_table(derived.tracks))
-        )
-        return len(public) == len(wanted) and not changed_columns(public, wanted)
-
-    def sums_agree(path: Path) -> bool:
-        total = sums.read_sums(path, sums.ALL, None, ["ocean_km2"])["ocean_km2"].sum(dtype=float)
-        return math.isclose(total, seen, rel_tol=1e-5)
-
-    checks: dict[str, Callable[[Path], bool]] = {}
-    if len(derived.tracks):
-        checks[f"segments/{partition}.parquet"] = segments_agree
-    if seen:
-        checks[f"sums/{partition}.parquet"] = sums_agree
-        group = f"{layout.GRIDS}/{partition}"
-        checks[f"{group}/zarr.json"] = lambda path: bool(_shards(path))
-        with suppress(*_UNREADABLE):
-            for name in _shards(folder / group / "zarr.json"):
-                checks[f"{group}/{name}"] = lambda path: path.stat().st_size > 0
-    for file, agrees in checks.items():
-        try:
-            if not agrees(folder / file):
-                yield f"{file} differs from the records"
-        except FileNotFoundError:
-            yield f"{file} is missing"
-        except _UNREADABLE:
-            yield f"{file} is damaged"
-
-
-def _shards(metadata: Path) -> list[str]:
-    """Each array is one file. One that is lost would be read as "not observed"."""
-    arrays = json.loads(metadata.read_bytes())["consolidated_metadata"]["metadata"]
-    return [f"{name}/c{'/0' * len(about['shape'])}" for name, about in arrays.items()]
 
 
 @dataclass(repr=False)
@@ -139,6 +96,8 @@ def verify(
         if report := copy_report(folder, description):
             # One of format version 1 never had a copy, so it has lost nothing.
             (found.problems if description.keeps_model else found.notes).append(report)
+        if report := pattern_copy_report(folder, description):
+            found.problems.append(report)
         if composites and place != folder / STORE:
             notes += [f"{place / name} is not ours, and is not counted." for name in strays_in(place)]
     found.notes += notes
@@ -216,9 +175,8 @@ class _Check:
                 )
             else:
                 self._found.notes.append(f"{name} is not ours, and is not counted.")
-        for table in ("tracks", "granules"):
-            if not layout.public_file(self._folder, table, layout.EMPTY).exists():
-                self._found.problems.append(f"{table}/{layout.EMPTY}.parquet is missing: {_REPAIR}")
+        for table in tables.lacking_empty_files(self._folder, self._description):
+            self._found.problems.append(f"{table}/{layout.EMPTY}.parquet is missing: {_REPAIR}")
 
     def _was_in_motion(self, partition: str) -> bool:
         if partition in pending(self._folder):
@@ -236,7 +194,8 @@ class _Check:
             )
         derived = tables.derive(folder, partition, self._description.regions)
         scanned = records.filter(compute.field("status") == "ok").to_pydict()
-        if others := set(scanned["model_id"]) - {self._description.model.id}:
+        own = {model.id for model in (self._description.model, self._description.patterns) if model}
+        if others := {*scanned["model_id"], *derived.patterns["model_id"].to_pylist()} - own:
             raise CloudtracksError(
                 f"records/{partition} holds results of another model, {_some(map(str, others))}. "
                 "Delete it, and scan that month again."

@@ -60,11 +60,16 @@ class CatalogueWriter:
     """
 
     def __init__(
-        self, folder: Path, wanted: Description, regions: Sequence[Region], bundle: Bundle | None = None
+        self,
+        folder: Path,
+        wanted: Description,
+        regions: Sequence[Region],
+        bundle: Bundle | None = None,
+        patterns: Bundle | None = None,
     ) -> None:
         """Make the catalogue, or check that the one there holds the same model and recipe.
 
-        `bundle` is the wanted model, of which the catalogue then keeps a copy.
+        `bundle` and `patterns` are the wanted models, of which the catalogue then keeps copies.
         """
         refuse_release(folder)
         self.folder = folder
@@ -92,11 +97,14 @@ class CatalogueWriter:
                 keep_copy(folder, wanted.model, bundle)
                 self.description = self.description.model_copy(update={"keeps_model": True})
                 self._check()
+            if patterns and wanted.patterns:
+                keep_copy(folder, wanted.patterns, patterns)
+                self._check()
             self.description.write(folder)
             self._remove_partial_files()
             if EMPTY in pending(folder):
                 self._add_checksums()
-            if not all(public_file(folder, name, EMPTY).exists() for name in ("tracks", "granules")):
+            if tables.lacking_empty_files(folder, self.description):
                 self._write_tables(EMPTY)
         self.publish()
 
@@ -221,7 +229,10 @@ class CatalogueWriter:
             or partition == EMPTY
             or any(path.exists() for path in files)
         ):
-            self._write_tracks(partition, derived, PUBLIC)
+            mapper = self.description.patterns
+            self._write_tracks(partition, derived, [name for name in PUBLIC if mapper or name != "patterns"])
+            if mapper:
+                tables.write_patterns(self.folder, partition, derived.patterns, mapper)
             if derived.reaches_back and (before := neighbours(partition)[0]) in pending(self.folder):
                 earlier = tables.derive(self.folder, before, self.description.regions)
                 self._write_tracks(before, earlier, ("tracks", "segments"))
@@ -284,11 +295,15 @@ def supersedes(source: str, held: str) -> bool:
 
 
 def _updates(granule: Row, held: Row) -> bool:
-    """Whether this is the same production with more scans, or by a later method, which may skip it."""
+    """Whether it is the same file with patterns or more scans, or by a later method, which may skip it."""
     if granule["source"] != held["source"] or held["status"] != "ok" or granule["status"] in UNFINISHED:
         return False
     method = granule.get("method") if granule["status"] == "ok" else METHOD
-    return (method or 0, granule.get("n_scans") or 0) > (held.get("method") or 0, held.get("n_scans") or 0)
+    return (method or 0, *_extent(granule)) > (held.get("method") or 0, *_extent(held))
+
+
+def _extent(granule: Row) -> tuple[int, bool]:
+    return granule.get("n_scans") or 0, granule.get("mapped_km2") is not None
 
 
 def _affected(held: pa.Table, day: Sequence[Record]) -> set[str]:

@@ -31,6 +31,10 @@ def scan(
         str | None,
         Option(metavar="BUNDLE", help="Default: the catalogue's own, or for a new one the starter."),
     ] = None,
+    patterns: Annotated[
+        str | None,
+        Option(metavar="BUNDLE", help="Map cloud patterns too. Default: the catalogue's own model, if any."),
+    ] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Processes. Default: one per core.")] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the granules.")
@@ -92,6 +96,7 @@ def scan(
         platforms=platform,
         source=source,
         model=model,
+        patterns=patterns,
         workers=workers,
         scheduler=scheduler,
         catch_up=catch_up,

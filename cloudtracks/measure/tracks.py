@@ -11,7 +11,7 @@ from cloudtracks.catalogue.records import Record, Row
 from cloudtracks.catalogue.shapes import EARTH, as_line, middle_columns, shape_columns
 from cloudtracks.composites.channels import MIN_KELVIN
 from cloudtracks.composites.scene import Flag, Scene
-from cloudtracks.measure.exposure import measure_exposure
+from cloudtracks.measure.exposure import Stretches, find_stretches, measure_exposure
 from cloudtracks.measure.sections import POINTS_PER_SEGMENT, SEGMENT_KM, measure_sections
 from cloudtracks.modis.geolocation import Swath
 from cloudtracks.ocean import coast_km
@@ -35,15 +35,16 @@ def measure_scene(
     model_id: str,
     outline: shapely.Geometry | None = None,
     candidates: Sequence[list[lines.Line]] = (),
+    stretches: Stretches | None = None,
 ) -> Record:
-    """Each track is a list of its parts. `outline` is the footprint, if the caller has it.
+    """Each track is a list of its parts. The caller may have the footprint `outline` and the `stretches`.
 
     `candidates` fell short of the threshold. They are numbered after the tracks, and change none of them.
     """
     shared = {"model_id": model_id, "simulated": scene.simulated}
     rows = [row | shared for row in measure_tracks(scene, tracks)]
     weaker = [row | shared for row in measure_tracks(scene, candidates, tracks)]
-    exposure = measure_exposure(scene)
+    exposure = measure_exposure(stretches or find_stretches(scene))
     record = Record.of(
         scene.name,
         "ok",

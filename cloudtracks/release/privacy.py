@@ -50,6 +50,10 @@ def public_value(value: Any, key: str = "") -> Any:
 
 
 def public_description(about: Description) -> Description:
-    model = about.model.model_copy(update={"trained_on": public_value(about.model.trained_on)})
+    models = {
+        name: model.model_copy(update={"trained_on": public_value(model.trained_on)})
+        for name, model in (("model", about.model), ("patterns", about.patterns))
+        if model
+    }
     settings = {name: public_value(value) for name, value in about.settings.items() if name in _SETTINGS}
-    return about.model_copy(update={"model": model, "settings": settings})
+    return about.model_copy(update={**models, "settings": settings})

@@ -47,9 +47,10 @@ def note_searched(plan: Plan, month: Days) -> None:
 
 
 def _file(plan: Plan) -> Path:
-    """One for each choice of regions, platforms and collection. Losing it only costs searches."""
+    """One for each choice of regions, platforms, collection and pattern model. Losing it costs searches."""
     regions = sorted(region.geometry.wkt for region in plan.regions)
     query = repr((regions, sorted(plan.settings.platforms), plan.settings.collection))
+    query += plan.description.patterns.id if plan.description.patterns else ""
     return plan.settings.out / VISITS / f"{hashlib.sha256(query.encode()).hexdigest()[:16]}.json"
 
 

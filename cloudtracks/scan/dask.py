@@ -19,7 +19,7 @@ from cloudtracks.errors import CloudtracksError, CredentialsError, needs_extra
 from cloudtracks.scan.granule import GranuleResult
 from cloudtracks.scan.local import LocalScanner, start_workers
 from cloudtracks.scan.model import open_on_worker
-from cloudtracks.scan.plan import Job
+from cloudtracks.scan.plan import Job, Plan
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.storage.files import explained
 from cloudtracks.storage.scratch import temporary_folder
@@ -33,6 +33,9 @@ _COMPLAIN_S = 300
 _IDLE_S = 300
 
 _log = logging.getLogger(__name__)
+
+# The ids of the track model and of any pattern model.
+type _Models = tuple[str, str | None]
 
 
 @contextmanager
@@ -54,12 +57,12 @@ def connect(address: str) -> distributed.Client:
 class DaskScanner:
     """A LocalScanner in each Dask worker. Workers may come and go, and a lost one's granules move on."""
 
-    def __init__(
-        self, client: distributed.Client, settings: ScanSettings, model_id: str, store: Path | None
-    ) -> None:
+    def __init__(self, client: distributed.Client, plan: Plan) -> None:
         self._client, self._run = client, uuid.uuid4().hex
+        about = plan.description
+        models = about.model.id, about.patterns.id if about.patterns else None
         # These cross the network, so they hold no secret.
-        self._arguments = self._run, settings, model_id, store
+        self._arguments = self._run, plan.settings, models, plan.store
         self._address = client.scheduler.address if client.scheduler else "its address"
         self._executor = client.get_executor(pure=False)
         self._threads, self._counted, self._complained = 0, -float("inf"), -float("inf")
@@ -111,7 +114,7 @@ class DaskScanner:
 class _OpenScanner:
     """A scan's LocalScanner in one Dask worker, open while granules keep coming."""
 
-    def __init__(self, settings: ScanSettings, model_id: str, store: Path | None, threads: int) -> None:
+    def __init__(self, settings: ScanSettings, models: _Models, store: Path | None, threads: int) -> None:
         self.busy, self.used = 0, time.monotonic()
         if store and not is_store(store):
             raise CloudtracksError(
@@ -120,10 +123,11 @@ class _OpenScanner:
         # HDF4 crashes must stay in processes of our own, which a daemon like Dask's may not start.
         multiprocessing.current_process().daemon = False
         with ExitStack() as stack:
-            bundle = stack.enter_context(open_on_worker(settings, model_id))
+            bundle = stack.enter_context(open_on_worker(settings, models[0]))
+            patterns = stack.enter_context(open_on_worker(settings, models[1], True)) if models[1] else None
             token = "" if settings.source else find_token()
             workers = stack.enter_context(start_workers(min(threads, loky.cpu_count()), settings, bundle))
-            self.scanner = LocalScanner(settings, bundle, store, workers, token, temporary_folder())
+            self.scanner = LocalScanner(settings, bundle, store, workers, token, temporary_folder(), patterns)
             stack.callback(self.scanner.close)
             self.close = stack.pop_all().close
 
@@ -136,11 +140,11 @@ _lock = threading.Lock()
 
 
 def _scan_on_worker(
-    run: str, settings: ScanSettings, model_id: str, store: Path | None, job: Job
+    run: str, settings: ScanSettings, models: _Models, store: Path | None, job: Job
 ) -> GranuleResult:
     """The Dask task."""
     worker = distributed.get_worker()
-    start = partial(_OpenScanner, settings, model_id, store, worker.state.nthreads)
+    start = partial(_OpenScanner, settings, models, store, worker.state.nthreads)
     try:
         with explained(store or settings.out), _in_use(run, worker.address, start) as scanner:
             if job.path and not job.path.exists():

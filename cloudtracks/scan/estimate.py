@@ -16,7 +16,7 @@ from cloudtracks.composites.store import CompositeStore, is_store
 from cloudtracks.progress import progress_bar
 from cloudtracks.scan.catch_up import months_due
 from cloudtracks.scan.download import goes_by_range
-from cloudtracks.scan.model import open_model
+from cloudtracks.scan.model import open_model, open_patterns
 from cloudtracks.scan.plan import Batch, Plan, Searches
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.skip import left_to_do
@@ -26,6 +26,8 @@ from cloudtracks.storage.files import explained, is_remote
 CPU_SECONDS = 0.93
 COMPOSITE_BYTES = 14e6
 CATALOGUE_BYTES = 0.09e6
+# What patterns add, and the time to read a finished granule's scene for them.
+PATTERN_SECONDS, PATTERN_BYTES, READING_SECONDS = 0.2 * CPU_SECONDS, 0.06e6, 0.15
 # By collection: a file's usual size, and the share that byte ranges fetch. A chunk of 7 holds unused bands.
 _FILES = {"6.1": (154e6, 0.2), "7": (170e6, 0.47)}
 
@@ -38,7 +40,9 @@ class Estimate:
         workers: The number of processes assumed.
         link_mbit: The speed of the link assumed, in Mbit/s.
         to_scan: How many granules would be scanned.
-        to_fetch: How many of those would be downloaded.
+        to_map: How many finished granules would only be given their patterns.
+        patterns: Whether the scan would map patterns.
+        to_fetch: How many granules would be downloaded.
         to_store: How many composites would be added to the store.
         already_done: How many granules the catalogue holds already.
         not_needed: How many are listed at night, or with no ocean in the regions.
@@ -50,6 +54,8 @@ class Estimate:
     workers: int
     link_mbit: float
     to_scan: int = 0
+    to_map: int = 0
+    patterns: bool = False
     to_fetch: int = 0
     to_store: int = 0
     already_done: int = 0
@@ -60,7 +66,8 @@ class Estimate:
 
     @property
     def disk_bytes(self) -> float:
-        return self.to_store * COMPOSITE_BYTES + self.to_scan * CATALOGUE_BYTES
+        tables = self.to_scan * CATALOGUE_BYTES + self._mapped * PATTERN_BYTES
+        return self.to_store * COMPOSITE_BYTES + tables
 
     @property
     def link_seconds(self) -> float:
@@ -68,7 +75,12 @@ class Estimate:
 
     @property
     def compute_seconds(self) -> float:
-        return self.to_scan * CPU_SECONDS / min(self.workers, self.to_scan or 1)
+        seconds = self.to_scan * CPU_SECONDS + self.to_map * READING_SECONDS + self._mapped * PATTERN_SECONDS
+        return seconds / min(self.workers, self.to_scan + self.to_map or 1)
+
+    @property
+    def _mapped(self) -> int:
+        return (self.to_scan + self.to_map) * self.patterns
 
     def __repr__(self) -> str:
         disk = f"{_size(self.disk_bytes)}, of which composites {_size(self.to_store * COMPOSITE_BYTES)}"
@@ -86,6 +98,9 @@ class Estimate:
             f"          computing: {_duration(self.compute_seconds)} with --workers {self.workers}, "
             f"at the starter model's {CPU_SECONDS} s a granule",
         ]
+        if self.patterns:
+            text.insert(1, f"Patterns: in those to scan, and in {self.to_map:,} finished granules")
+            text[-1] += f", and {PATTERN_SECONDS:.2f} s for patterns"
         if self.problems:
             text += [
                 "These figures are too low, because:",
@@ -113,13 +128,18 @@ def estimate(settings: ScanSettings, link_mbit: float = 200) -> Estimate:
         ```
     """
     out = settings.out
-    with explained(out), open_model(settings) as bundle:
-        plan = Plan(settings, bundle)
+    with (
+        explained(out),
+        open_model(settings) as bundle,
+        open_patterns(out, settings.patterns, bundle.manifest.recipe) as patterns,
+    ):
+        plan = Plan(settings, bundle, patterns)
         if (out / description.FILE).exists():
             Description.read(out).extended(out, plan.description, plan.regions)
         folder = plan.store
         stored = set(CompositeStore(folder).ids()) if folder and is_store(folder) else set()
         found = Estimate(settings.workers or loky.cpu_count(), link_mbit, free_bytes=_free(folder or out))
+        found.patterns = bool(patterns)
 
         def entries(partition: str) -> dict[str, Row]:
             return tables.read_entries(out, partition)[0]
@@ -132,8 +152,9 @@ def estimate(settings: ScanSettings, link_mbit: float = 200) -> Estimate:
             found.problems += dict.fromkeys(reasons)
             found.already_done += work.already_done
             found.not_needed += work.elsewhere + len(work.settled) - len(reasons)
-            found.to_scan += len(work.jobs)
             for job in work.jobs:
+                found.to_scan += not job.unmapped
+                found.to_map += job.unmapped
                 new = job.name.granule_id not in stored
                 found.to_store += bool(folder and new)
                 if job.remote and (new or job.retry):

@@ -44,7 +44,10 @@ def find_source(settings: ScanSettings) -> Found:
         return files
     if is_catalogue:
         cause = f"{elsewhere} is not a composite store" if elsewhere else f"{source} holds no composite store"
-        raise CloudtracksError(f"{cause}. Give --composites STORE to say where the catalogue's store is.")
+        advice = "Give --composites STORE to say where the catalogue's store is."
+        if settings.patterns:
+            advice += " With no store, give --start and --end in place of --from, to download its days again."
+        raise CloudtracksError(f"{cause}. {advice}")
     others = "L1B files must be in a folder" if is_remote(source) else "it holds no L1B granule"
     raise CloudtracksError(
         " ".join([f"{source} is not a composite store, and {others}.", *files.passed_over[:3]])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import cv2
 import numpy as np
+import pyarrow as pa
 
 from cloudtracks.catalogue.records import Record
 from cloudtracks.composites.groups import read_stored, store_scene
@@ -20,6 +21,7 @@ from cloudtracks.detect.parameters import PARAMETERS, Scoring
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.images import COLOURS
 from cloudtracks.lines import Line
+from cloudtracks.measure.exposure import find_stretches
 from cloudtracks.measure.tracks import footprint, measure_scene
 from cloudtracks.modis.l1b import open_l1b
 from cloudtracks.modis.names import GranuleName
@@ -57,8 +59,13 @@ def scan_granule(
     bundle: Bundle,
     store: CompositeStore | None,
     within: Area | None = None,
+    patterns: Bundle | None = None,
+    held: pa.Table | None = None,
 ) -> GranuleResult:
-    """Scan the L1B file at `path` and store its scene or, with no path, scan the stored scene."""
+    """Scan the L1B file at `path` and store its scene or, with no path, scan the stored scene.
+
+    `held` is the granule's record, if that lacks only `patterns`. Its tracks are then not traced again.
+    """
     detector = load_model(bundle.folder, bundle.model_id, candidates=True)
     outline = None
     try:
@@ -79,10 +86,23 @@ def scan_granule(
     if path and store:
         store_scene(store, scene)
     described = [f"{channel.description} [{channel.units}]" for channel in scene.channels]
-    tracks, candidates = by_threshold(trace_scene(scene, detector), bundle)
-    record = measure_scene(scene, tracks, bundle.model_id, outline, candidates)
-    record.granule["least_score"] = CANDIDATE_SHARE * min_score(bundle)
+    stretches = find_stretches(scene)
+    if held is not None and _is_record_of(held, scene):
+        record = Record.from_table(held)
+    else:
+        tracks, candidates = by_threshold(trace_scene(scene, detector), bundle)
+        record = measure_scene(scene, tracks, bundle.model_id, outline, candidates, stretches)
+        record.granule["least_score"] = CANDIDATE_SHARE * min_score(bundle)
+    if patterns:
+        from cloudtracks.scan.patterns import with_patterns
+
+        record = with_patterns(record, scene, stretches, patterns)
     return GranuleResult(record, dict(zip(COLOURS, described, strict=True)))
+
+
+def _is_record_of(held: pa.Table, scene: Scene) -> bool:
+    facts = {"source": scene.name.filename, "method": scene.method, "n_scans": scene.swath.scans}
+    return held.select(list(facts)).to_pylist() == [facts]
 
 
 def trace_scene(scene: Scene, detector: Detector) -> list[list[Line]]:

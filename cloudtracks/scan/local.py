@@ -15,7 +15,6 @@ from cloudtracks.detect.bundle import Bundle
 from cloudtracks.errors import CloudtracksError, GranuleError
 from cloudtracks.formats import METHOD
 from cloudtracks.modis.names import GranuleName
-from cloudtracks.regions import Area
 from cloudtracks.scan.download import Downloader
 from cloudtracks.scan.granule import GranuleResult, scan_granule, warm_up
 from cloudtracks.scan.plan import Job
@@ -44,8 +43,9 @@ class LocalScanner:
         workers: Workers,
         token: str,
         scratch: Path,
+        patterns: Bundle | None,
     ) -> None:
-        self._bundle, self._workers = bundle, workers
+        self._bundle, self._patterns, self._workers = bundle, patterns, workers
         self._store = CompositeStore(store) if store else None
         self._stop, self._files = threading.Event(), ExitStack()
         folder = self._files.enter_context(scratch_folder(settings.scratch or scratch))
@@ -82,7 +82,7 @@ class LocalScanner:
         if result := self._from_store(job):
             return result
         try:
-            result = self._downloader.scan(remote, partial(self._compute, job.name))
+            result = self._downloader.scan(remote, partial(self._compute, job, job.name))
         except GranuleError as error:
             record = Record.of_error(job.name, error, remote.footprint)
             return GranuleResult(record, fetched=False if error.status == "failed" else None)
@@ -94,7 +94,7 @@ class LocalScanner:
         """The first copy that can be read, or else the first one's failure."""
         failures = []
         for copy in (job, *job.spares):
-            if not (result := self._compute(copy.name, copy.path, job.within)).failed:
+            if not (result := self._compute(job, copy.name, copy.path)).failed:
                 return result
             failures.append(result)
         return failures[0]
@@ -104,11 +104,13 @@ class LocalScanner:
         held = not job.retry and self._store and self._store.held(job.name.granule_id)
         if not held or held.version < job.name.version:
             return None
-        result = self._compute(held, None)
+        result = self._compute(job, held, None)
         return result if result.record and result.record.granule.get("method") == METHOD else None
 
-    def _compute(self, name: GranuleName, path: Path | None, within: Area | None = None) -> GranuleResult:
-        scan = partial(self._workers.call, scan_granule, name, path, self._bundle, self._store, within)
+    def _compute(self, job: Job, name: GranuleName, path: Path | None) -> GranuleResult:
+        """`name` and `path` are those of one copy of the job's granule."""
+        arguments = name, path, self._bundle, self._store, job.within, self._patterns, job.held
+        scan = partial(self._workers.call, scan_granule, *arguments)
         try:
             try:
                 return scan()

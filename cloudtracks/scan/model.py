@@ -1,4 +1,4 @@
-"""Which model a scan uses: the bundle that it names, its catalogue's own, or the starter."""
+"""Which models a scan uses: the bundles that it names, its catalogue's own, or the starter."""
 
 import logging
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ from cloudtracks.catalogue.model_copy import (
     copy_fault,
     copy_folder,
     is_starter,
+    pattern_copy_report,
 )
 from cloudtracks.composites.store import STORE, is_store
 from cloudtracks.detect.bundle import MANIFEST, Bundle
@@ -54,6 +55,10 @@ def open_model(settings: ScanSettings) -> Iterator[Bundle]:
             if settings.bundle and held and not copy_fault(out, held):
                 raise CloudtracksError(f"{error} With no --model, the scan uses the catalogue's.") from error
             raise
+        if bundle.manifest.kind == "patterns":
+            raise CloudtracksError(
+                f"{settings.model} finds cloud patterns, not ship tracks. Give it as --patterns."
+            )
         if held and held.model.id != bundle.model_id and _wants_its_own(settings, own := held.model.id):
             if fault := copy_fault(out, held):
                 raise CloudtracksError(f"{fault}. {_ways_on(settings, own)}")
@@ -64,18 +69,40 @@ def open_model(settings: ScanSettings) -> Iterator[Bundle]:
 
 
 @contextmanager
-def open_on_worker(settings: ScanSettings, model_id: str) -> Iterator[Bundle]:
-    """The scan's model on another machine, which need not see the catalogue if it has the bundle."""
-    copy = copy_folder(settings.out, model_id)
+def open_patterns(out: Path, named: Path | None, recipe: str) -> Iterator[Bundle | None]:
+    """The pattern model: the one `named`, or else any that the catalogue `out` holds. This writes nothing."""
+    place = named
+    if not named and (out / FILE).exists() and (held := Description.read(out)).patterns:
+        if report := pattern_copy_report(out, held):
+            raise CloudtracksError(report)
+        place = copy_folder(out, held.patterns.id)
+    if not place:
+        yield None
+        return
+    from cloudtracks.patterns.granules import open_for_scan
+
+    with open_bundle(place) as bundle:
+        try:
+            open_for_scan(bundle.folder, recipe)
+        except CloudtracksError as error:
+            raise CloudtracksError(str(error).replace(str(bundle.folder), str(place))) from error
+        yield bundle
+
+
+@contextmanager
+def open_on_worker(settings: ScanSettings, model_id: str, patterns: bool = False) -> Iterator[Bundle]:
+    """One of the scan's models on another machine, which need not see the catalogue if it has the bundle."""
+    copy, named = copy_folder(settings.out, model_id), settings.patterns if patterns else settings.bundle
     with ExitStack() as stack:
-        for place in (copy, settings.bundle):
+        for place in (copy, named):
             with suppress(CloudtracksError), explained(copy):
                 bundle = stack.enter_context(open_bundle(place))
                 if bundle.model_id == model_id:
                     break
         else:
+            other = named or ("--patterns" if patterns else "its starter")
             raise CloudtracksError(
-                f"{copy} cannot be read from there, and {settings.bundle or 'its starter'} does not give "
+                f"{copy} cannot be read from there, and {other} does not give "
                 "that model. Keep the catalogue in a shared folder or at s3://, or name a bundle that is."
             )
         yield bundle
@@ -102,6 +129,7 @@ def _ways_on(settings: ScanSettings, model_id: str) -> str:
         ["cloudtracks", "scan", "--from"],
         ["--composites", str(store)] * bool(settings.composites),
     )
-    rescan = join([*scan, str(out if elsewhere else store), "--out", f"{out}-rescanned", *elsewhere])
-    go_on = join([*scan, str(out), "--out", str(out), *elsewhere, *model])
+    options = [*elsewhere, *["--patterns", str(settings.patterns)] * bool(settings.patterns)]
+    rescan = join([*scan, str(out if elsewhere else store), "--out", f"{out}-rescanned", *options])
+    go_on = join([*scan, str(out), "--out", str(out), *options, *model])
     return f"{start} rescan its store with that: `{rescan}`, {otherwise}: `{go_on}`."

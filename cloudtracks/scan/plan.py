@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from itertools import batched
 from pathlib import Path
 
+import pyarrow as pa
 import shapely
 
 from cloudtracks.catalogue.description import Description, Model
@@ -45,6 +46,8 @@ class Job:
     within: Area | None = None  # It is left out if it proves to lie outside this.
     retry: bool = False  # The ledger has it as unfinished, or from a worse file.
     update: bool = False  # The ledger has it, as an older method measured it.
+    unmapped: bool = False  # The ledger has it, and it lacks only patterns.
+    held: pa.Table | None = None  # Then its record, from when it is handed to a worker.
 
 
 @dataclass
@@ -64,7 +67,7 @@ class Batch:
 class Plan:
     """Where a scan looks, and the `store` for its composites. Making one writes nothing."""
 
-    def __init__(self, settings: ScanSettings, bundle: Bundle) -> None:
+    def __init__(self, settings: ScanSettings, bundle: Bundle, patterns: Bundle | None = None) -> None:
         self.settings, self.recipe = settings, bundle.manifest.recipe
         texts = settings.regions or (() if settings.source else DEFAULT_REGIONS)
         self.regions = [parse_region(text) for text in texts]
@@ -80,10 +83,10 @@ class Plan:
             self.store = CompositeStore.for_recipe(self.found.store, self.recipe).folder
         else:
             check_recipe(self.recipe)
-        about = bundle.manifest.model_dump(include={"kind", "trained_on", "parameters", "files"})
         shown = {"start", "end", "platforms"} | (set() if settings.source else {"collection"})
         self.description = Description(
-            model=Model(id=bundle.model_id, **about),
+            model=described(bundle),
+            patterns=described(patterns) if patterns else None,
             recipe=self.recipe,
             oldest_method=METHOD if self.recipe in RECIPES else 1,
             settings=settings.model_dump(mode="json", include=shown)
@@ -202,6 +205,11 @@ def update_batch(entries: Iterable[Row], store: CompositeStore) -> Batch:
 
 def is_outdated(entry: Row) -> bool:
     return entry["status"] == "ok" and (entry["method"] or METHOD) < METHOD
+
+
+def described(bundle: Bundle) -> Model:
+    about = bundle.manifest.model_dump(include={"kind", "trained_on", "parameters", "files"})
+    return Model(id=bundle.model_id, **about)
 
 
 def _is_gone(entry: Row) -> bool:

@@ -26,8 +26,9 @@ from cloudtracks.modis.recipes import RECIPES
 from cloudtracks.progress import progress_bar
 from cloudtracks.scan.catch_up import months_due, note_searched
 from cloudtracks.scan.granule import GranuleResult, warm_up
+from cloudtracks.scan.held import HeldRecords
 from cloudtracks.scan.local import LocalScanner, start_workers
-from cloudtracks.scan.model import open_model
+from cloudtracks.scan.model import open_model, open_patterns
 from cloudtracks.scan.plan import Batch, Job, Plan, Searches, is_outdated, update_batch
 from cloudtracks.scan.settings import Days, ScanSettings
 from cloudtracks.scan.skip import left_to_do
@@ -59,12 +60,13 @@ def run_scan(
     with explained(settings.out), ExitStack() as stack:
         bundle = stack.enter_context(open_model(settings))
         total.model_id = bundle.model_id
-        plan = Plan(settings, bundle)
+        patterns = stack.enter_context(open_patterns(settings.out, settings.patterns, bundle.manifest.recipe))
+        plan = Plan(settings, bundle, patterns)
         if settings.scheduler and not client:
             from cloudtracks.scan.dask import connect
 
             client = stack.enter_context(connect(settings.scheduler))
-        scan = stack.enter_context(closing(_Scan(plan, bundle, client, token)))
+        scan = stack.enter_context(closing(_Scan(plan, bundle, patterns, client, token)))
         scan.open()
         batches = scan.batches() + scan.updates()
         for index, (title, work) in enumerate(batches):
@@ -72,6 +74,10 @@ def run_scan(
                 total.months_left = len(batches) - index
                 break
             total.add(run_batch(title, work))
+        if settings.patterns:
+            from cloudtracks.catalogue.status import unmapped_report
+
+            total.unmapped = unmapped_report(settings.out)
     total.seconds = time.monotonic() - started
     return total
 
@@ -79,7 +85,15 @@ def run_scan(
 class _Scan:
     _scanner: "LocalScanner | DaskScanner"
 
-    def __init__(self, plan: Plan, bundle: Bundle, client: "Client | None", token: Callable[[], str]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        bundle: Bundle,
+        patterns: Bundle | None,
+        client: "Client | None",
+        token: Callable[[], str],
+    ) -> None:
+        self._patterns = patterns
         self._plan, self._bundle, self._client, self._find_token = plan, bundle, client, token
         self._token = "" if plan.settings.source else token()
         self._stack = ExitStack()
@@ -97,10 +111,14 @@ class _Scan:
         if settings.bundle and not (settings.out / description.FILE).exists():
             # A catalogue is tied to its model for good, so that model had better run.
             workers.call(warm_up, bundle)
-        self._catalogue = CatalogueWriter(settings.out, plan.description, plan.regions, bundle)
+        self._catalogue = CatalogueWriter(
+            settings.out, plan.description, plan.regions, bundle, self._patterns
+        )
         if not is_remote(settings.out):
             # The original may be retrained, moved or upgraded while a long scan runs.
             bundle = self._bundle = Bundle(copy_folder(settings.out, bundle.model_id), bundle.manifest)
+            if patterns := self._patterns:
+                self._patterns = Bundle(copy_folder(settings.out, patterns.model_id), patterns.manifest)
         if plan.store and not plan.found.store:
             store = CompositeStore.for_recipe(plan.store, plan.recipe)
             remove_abandoned(() if is_remote(plan.store) else store.staging.glob("*/"))
@@ -108,10 +126,12 @@ class _Scan:
             from cloudtracks.scan.dask import DaskScanner
 
             stack.close()
-            self._scanner = DaskScanner(self._client, settings, bundle.model_id, plan.store)
+            self._scanner = DaskScanner(self._client, plan)
         else:
             scratch = temporary_folder() if is_remote(settings.out) else settings.out / ".scratch"
-            self._scanner = LocalScanner(settings, bundle, plan.store, workers, self._token, scratch)
+            self._scanner = LocalScanner(
+                settings, bundle, plan.store, workers, self._token, scratch, self._patterns
+            )
         stack.callback(self._scanner.close)
         self._searches = stack.enter_context(closing(Searches(plan, self._token)))
 
@@ -162,11 +182,11 @@ class _Scan:
         summary.already_done, summary.elsewhere = batch.already_done, batch.elsewhere
         summary.passed_over = batch.passed_over
 
-        def keep(record: Record, update: bool = False) -> None:
+        def keep(record: Record, update: bool = False, unmapped: bool = False) -> None:
             if record.granule.get("simulated"):
                 catalogue.note(holds_simulated_data=True)
             self._unsaved.append(record)
-            summary.count(record.granule, update)
+            summary.count(record.granule, update, unmapped)
             counted.add(record.granule["granule_id"])
 
         try:
@@ -181,7 +201,7 @@ class _Scan:
                     if result.channels:
                         catalogue.note(channels=result.channels)
                     if result.record:
-                        keep(result.record, job.update)
+                        keep(result.record, job.update, job.unmapped)
                     self._note_failure(job, result)
         finally:
             self._save()
@@ -195,7 +215,7 @@ class _Scan:
         """Keep the scanner busy, and save and publish now and then."""
         if not batch.jobs:
             return
-        scanner, waiting = self._scanner, batch.jobs[::-1]
+        scanner, waiting, held = self._scanner, batch.jobs[::-1], HeldRecords(self._plan.settings.out)
         scanner.prepare(len(waiting))
         running: dict[Future[GranuleResult], Job] = {}
         save, publish = _paced(self._save, _SAVE_S), _paced(self._catalogue.publish_tables, _PUBLISH_S)
@@ -204,7 +224,7 @@ class _Scan:
                 # Twice its capacity, so that no worker waits while this thread writes.
                 for _ in range(min(len(waiting), 2 * scanner.capacity() - len(running))):
                     job = waiting.pop()
-                    running[scanner.submit(job)] = job
+                    running[scanner.submit(held.given_to(job))] = job
                 import_module("zarr")  # Publishing needs it, and this thread has nothing else to do yet.
                 done, _ = wait(running, _SAVE_S, FIRST_COMPLETED)
                 # Results first, so that an error that stops the scan loses none.

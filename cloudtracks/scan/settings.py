@@ -41,6 +41,8 @@ class ScanSettings(Settings):
         source: Level 1B files, a composite store or a catalogue, to scan in place of NASA's archive.
         model: A model bundle's folder. The default is the catalogue's own model or, for a new catalogue, the
             starter. `"starter"` does the same, but refuses a catalogue of any other model than a starter.
+        patterns: A bundle from `patterns train`, with which to map cloud patterns too, in finished granules
+            as well. The default is the catalogue's own pattern model, if it has one.
         composites: The composite store. The default is `composites.zarr` in the catalogue.
         keep_composites: Whether to store composites, which take about 14 MB a granule.
         scratch: A local folder for downloads. The default is in the catalogue.
@@ -74,6 +76,7 @@ class ScanSettings(Settings):
     platforms: tuple[Platform, ...] = ("terra", "aqua")
     source: Place | None = None
     model: Annotated[Path | Literal["starter"] | None, PlainValidator(_model)] = None
+    patterns: Place | None = None
     composites: Place | None = None
     keep_composites: bool = True
     scratch: Place | None = None

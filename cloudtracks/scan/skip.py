@@ -41,8 +41,11 @@ def left_to_do(batch: Batch, entries: Callable[[str], dict[str, Row]], plan: Pla
             name, remote = job.name, job.remote
             entry = entries(partition_of(name.platform, name.start)).get(name.granule_id)
             retry = bool(entry and _needs_retry(job, entry, workers))
-            update = bool(entry and not retry and is_outdated(entry) and name.filename == entry["source"])
-            if entry and not retry and not update:
+            update = unmapped = False
+            if entry and not retry and name.filename == entry["source"]:
+                update = is_outdated(entry)
+                unmapped = bool(plan.description.patterns) and not update and _lacks_patterns(entry)
+            if entry and not (retry or update or unmapped):
                 left.already_done += 1
             elif not name.is_l1b:
                 reason = f"{name.filename} is {name.product}, not {WANTED}."
@@ -53,7 +56,8 @@ def left_to_do(batch: Batch, entries: Callable[[str], dict[str, Row]], plan: Pla
                 else:
                     left.elsewhere += 1
             else:
-                left.jobs.append(replace(job, retry=retry, update=update, spares=_useful_spares(job, entry)))
+                spares = _useful_spares(job, entry)
+                left.jobs.append(replace(job, retry=retry, update=update, unmapped=unmapped, spares=spares))
     return left
 
 
@@ -66,6 +70,10 @@ def reason_to_skip(remote: RemoteGranule, ocean: shapely.Geometry) -> GranuleErr
     if coarse_ocean().dwithin(remote.footprint, MARGIN_DEGREES):
         return ELSEWHERE
     return GranuleSkipped("Its listed footprint holds no ocean.")
+
+
+def _lacks_patterns(entry: Row) -> bool:
+    return entry["status"] == "ok" and entry["mapped_km2"] is None
 
 
 def _needs_retry(job: Job, entry: Row, workers: Workers) -> bool:

@@ -27,6 +27,8 @@ class ScanSummary:
         passed_over: Each file of the source that is no granule, and why.
         updated: How many granules of an older method were measured again. They are not among `granules`.
         model_id: The model that the run used.
+        mapped: How many finished granules were only given their patterns. They are not among `granules`.
+        unmapped: If the scan named `patterns`, how many granules still lack patterns, and the cure.
 
     Example:
         ```python
@@ -48,6 +50,8 @@ class ScanSummary:
     passed_over: list[str] = field(default_factory=list)
     updated: int = 0
     model_id: str = ""
+    mapped: int = 0
+    unmapped: str | None = None
 
     @property
     def unfinished(self) -> int:
@@ -58,9 +62,11 @@ class ScanSummary:
     def downloaded_bytes(self) -> int:
         return self.transfers.bytes
 
-    def count(self, granule: Row, update: bool = False) -> None:
-        if update and granule["status"] not in UNFINISHED:
-            self.updated += 1
+    def count(self, granule: Row, update: bool = False, unmapped: bool = False) -> None:
+        """`update` and `unmapped` are those of the granule's job."""
+        if (update or unmapped) and granule["status"] not in UNFINISHED:
+            self.updated += update
+            self.mapped += unmapped
             return
         self.granules[granule["status"]] += 1
         self.n_tracks += granule.get("n_tracks") or 0
@@ -75,6 +81,7 @@ class ScanSummary:
         self.transfers.add(other.transfers)
         self.batches += other.batches
         self.updated += other.updated
+        self.mapped += other.mapped
         self.passed_over += other.passed_over
         self.seconds += other.seconds
         self._note(other.problems)
@@ -88,12 +95,14 @@ class ScanSummary:
         counts += [f"{self.elsewhere:,} with no ocean in the regions"] if self.elsewhere else []
         nothing = "No granules match these days, regions and platforms."
         facts = [f"Granules: {', '.join(counts)}."] if counts else []
-        if not counts and not self.updated:
+        if not counts and not self.updated and not self.mapped:
             facts.append(nothing if self.batches else "No month is due.")
         if self.granules["ok"]:
             facts.append(f"New tracks: {self.n_tracks:,}.")
         if self.updated:
             facts.append(f"Brought up to date: {self.updated:,}.")
+        if self.mapped:
+            facts.append(f"Finished granules given patterns: {self.mapped:,}.")
         if self.downloaded_bytes:
             facts.append(str(self.transfers))
         text = [" ".join([*facts, f"Took {self.seconds:,.1f} s."])]
@@ -103,6 +112,8 @@ class ScanSummary:
         if self.unfinished:
             text += [f"  {problem}" for problem in self.problems]
             text.append(f"{self.unfinished:,} left unfinished. Run the same scan again to retry them.")
+        if self.unmapped:
+            text.append(self.unmapped)
         if self.months_left:
             text.append(f"Time is up, with {self.months_left:,} months to go. Carry on with --catch-up.")
         return "\n".join(text)

@@ -22,7 +22,7 @@ from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION
 from cloudtracks.progress import progress_bar
 from cloudtracks.scan.granule import min_score as threshold_of
-from cloudtracks.scan.model import open_bundle
+from cloudtracks.scan.model import open_bundle, open_patterns
 from cloudtracks.storage.files import explained, locate
 from cloudtracks.storage.locks import locked
 
@@ -84,7 +84,8 @@ def change_threshold(catalogue: str | Path, min_score: float, out: str | Path) -
         _check_reach(folder, names := partitions(folder), min_score, held)
         model = about.model.model_copy(update={"id": changed.model_id, "parameters": parameters})
         wanted = about.model_copy(update={"model": model, "format_version": FORMAT_VERSION})
-        writer, count = CatalogueWriter(out, wanted, [], changed), 0
+        with open_patterns(folder, None, about.recipe) as patterns:
+            writer, count = CatalogueWriter(out, wanted, [], changed, patterns), 0
         with progress_bar("Copying", len(names)) as advance:
             for partition in names:
                 for path in record_files(folder, partition):
