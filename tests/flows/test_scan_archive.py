@@ -8,7 +8,8 @@ from cloudtracks.scan import ScanSettings
 from tests import oregon
 from tests.catalogues import RELEASED_BUNDLE, variant
 from tests.cluster import cluster  # noqa: F401
-from tests.granules import name_at, statuses
+from tests.granules import name_at, statuses, table
+from tests.grey_patterns import seal
 from tests.journey import SETTINGS, journey  # noqa: F401
 
 
@@ -42,6 +43,13 @@ def test_the_flow_does_every_month_before_it_fails(scan_archive, archive, one_tr
     assert statuses(tmp_path / "out") == {june.granule_id: "missing", july.granule_id: "ok"}
     summary = scan_archive(**settings)
     assert (summary.granules, summary.already_done) == ({"ok": 1}, 1)
+
+
+@pytest.mark.slow
+def test_the_flow_maps_patterns(scan_archive, one_track, tmp_path):
+    bundle, file = seal(tmp_path / "patterns"), one_track.granule().write(tmp_path / "l1b")
+    scan_archive(tmp_path / "out", source=file, patterns=str(bundle.folder), workers=1)
+    assert table(tmp_path / "out", "patterns").model_id.tolist() == [bundle.model_id] * 4
 
 
 def test_the_flow_stops_too_when_the_search_is_down(scan_archive, archive, tmp_path):
