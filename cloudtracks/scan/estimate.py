@@ -26,8 +26,8 @@ from cloudtracks.storage.files import explained, is_remote
 CPU_SECONDS = 0.93
 COMPOSITE_BYTES = 14e6
 CATALOGUE_BYTES = 0.09e6
-# What patterns add, and the time to read a finished granule's scene for them.
-PATTERN_SECONDS, PATTERN_BYTES, READING_SECONDS = 0.2 * CPU_SECONDS, 0.06e6, 0.15
+# The most time that patterns may add, their bytes, and the time to read a finished granule's scene for them.
+PATTERN_SECONDS, PATTERN_BYTES, READING_SECONDS = 0.2 * CPU_SECONDS, 0.05e6, 0.15
 # By collection: a file's usual size, and the share that byte ranges fetch. A chunk of 7 holds unused bands.
 _FILES = {"6.1": (154e6, 0.2), "7": (170e6, 0.47)}
 

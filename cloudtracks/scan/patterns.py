@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import shapely
 
 from cloudtracks.catalogue.parquet_files import geometry_columns
 from cloudtracks.catalogue.records import Record, Row
@@ -22,6 +23,8 @@ from cloudtracks.patterns.model import PatternModel
 from cloudtracks.regions import LABELLED_REGIONS
 
 _SHAPE = (len(KINDS), *GRID)
+# A tenth of a mask's pixel. Multiples of a power of two take a third of the bytes, once compressed.
+_PRECISION_DEGREES = 2**-8
 
 
 def with_patterns(record: Record, scene: Scene, stretches: Stretches, bundle: Bundle) -> Record:
@@ -51,9 +54,10 @@ def measure_patterns(record: Record, stretches: Stretches, found: PatternMap | N
     shared |= {"observed_km2": observed, "model_id": model_id}
     shared |= {"labelled_share": inside / observed, "labelled_season_share": in_season / observed}
     areas = [float(cells[name].to_numpy().sum(dtype=float)) for name in MAPPED.names[1:]]
+    shapes = shapely.set_precision(found.outlines(), _PRECISION_DEGREES)
     rows = [
         shared | {"pattern": name, "area_km2": km2, "area_fraction": km2 / observed} | geometry_columns(shape)
-        for name, km2, shape in zip(PATTERNS, areas, found.outlines(), strict=True)
+        for name, km2, shape in zip(PATTERNS, areas, shapes, strict=True)
     ]
     lines, count = _with_kinds([*record.tracks, *record.candidates], found), len(record.tracks)
     return Record(

@@ -172,6 +172,7 @@ def test_a_polar_granule_is_done_but_leaves_the_table_empty(bundle, tmp_path):
     assert duckdb.sql(f"select count(*) from '{tmp_path}/patterns/*.parquet'").fetchall() == [(0,)]
 
 
+@pytest.mark.slow
 def test_verify_finds_what_is_lost_and_repairs_it(catalogue, bundle, tmp_path):
     copy = shutil.copytree(catalogue, tmp_path / "copy")
     assert "1 of 3 scanned granules have no patterns" in str(read_status(copy))
