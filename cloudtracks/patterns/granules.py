@@ -17,7 +17,6 @@ from cloudtracks.patterns.maps import GRID, Maps
 from cloudtracks.patterns.masks import PATTERNS, SHAPE, Shape
 from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.north_up import Frame, NorthUp
-from cloudtracks.patterns.placement import outline
 from cloudtracks.regions import Area
 
 # What `PatternMap.kinds_at` gives beside the index of a pattern.
@@ -27,9 +26,10 @@ NO_PATTERN, NOT_OBSERVED = len(PATTERNS), -1
 _OVERLAP = 0.2
 
 
-def open_for_scan(folder: Path | str, recipe: str, threads: int = 1) -> PatternModel:
+def open_for_scan(folder: Path | str, recipe: str) -> PatternModel:
     """Refuses a model whose picture cannot be made from the scenes of this recipe."""
-    model = PatternModel(folder, threads)
+    # Each worker would fill a GPU with a session of its own, to save a few milliseconds.
+    model = PatternModel(folder, threads=1, gpu=False)
     if (wanted := model.bundle.manifest.recipe) != "grey":
         raise CloudtracksError(
             f"{folder} wants a {wanted or 'nameless'} picture, and a scan can make only a grey one. "
@@ -82,10 +82,7 @@ class PatternMap:
 
     def outlines(self) -> list[Area]:
         """Each mask in lon/lat, split at 180°."""
-        rows, columns = self.observed.shape
-        return [
-            outline(mask, lambda x, y: self.frame.places(x / columns, y / rows), 1) for mask in self.masks
-        ]
+        return [self.frame.outline(mask) for mask in self.masks]
 
     def _pixels(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, y = np.nan_to_num(self.frame.points(lon, lat), nan=-1)

@@ -87,6 +87,7 @@ class PatternModel:
     Args:
         folder: A bundle from `cloudtracks patterns train`.
         threads: How many threads each network may use. With 0 it uses every core.
+        gpu: Whether to use a GPU, if ONNX Runtime has one.
 
     Attributes:
         bundle: The opened bundle.
@@ -104,7 +105,7 @@ class PatternModel:
         ```
     """
 
-    def __init__(self, folder: Path | str, threads: int = 0) -> None:
+    def __init__(self, folder: Path | str, threads: int = 0, gpu: bool = True) -> None:
         self.bundle = Bundle.open(folder)
         manifest = self.bundle.manifest
         if manifest.kind != KIND:
@@ -116,7 +117,7 @@ class PatternModel:
         )
         if not manifest.files:
             raise CloudtracksError(f"{self.bundle.folder / MANIFEST} lists no files.")
-        self._networks = [OnnxNetwork(self.bundle.file(name), threads) for name in manifest.files]
+        self._networks = [OnnxNetwork(self.bundle.file(name), threads, gpu) for name in manifest.files]
         self.sizes = [network.size for network in self._networks]
         rows, columns = zip(*self.sizes, strict=True)
         self.size: Shape = max(rows), max(columns)
@@ -162,8 +163,8 @@ class PatternModel:
 class OnnxNetwork:
     """A `maps.Network`, which takes images of one `size`."""
 
-    def __init__(self, path: Path, threads: int) -> None:
-        self._session = open_session(path, threads)
+    def __init__(self, path: Path, threads: int, gpu: bool = True) -> None:
+        self._session = open_session(path, threads, gpu)
         self.size: Shape = tuple(self._session.get_inputs()[0].shape[2:])
 
     def __call__(self, planes: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Self
 
 import cv2
 import numpy as np
+import shapely
 from numpy.polynomial.polynomial import polyvander2d
 
 from cloudtracks.composites.scene import Flag, Scene
@@ -16,6 +17,7 @@ from cloudtracks.modis.geolocation import Swath, fill_pixels, unit_vectors
 from cloudtracks.modis.geometry import COLUMNS, EARTH_RADIUS_KM, TIE_COLUMNS
 from cloudtracks.patterns.maps import GRID
 from cloudtracks.patterns.masks import Shape
+from cloudtracks.regions import Area, split_polygons
 
 # A labelled picture is 14° high, and a frame's cells are those of the maps that a network gives for it.
 CELL_DEGREES = 14 / GRID[0]
@@ -29,6 +31,9 @@ _COS_LABELLED = cos(radians(24))
 STRETCH = np.array([0, 30, 60, 120, 190, 255]) * 110 / 255, (0, 110, 160, 210, 240, 255)
 # The optical depth of the air in bands 1 and 2. True colour is corrected for the light that it scatters.
 _AIR_DEPTH = {"1": 0.051, "2": 0.016}
+
+# Beyond 24°, a straight edge bends on its way to lon/lat.
+_LONGEST_EDGE_PX = 30
 
 _GROUND_KM = 2
 # Resampling blurs a little, so the filter is narrowed until the grain is that of a reduced picture.
@@ -69,6 +74,30 @@ class Frame:
         return 0.5 + east / (self.cells[1] * CELL_DEGREES), 0.5 - (lat - self.lat) / (
             self.cells[0] * CELL_DEGREES
         )
+
+    def outline(self, mask: np.ndarray) -> Area:
+        """A mask of the whole frame in lon/lat, to within a pixel, and split at 180°."""
+        # Contours run through the points that are set, so these are the corners of the mask's pixels.
+        corners = cv2.dilate(np.pad(mask.view(np.uint8), (0, 1)), np.ones((2, 2), np.uint8))
+        contours, links = cv2.findContours(corners, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        if not contours:
+            return shapely.Polygon()
+        rings, parents = [cv2.approxPolyDP(ring, 1, True)[:, 0] for ring in contours], links[0, :, 3]
+        whole = np.array([len(ring) > 2 for ring in rings])
+        polygons = [
+            shapely.Polygon(
+                rings[outer], [rings[hole] for hole in np.flatnonzero(whole & (parents == outer))]
+            )
+            for outer in np.flatnonzero(whole & (parents < 0))
+        ]
+
+        def place(points: np.ndarray) -> np.ndarray:
+            return np.column_stack(self.places(*(points / mask.shape[::-1]).T))
+
+        # Simplifying may have moved a hole across its polygon's edge.
+        valid = shapely.get_parts(shapely.make_valid(polygons, method="structure", keep_collapsed=False))
+        valid = valid[shapely.area(valid) > 0]
+        return split_polygons(shapely.transform(shapely.segmentize(valid, _LONGEST_EDGE_PX), place))
 
     def latitudes(self, rows: int) -> np.ndarray:
         """Of the rows of a picture of the whole frame."""

@@ -1,7 +1,7 @@
 """Patterns on the ground: a GeoParquet row for each image and pattern."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,37 +55,28 @@ class Placement(Place):
 
     def outline(self, mask: np.ndarray) -> Area:
         """The mask in lon/lat, split at 180°. A ValueError says that some of it is not on the Earth."""
-        to_lon_lat = pyproj.Transformer.from_crs(self.crs, LON_LAT, always_xy=True).transform
-        return outline(mask, lambda x, y: to_lon_lat(*(self.transform @ (x, y))))
+        if not mask.any():
+            return shapely.Polygon()
+        drawn = [shapely.geometry.shape(shape) for shape, _ in features.shapes(mask.view(np.uint8), mask)]
+
+        def place(points: np.ndarray) -> np.ndarray:
+            placed = np.column_stack(self._lon_lat(*points.T)).round(9)
+            if not (np.abs(placed) <= (540, 90)).all():
+                raise ValueError("its coordinates lie off the Earth")
+            return placed
+
+        return split_polygons(shapely.transform(shapely.segmentize(drawn, _LONGEST_EDGE), place))
 
     def pixel_km2(self) -> np.ndarray:
         """Of each pixel of a mask. It changes slowly, so it is measured in the middle of blocks."""
         x, y = np.meshgrid(*((np.arange(side // _BLOCK) + 0.5) * _BLOCK for side in SHAPE[::-1]))
-        to_lon_lat = pyproj.Transformer.from_crs(self.crs, LON_LAT, always_xy=True).transform
-        here, right, below = (
-            unit_vectors(*to_lon_lat(*(self.transform @ (x + dx, y + dy))))
-            for dx, dy in ((0, 0), (1, 0), (0, 1))
-        )
+        here, right, below = (unit_vectors(*self._lon_lat(*at)) for at in ((x, y), (x + 1, y), (x, y + 1)))
         sides = np.cross(right - here, below - here, axis=0)
         return cv2.resize(EARTH_RADIUS_KM**2 * np.linalg.norm(sides, axis=0), SHAPE[::-1])
 
-
-def outline(
-    mask: np.ndarray, to_lon_lat: Callable[..., tuple[np.ndarray, ...]], tolerance: float = 0
-) -> Area:
-    """`to_lon_lat` takes x and y from the mask's corner. Edges may be smoothed by a `tolerance` in pixels."""
-    if not mask.any():
-        return shapely.Polygon()
-    drawn = [shapely.geometry.shape(shape) for shape, _ in features.shapes(mask.view(np.uint8), mask)]
-
-    def place(points: np.ndarray) -> np.ndarray:
-        placed = np.column_stack(to_lon_lat(*points.T)).round(9)
-        if not (np.abs(placed) <= (540, 90)).all():
-            raise ValueError("its coordinates lie off the Earth")
-        return placed
-
-    smooth = shapely.simplify(drawn, tolerance)
-    return split_polygons(shapely.transform(shapely.segmentize(smooth, _LONGEST_EDGE), place))
+    def _lon_lat(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        to_lon_lat = pyproj.Transformer.from_crs(self.crs, LON_LAT, always_xy=True)
+        return to_lon_lat.transform(*(self.transform @ (x, y)))
 
 
 def pattern_rows(path: Path, found: Patterns, placement: Placement, model_id: str) -> list[dict[str, Any]]:

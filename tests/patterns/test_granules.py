@@ -51,7 +51,7 @@ def bundle(tmp_path, monkeypatch):
         return cover[None]
 
     network.size = (128, 192)
-    monkeypatch.setattr(model, "OnnxNetwork", lambda path, threads: network)
+    monkeypatch.setattr(model, "OnnxNetwork", lambda *_: network)
     (tmp_path / "1.onnx").touch()
 
     def seal(recipe="grey", areas=True):
@@ -115,6 +115,16 @@ def test_a_frame_holds_its_places_and_finds_them_again(lon, lat, width):
     assert abs(np.subtract(points, 0.5)).max() <= 0.5 + 1e-9
     again = frame.places(*points)
     assert np.allclose(np.cos(np.radians(again[0] - lons)), 1) and np.allclose(again[1], lats)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 1000), st.integers(-180, 180))
+def test_an_outline_with_holes_and_specks_is_valid_and_has_the_area_of_its_mask(seed, lon):
+    rng = np.random.default_rng(seed)
+    mask = np.kron(rng.random((5, 7)) < 0.7, np.ones((70, 75), bool)) ^ (rng.random((350, 525)) < 1e-4)
+    shape = Frame(lon, 0, (64, 96)).outline(mask)
+    assert shape.is_valid and shapely.box(-180, -7, 180, 7).covers(shape)
+    assert shape.area == pytest.approx(mask.mean() * 21 * 14, rel=0.01)
 
 
 def test_a_scan_refuses_another_picture_no_calibration_and_scenes_without_visible_light(bundle):

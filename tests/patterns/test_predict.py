@@ -37,7 +37,7 @@ def bundle(tmp_path, monkeypatch):
         return np.concatenate([cover, np.ones_like(cover) * cover.max(axis=(1, 2), keepdims=True)])[None]
 
     network.size = (64, 96)
-    monkeypatch.setattr(model, "OnnxNetwork", lambda path, threads: network)
+    monkeypatch.setattr(model, "OnnxNetwork", lambda *_: network)
     (folder := tmp_path / "model").mkdir()
     (folder / "1.onnx").touch()
     cutoffs = {"patterns": [{"min_area": 0.05}] * 4}
@@ -183,7 +183,7 @@ def test_a_box_across_180_gives_polygons_and_fractions_of_the_observed_area(bund
     assert rows.crs.equals("OGC:CRS84") and fish.geometry.is_valid and (fish.geometry ^ expected).area < 1
     assert fish.observed_km2 == pytest.approx(km2(0, 10, 16, 24), rel=1e-3)
     assert fish.area_fraction == pytest.approx(km2(0, 17, 10, 24) / km2(0, 10, 16, 24), rel=0.01)
-    assert sugar.geometry is None and sugar.area_fraction == 0
+    assert sugar.geometry is None and sugar.area_fraction == pytest.approx(np.exp(-model.LOG_ODDS), rel=0.01)
     assert rows.loc["night.png"][["presence", "area_km2", "area_fraction"]].isna().all(axis=None)
 
 
