@@ -108,7 +108,7 @@ def map_patterns(scene: Scene, model: PatternModel) -> PatternMap | None:
         return None
     pictures = {size: sky.picture(_scaled(cells, size)) for size in set(model.sizes)}
     cover, weights = np.zeros((*cells, len(PATTERNS)), np.float32), np.full((*cells, 1), 1e-9, np.float32)
-    presence = np.zeros(len(PATTERNS), np.float32)
+    presences, holdings = [], []
     for top, left in product(*map(_starts, cells, GRID)):
         if _window(observed, (top, left), SHAPE).any():
             windows = {size: _window(picture, (top, left), size) for size, picture in pictures.items()}
@@ -116,8 +116,10 @@ def map_patterns(scene: Scene, model: PatternModel) -> PatternMap | None:
             here = np.s_[top : top + GRID[0], left : left + GRID[1]]
             cover[here] += _TAPER * found.cover
             weights[here] += _TAPER
-            presence = np.maximum(presence, found.presence)
-    whole = Maps(cover / weights, presence)
+            presences.append(found.presence)
+            holdings.append(1e-9 + np.square(found.cover).sum(axis=(0, 1)))
+    # Whether a pattern is there is mostly for the windows that hold it to say.
+    whole = Maps(cover / weights, np.average(presences, axis=0, weights=holdings))
     return PatternMap(
         sky.frame, observed, model.chances(whole, observed), model.parameters.cutoffs.masks(whole, observed)
     )

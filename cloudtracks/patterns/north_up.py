@@ -1,7 +1,7 @@
 """A granule as pattern models see the sky: a grey, north-up map at the scale of the labelled pictures."""
 
 from dataclasses import dataclass
-from math import ceil, cos, radians
+from math import cos, radians
 from typing import Self
 
 import cv2
@@ -36,8 +36,8 @@ _AIR_DEPTH = {"1": 0.051, "2": 0.016}
 _LONGEST_EDGE_PX = 30
 
 _GROUND_KM = 2
-# Resampling blurs a little, so the filter is narrowed until the grain is that of a reduced picture.
-_NARROWING = 0.8
+# Resampling blurs a little, so the filter is narrowed. Any more would turn gravel into sugar.
+_NARROWING = 0.9
 _LOBES = 3
 
 
@@ -54,13 +54,13 @@ class Frame:
 
     @classmethod
     def around(cls, lon: np.ndarray, lat: np.ndarray) -> Self:
-        """The smallest that holds these places and a labelled picture."""
+        """The smallest that holds a labelled picture and, to within a quarter of a cell, these places."""
         middle = float(np.angle(np.exp(1j * np.radians(lon)).mean(), deg=True))
         east = _wrapped(lon - middle) * _narrowed(lat)
         middle += float(east.max() + east.min()) / 2 / float(_narrowed(lat).mean())
         spans = np.ptp(lat), 2 * abs(_wrapped(lon - middle) * _narrowed(lat)).max()
         rows, columns = (
-            max(ceil(span / CELL_DEGREES), least) for span, least in zip(spans, GRID, strict=True)
+            max(round(span / CELL_DEGREES), least) for span, least in zip(spans, GRID, strict=True)
         )
         return cls(middle, float(lat.max() + lat.min()) / 2, (rows, columns))
 
@@ -121,9 +121,9 @@ class NorthUp:
     """A scene's valid ocean, to be drawn on its `frame`. All else is black, as the gap between orbits is."""
 
     def __init__(self, scene: Scene, frame: Frame) -> None:
-        self.frame, valid = frame, scene.mask(Flag.VALID).view(np.uint8) * np.uint8(255)
-        grid = GroundGrid(valid.shape, SwathLayout(), _GROUND_KM)
-        self._valid, self._grey = (grid.resample(plane) for plane in (valid, grey_levels(scene) & valid))
+        self.frame, grid = frame, GroundGrid(scene.flags.shape, SwathLayout(), _GROUND_KM)
+        # Only what was not observed is wholly black.
+        self._grey = grid.resample(np.maximum(grey_levels(scene), 1) * scene.mask(Flag.VALID))
         self._sources = _on_ground(scene.swath, grid, frame)
 
     @classmethod
@@ -131,11 +131,12 @@ class NorthUp:
         """None if it has no valid ocean within MOST_LATITUDE."""
         swath, ties = scene.swath, np.s_[geometry.TIE_START :: geometry.TIE_STEP]
         seen = (scene.flags[ties, ties] & np.uint8(Flag.VALID) > 0) & (abs(swath.lat) < MOST_LATITUDE)
-        return cls(scene, Frame.around(swath.lon[seen], swath.lat[seen])) if seen.any() else None
+        rim = seen & (cv2.erode(seen.view(np.uint8), np.ones((3, 3), np.uint8), borderValue=(0,)) == 0)
+        return cls(scene, Frame.around(swath.lon[rim], swath.lat[rim])) if rim.any() else None
 
     def observed(self, shape: Shape) -> np.ndarray:
         polar = abs(self.frame.latitudes(shape[0])) >= MOST_LATITUDE
-        return (self._drawn(self._valid, shape) > 127) & ~polar[:, None]
+        return (self._drawn(self._grey, shape) > 0) & ~polar[:, None]
 
     def picture(self, shape: Shape) -> np.ndarray:
         """Grey levels, reduced with Lanczos's filter as the labelled pictures are."""

@@ -112,7 +112,7 @@ def test_a_frame_holds_its_places_and_finds_them_again(lon, lat, width):
     )
     frame = Frame.around(lons, lats)
     points = frame.points(lons, lats)
-    assert abs(np.subtract(points, 0.5)).max() <= 0.5 + 1e-9
+    assert abs(np.subtract(points, 0.5)).max() <= 0.5 + 0.25 / 64
     again = frame.places(*points)
     assert np.allclose(np.cos(np.radians(again[0] - lons)), 1) and np.allclose(again[1], lats)
 
