@@ -7,6 +7,7 @@ Each function takes a catalogue's folder or address, and the options of `Selecti
 from cloudtracks.analysis.cells import change_map
 from cloudtracks.analysis.change import compare
 from cloudtracks.analysis.effects import cloud_effects, read_clouds
+from cloudtracks.analysis.frequency import pattern_frequency
 from cloudtracks.analysis.maps import density, read_grids
 from cloudtracks.analysis.selection import Selection
 from cloudtracks.analysis.tracks import read_segments, read_tracks
@@ -20,6 +21,7 @@ __all__ = [
     "compare",
     "control_area",
     "density",
+    "pattern_frequency",
     "rates",
     "read_clouds",
     "read_grids",

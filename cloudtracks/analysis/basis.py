@@ -16,10 +16,11 @@ from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.layout import UNNAMED, Month, exists, public_file, update_command
 from cloudtracks.catalogue.reader import read_each, read_file, read_public, reading
 from cloudtracks.catalogue.schemas import GRANULES, UNFINISHED
+from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import METHOD
 from cloudtracks.regions import Region
 
-_LISTED = ["granule_id", "time", "status", "ocean_km2", "method", "bbox"]
+_LISTED = ["granule_id", "time", "status", "ocean_km2", "mapped_km2", "method", "bbox"]
 _log = logging.getLogger(__name__)
 
 
@@ -38,6 +39,8 @@ class Basis(Selection):
     """
 
     def __init__(self, given: Selection) -> None:
+        if given.pattern:
+            raise CloudtracksError("Only rates, frequencies and lists of tracks can be cut by pattern.")
         self.by_default = not given.regions and bool(given.scanned)
         self.kept: dict[Hashable, Any] = {}
         vars(self).update(vars(given))  # A Basis that is given keeps those two.
@@ -80,6 +83,11 @@ class Basis(Selection):
         if len(held) > 2:
             del held[next(iter(held))]
         return result
+
+    @property
+    def cut(self) -> tuple[Hashable, ...]:
+        """What a region's sums depend on, for the key of a result."""
+        return self.start, self.end, self.platforms, self.max_view, self.method, self.mapped, self.pattern
 
     def span(self, first: date, last: date) -> tuple[date, date] | None:
         """The first and last day that was observed between these."""

@@ -65,23 +65,19 @@ def change_map(
 
 
 def map_periods(periods: Periods, degrees: int = PLACE_DEGREES) -> geopandas.GeoDataFrame:
-    if degrees not in CELL_DEGREES:
-        raise CloudtracksError(f"A map cannot have cells of {degrees}°: give 1, 2 or 5.")
+    check_degrees(degrees)
     selection = periods.both
     names = [selection.amount(name) for name in (selection.denominator, selection.numerator, "tracks")]
     corrector = Corrector.of(periods)
-    rows, correct = [], corrector.for_parts_of(next(_parts(selection, PLACE_DEGREES)))
-    for region in _parts(selection, degrees):
+    rows, correct = [], corrector.for_parts_of(next(map_parts(selection, PLACE_DEGREES)))
+    for region in map_parts(selection, degrees):
         before, after = read_strata(periods.sides, region, list(dict.fromkeys(names)), degrees)
         if not before.sizes["place"]:
             continue
         found = change_rows(before, after, names, periods.day, ["place"])
         for row, west, south in zip(found, before["west"].values, before["south"].values, strict=True):
             if "tracks_before" in row or "tracks_after" in row:
-                cell = shapely.box(west, south, west + degrees, south + degrees)
-                rows.append(
-                    correct(row) | {"lon": west + degrees / 2, "lat": south + degrees / 2, "geometry": cell}
-                )
+                rows.append(correct(row) | cell_columns(west, south, degrees))
     frame = as_frame(rows, (), _COLUMNS, selection).drop(columns="region")
     frame = frame.astype(dict.fromkeys(_COLUMNS, float)).sort_values(["lat", "lon"], ignore_index=True)
     enough = frame["years_before"] + frame["years_after"] >= FEWEST_YEARS
@@ -93,7 +89,17 @@ def map_periods(periods: Periods, degrees: int = PLACE_DEGREES) -> geopandas.Geo
     )
 
 
-def _parts(selection: Selection, degrees: int) -> Iterator[Region]:
+def check_degrees(degrees: int) -> None:
+    if degrees not in CELL_DEGREES:
+        raise CloudtracksError(f"A map cannot have cells of {degrees}°: give 1, 2 or 5.")
+
+
+def cell_columns(west: int, south: int, degrees: int) -> dict[str, Any]:
+    cell = shapely.box(west, south, west + degrees, south + degrees)
+    return {"lon": west + degrees / 2, "lat": south + degrees / 2, "geometry": cell}
+
+
+def map_parts(selection: Selection, degrees: int) -> Iterator[Region]:
     """Small cells are taken a tile at a time, so that memory does not grow with the map."""
     if degrees == PLACE_DEGREES:
         regions = selection.regions or [EVERYWHERE]

@@ -16,10 +16,10 @@ from cloudtracks.analysis.strata import (
     summed_months,
 )
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.daily import open_daily
+from cloudtracks.catalogue.daily import GRID_UNITS, open_daily
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each
-from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, UNITS, VIEW_CLASS_EDGES
+from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, MAPPED, UNITS, VIEW_CLASS_EDGES
 from cloudtracks.errors import CloudtracksError
 
 # A month of one platform is 640 MB, if the whole world is asked for.
@@ -88,7 +88,8 @@ def read_grids(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
     Returns:
         Grids by `platform`, `day`, `view_class`, `lat` and `lon`. `ocean_km2` and `low_cloud_km2` are the
         areas seen. `tracks`, `track_km` and `track_km2` go with the low cloud, and the same after `ocean_`
-        with the ocean. These are by `score_threshold` too. What was not observed is NaN.
+        with the ocean. These are by `score_threshold` too. What was not observed is NaN. A catalogue with
+        cloud patterns also has `mapped_km2`, and each pattern's expected area, like `fish_km2`.
 
     Example:
         ```python
@@ -102,7 +103,8 @@ def read_grids(catalogue: Catalogue, **options: Any) -> xarray.Dataset:
         raise CloudtracksError(f"{selection.folder} has no scanned granule in these months.")
     touched = sums.cell_shares(selection.area) > 0
     rows, columns = touched.any(axis=1), touched.any(axis=0)
-    if len(months) * 31 * sums.GRID[0] * len(AMOUNTS) * 4 * rows.sum() * columns.sum() > MAX_GRID_BYTES:
+    amounts = len(AMOUNTS) + len(MAPPED) * bool(selection.description.patterns)
+    if len(months) * 31 * sums.GRID[0] * amounts * 4 * rows.sum() * columns.sum() > MAX_GRID_BYTES:
         raise CloudtracksError(
             f"These grids would take over {MAX_GRID_BYTES >> 30} GiB. Give a region, or a start and an end."
         )
@@ -123,12 +125,15 @@ def _month_grids(selection: Basis, month: Month, touched: np.ndarray) -> xarray.
     days, views, grids = days_of(selection, month), selection.view_classes, {}
     with open_daily(month) as daily:
         kept = touched[rows][:, columns] & (daily.method == selection.method)
-        for name in daily.names:
+        for name in (*daily.names, *MAPPED.names * daily.mapped):
             levels = (slice(None),) * (name in COUNTED)
             values = daily.read(name, levels, days, window)[..., :views, :, :]
             values = values[..., rows[:, None] - rows[0], columns - columns[0]]
             axes = ["score_threshold"] * len(levels) + ["day", "view_class", "lat", "lon"]
-            grids[name] = axes, np.where(kept, values, np.nan), {"units": UNITS[name]}
+            grids[name] = axes, np.where(kept, values, np.nan), {"units": GRID_UNITS[name]}
+    for name in MAPPED.names if selection.description.patterns else ():
+        axes, seen, _ = grids["ocean_km2"]
+        grids.setdefault(name, (axes, np.full_like(seen, np.nan), {"units": GRID_UNITS[name]}))
     dates = np.datetime64(month.first) + np.arange(days.start, days.stop).astype("timedelta64[D]")
     labels = {
         "score_threshold": selection.thresholds,

@@ -15,7 +15,7 @@ from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.layout import TABLES, Month, update_command, warn_of_strays
 from cloudtracks.catalogue.reader import list_months, pending
-from cloudtracks.catalogue.schemas import VIEW_CLASS_EDGES
+from cloudtracks.catalogue.schemas import KINDS, VIEW_CLASS_EDGES
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import FORMAT_VERSION
@@ -57,6 +57,9 @@ class Selection:
             has to reach.
         measure: What a rate counts: `"km"` of track, `"tracks"`, or their `"area"` in km².
         per: The area that a rate is divided by: `"low-cloud"` or `"ocean"`.
+        pattern: `"fish"`, `"flower"`, `"gravel"`, `"sugar"` or `"none"`: keep only the tracks, or the
+            ground, under that cloud pattern. `rates`, `pattern_frequency` and the functions that read or
+            export tracks take it. Comparisons, maps, plots and reports refuse it.
 
     Example:
         ```python
@@ -77,6 +80,7 @@ class Selection:
         score: str = "low",
         measure: str = "km",
         per: str = "low-cloud",
+        pattern: str | None = None,
     ) -> None:
         self.folder = files.locate(catalogue)
         with files.explained(self.folder):
@@ -101,6 +105,13 @@ class Selection:
         if self.measure == "area":
             self.need_current_format("track area")
         self.per = choice("area", per, ("low-cloud", "ocean"))
+        # Whether sums are of the ground that was mapped for patterns, and not of all that was seen.
+        self.mapped = False
+        self.pattern: str | None = None
+        if pattern is not None:
+            kinds = {kind.lower(): kind for kind in KINDS}
+            self.pattern = kinds[choice("pattern", pattern, list(kinds))]
+            self.need_patterns()
         if behind:
             _log.warning(
                 "A scan is at work on %s, or was stopped there. Rates leave out its latest granules until a "
@@ -118,6 +129,7 @@ class Selection:
             "score": SCORES[self.level],
             "measure": self.measure,
             "per": self.per,
+            "pattern": self.pattern,
         }
         given = "".join(f", {name}={value!r}" for name, value in options.items() if value)
         return f"Selection({str(self.folder)!r}{given})"
@@ -144,6 +156,15 @@ class Selection:
                 f"{self.folder} is at an older format, which has no sums of {wanted}. "
                 f"{update_command(self.folder)} adds them."
             )
+
+    def need_patterns(self) -> None:
+        if not self.description.patterns:
+            command = update_command(self.folder, " --patterns BUNDLE")
+            raise CloudtracksError(f"{self.folder} has no cloud patterns. {command} adds them.")
+
+    @property
+    def sums_table(self) -> str:
+        return "pattern_sums" if self.mapped else "sums"
 
     @property
     def totals(self) -> list[str]:
@@ -174,7 +195,9 @@ class Selection:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return {"model_id": self.description.model.id, "simulated": self.description.holds_simulated_data}
+        about = self.description
+        mapper = {"pattern_model_id": about.patterns.id} if self.mapped and about.patterns else {}
+        return {"model_id": about.model.id, **mapper, "simulated": about.holds_simulated_data}
 
     @property
     def area(self) -> shapely.Geometry:

@@ -18,7 +18,7 @@ from xarray import Dataset, Variable, dot
 
 from cloudtracks import eca
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS, Selection
+from cloudtracks.analysis.selection import EVERYWHERE, PLATFORMS, Selection, choices
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.daily import WORLD, open_daily
 from cloudtracks.catalogue.layout import Month, pending_mark
@@ -29,6 +29,7 @@ from cloudtracks.formats import FORMAT_VERSION
 from cloudtracks.regions import DEFAULT_REGIONS, Region
 
 TIME = ("year", "season", "week")
+# Sums that are split by pattern have that axis too, after these.
 AXES = (*TIME, "platform", "view_class", "place")
 # The axes along which each word of `by` parts the sums.
 GROUPINGS = {
@@ -37,6 +38,7 @@ GROUPINGS = {
     "season": ("season",),
     "view": ("view_class",),
     "platform": ("platform",),
+    "pattern": ("pattern",),
 }
 MILLION = 1e6
 # A rate needs this much area. On less, one end of one track would decide it.
@@ -45,7 +47,7 @@ LEAST_AREA_KM2 = 2500
 FEWEST_TRACKS = 4
 
 type Columns = dict[str, np.ndarray]
-type _Reader = Callable[[Month], Columns]
+type Reader = Callable[[Month], Columns]
 
 
 @dataclass(frozen=True)
@@ -68,22 +70,22 @@ def read_strata(
     periods: Sequence[Basis], region: Region, amounts: Sequence[str], degrees: int = PLACE_DEGREES
 ) -> list[Dataset]:
     """A region's sums in each period, over the same places. An area of zero means not observed."""
-    return _read_places(periods, amounts, lambda period: _region_reader(period, region, amounts, degrees))
+    return read_places(periods, amounts, lambda period: region_reader(period, region, amounts, degrees))
 
 
 def read_zones(periods: Sequence[Basis], amounts: Sequence[str]) -> list[Dataset]:
     """As `read_strata`, around the control area. A place is the part of a 5° cell in one `zone`."""
 
-    def reader(period: Basis) -> _Reader:
+    def reader(period: Basis) -> Reader:
         return lambda month: _read_zone_rows(period, month, amounts)
 
-    return _read_places(periods, amounts, reader, by_zone=True)
+    return read_places(periods, amounts, reader, by_zone=True)
 
 
-def _read_places(
+def read_places(
     periods: Sequence[Basis],
     amounts: Sequence[str],
-    reader: Callable[[Basis], _Reader],
+    reader: Callable[[Basis], Reader],
     by_zone: bool = False,
 ) -> list[Dataset]:
     months = [summed_months(period) for period in periods]
@@ -102,13 +104,15 @@ def _read_places(
 
 
 def summed_months(selection: Selection) -> list[Month]:
-    """The files of sums/. One that has been lost must not pass for a month that was not observed."""
-    months = selection.months("sums")
+    """The files of its `sums_table`. A lost one must not pass for a month that was not observed."""
+    months = selection.months(table := selection.sums_table)
+    area = "mapped_km2" if selection.mapped else "ocean_km2"
     known = {month.path.stem for month in months}
 
     def check(month: Month) -> None:
-        path, marker = month.of_table("sums").path, pending_mark(selection.folder, month.path.stem)
-        observed = np.nansum(read_file(month, ["ocean_km2"])[0].to_numpy())
+        path, marker = month.of_table(table).path, pending_mark(selection.folder, month.path.stem)
+        granules = sums.summed_granules(read_file(month, ["ocean_km2", "mapped_km2", "method"]))
+        observed = np.nansum(granules[area].to_numpy())
         # In this order, as a scan writes the file before it removes its marker.
         if observed and not marker.exists() and not path.exists():
             raise CloudtracksError(f"{path} is missing. Run `cloudtracks verify --repair`.")
@@ -153,17 +157,19 @@ def read_days(selection: Basis, month: Month, amounts: Sequence[str]) -> Columns
     return keys | {amount: grid[seen] for amount, grid in zip(amounts, grids, strict=True)}
 
 
-def _region_reader(selection: Basis, region: Region, amounts: Sequence[str], degrees: int) -> _Reader:
+def region_reader(selection: Basis, region: Region, amounts: Sequence[str], degrees: int) -> Reader:
     usual = degrees == PLACE_DEGREES
-    current = selection.description.format_version == FORMAT_VERSION
-    if usual and current and region.name == eca.NAME and region.geometry.equals(eca.area()):
+    zoned = selection.description.format_version == FORMAT_VERSION and not selection.mapped
+    if usual and zoned and region.name == eca.NAME and region.geometry.equals(eca.area()):
         return lambda month: _read_zone_rows(selection, month, amounts, eca.INNER_ZONES)
     names = _summed_parts(selection, region.geometry) if usual else []
     shares = np.ones(GRID[1:], np.float32) if region == EVERYWHERE else sums.cell_shares(region.geometry)
 
     def read(month: Month) -> Columns:
         if is_whole(selection, month):
-            return sums.read_sums(month.path, names, shares, amounts, selection.method, degrees)
+            return sums.read_sums(
+                month.path, names, shares, amounts, selection.method, degrees, selection.pattern
+            )
         return sums.in_places(read_days(selection, month, amounts), shares, amounts, degrees)
 
     return read
@@ -181,7 +187,8 @@ def _read_zone_rows(
 def _summed_parts(selection: Basis, area: shapely.Geometry) -> list[str]:
     """The areas with sums of their own that make up this one without overlap, if some do."""
     names, rest = [], area
-    known = {sums.ALL: EVERYWHERE.geometry, **selection.named_areas}
+    named = sums.pattern_areas(selection.description) if selection.mapped else selection.named_areas
+    known = {sums.ALL: EVERYWHERE.geometry, **named}
     for name, part in sorted(known.items(), key=lambda item: -item[1].area):
         if rest.covers(part):
             names.append(name)
@@ -222,6 +229,13 @@ def regions_for(selection: Basis, by: Sequence[str]) -> list[Region]:
     return [Region(name, area) for name, area in areas.items()]
 
 
+def groupings(by: str | Sequence[str], known: Sequence[str]) -> tuple[str, ...]:
+    words = choices("grouping", by, known)
+    if "month" in words and {"year", "season"} & set(words):
+        raise CloudtracksError("A month has one year and one season: group by month, or by those two.")
+    return words
+
+
 def grouped_axes(by: Sequence[str]) -> list[str]:
     known = GROUPINGS | {"place": ("place",)}
     return list(dict.fromkeys(axis for key in by for axis in known.get(key, ())))
@@ -240,10 +254,13 @@ def groups(strata: Dataset, by: Sequence[str], platforms: Sequence[str]) -> Iter
 def as_frame(
     rows: list[dict[str, Any]], by: Sequence[str], columns: Sequence[str], selection: Basis
 ) -> geopandas.GeoDataFrame:
-    """What a row lacks is null."""
+    """What a row lacks is null. Months outside the selection's `span` are left out."""
     keys = ("view_class" if key == "view" else key for key in by if key in GROUPINGS)
     names = ["region", *keys, *columns, "geometry"]
     frame = pandas.DataFrame(rows, columns=names)
+    if "month" in by and (days := span(selection, selection.months(selection.sums_table))):
+        first, last = map(pandas.Timestamp, (days[0].replace(day=1), days[1]))
+        frame = frame[frame["month"].between(first, last)].reset_index(drop=True)
     shapes = geopandas.GeoSeries(frame.pop("geometry"), crs=4326)
     return geopandas.GeoDataFrame(
         frame.assign(units=selection.units, method=selection.method, **selection.provenance), geometry=shapes
@@ -270,7 +287,7 @@ def total(values: Variable, *axes: str) -> Variable:
 
 def total_by(values: Variable, axes: Sequence[str]) -> Variable:
     """The sum along all other axes."""
-    return total(values, *(axis for axis in AXES if axis in values.dims and axis not in axes))
+    return total(values, *(axis for axis in (*AXES, "pattern") if axis in values.dims and axis not in axes))
 
 
 def weekly(values: Variable, weights: Variable, axes: Sequence[str]) -> Variable:

@@ -99,8 +99,11 @@ def tracks_of(selection: Selection, month: Month, columns: Sequence[str]) -> pa.
         tests &= compute.field("score") >= selection.thresholds[selection.level]
     if selection.max_view:
         tests &= compute.field("view_zenith_deg") < selection.max_view
+    if selection.pattern:
+        tests &= compute.field("pattern") == selection.pattern
     placed = ["track_id", "bbox", "middle_lon", "middle_lat"] if selection.regions else []
-    needed = dict.fromkeys([*columns, "time", "score", "view_zenith_deg", *placed])
+    tested = ["time", "score", "view_zenith_deg", *["pattern"] * bool(selection.pattern)]
+    needed = dict.fromkeys([*columns, *tested, *placed])
     tracks = read_file(month, list(needed))
     if not tests.equals(compute.scalar(True)):  # Even that would copy every line.
         tracks = tracks.filter(tests)

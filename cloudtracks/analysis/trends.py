@@ -5,11 +5,11 @@ from typing import Any
 
 import geopandas
 import numpy as np
-import pandas
 from xarray import Dataset, Variable, ones_like
 
 from cloudtracks.analysis.basis import Basis
-from cloudtracks.analysis.selection import Catalogue, choices
+from cloudtracks.analysis.mapped import LABELLED, mapped_ground, read_kinds, with_labelled_shares
+from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.analysis.strata import (
     FEWEST_TRACKS,
     GROUPINGS,
@@ -20,16 +20,15 @@ from cloudtracks.analysis.strata import (
     as_frame,
     evidence,
     grouped_axes,
+    groupings,
     groups,
     read_strata,
     regions_for,
     share,
-    span,
     total,
     total_by,
     weekly,
 )
-from cloudtracks.errors import CloudtracksError
 from cloudtracks.intervals import count_bounds, most_if_none, persistence
 from cloudtracks.regions import Region
 
@@ -37,6 +36,8 @@ RATE = ("rate", "rate_low", "rate_high")
 ANOMALY = ("anomaly_pct", "anomaly_low_pct", "anomaly_high_pct")
 
 _MOST_FITS = 200
+# An anomaly is along the first of these that the rows are grouped by.
+_CONTRASTS = ("year", "season", "view_class", "platform", "pattern")
 
 
 def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any) -> geopandas.GeoDataFrame:
@@ -44,8 +45,8 @@ def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any
 
     Args:
         catalogue: A catalogue's folder or s3:// address, or a `Selection`.
-        by: One or several of `"region"`, `"month"`, `"year"`, `"season"` (the calendar month), `"platform"`
-            and `"view"`. With `()`, each region has one row.
+        by: One or several of `"region"`, `"month"`, `"year"`, `"season"` (the calendar month), `"platform"`,
+            `"view"` and `"pattern"`. With `()`, each region has one row.
         **options: Those of `Selection`, such as `regions`, `start` and `end`.
 
     Returns:
@@ -57,6 +58,9 @@ def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any
           million km² of low cloud. It is a plain ratio of sums, so it moves when the coverage does.
         - `anomaly_pct`, between `anomaly_low_pct` and `anomaly_high_pct`, sets each group against the
           others at the same place, season, platform and view angle, in percent.
+        - By `"pattern"`, or with the option `pattern`, the tracks and the area are those under each
+          pattern's masks, in whole months. Rows then have `labelled_share`, `labelled_season_share` and
+          `extrapolated`, as in `pattern_frequency`.
 
     Example:
         ```python
@@ -64,28 +68,31 @@ def rates(catalogue: Catalogue, by: str | Sequence[str] = "year", **options: Any
         monthly[["month", "rate", "rate_low", "rate_high"]]
         ```
     """
-    selection = Basis.of(catalogue, **options)
-    by = choices("grouping", by, ("region", *GROUPINGS))
-    if "month" in by and {"year", "season"} & set(by):
-        raise CloudtracksError("A month has one year and one season: group by month, or by those two.")
+    given = Selection.of(catalogue, **options)
+    by = groupings(by, ("region", *GROUPINGS))
+    if given.pattern and "pattern" not in by:
+        by = (*by, "pattern")
+    selection = mapped_ground(given) if "pattern" in by else Basis.of(given)
     rows = []
     for region in regions_for(selection, by):
         found = _rows_of(selection, region, by)
         rows += [{"region": region.name, "geometry": region.geometry} | row for row in found]
-    columns = (*selection.totals, *RATE, *ANOMALY)
+    columns = (*selection.totals, *RATE, *ANOMALY, *LABELLED * selection.mapped)
     frame = as_frame(rows, by, columns, selection).astype(dict.fromkeys(columns, float))
-    if "month" in by and (days := span(selection, selection.months("sums"))):
-        frame = frame[frame["month"].between(*map(pandas.Timestamp, (days[0].replace(day=1), days[1])))]
+    if selection.mapped:
+        frame = with_labelled_shares(frame, "ocean_km2")
     frame.insert(frame.columns.get_loc("units"), "min_score", selection.thresholds[selection.level])
-    return frame.reset_index(drop=True)
+    return frame
 
 
 def _rows_of(basis: Basis, region: Region, by: tuple[str, ...]) -> list[dict[str, Any]]:
     """A report groups the same sums in several ways, and asks for some groupings more than once."""
     names = {basis.amount(name): name for name in basis.totals}
-    key = (region, *names, basis.start, basis.end, basis.platforms, basis.max_view, basis.method)
+    key = (region, *names, *basis.cut)
 
     def read() -> Dataset:
+        if basis.mapped:
+            return read_kinds(basis, region, list(names)).rename_vars(names)
         return read_strata([basis], region, list(names))[0].rename_vars(names)
 
     def group() -> list[dict[str, Any]]:
@@ -100,7 +107,8 @@ def rate_rows(
 ) -> Iterator[dict[str, Any]]:
     """`strata` has the selection's `totals`."""
     sums, axes = {str(name): strata.variables[name] for name in strata.data_vars}, grouped_axes(by)
-    totals = {name: total_by(total(sums[name], "place").astype(float), (*TIME, *axes)) for name in sums}
+    together = () if "place" in axes else ("place",)
+    totals = {name: total_by(total(sums[name], *together).astype(float), (*TIME, *axes)) for name in sums}
     tracks = totals["tracks"].data.sum()
     per_track = 1.0 if counted == "tracks" else totals[counted].data.sum() / tracks if tracks else np.nan
     plain = _Ratio(totals[counted], totals[denominator])
@@ -148,7 +156,7 @@ def _fit(
     only one group saw says nothing of its level. A group with too few tracks is left out, as its level could
     run off to zero or infinity and take the mean of the levels with it.
     """
-    contrast = next((axis for axis in ("year", "season", "view_class", "platform") if axis in axes), None)
+    contrast = next((axis for axis in _CONTRASTS if axis in axes), None)
     if contrast is None or not area.data.any():
         return None
     seen = _comparable(total(area, "week"), total(tracks, "week"), contrast, axes)
@@ -170,7 +178,7 @@ def _fit(
     weight = (1 - share(seen, total(seen, contrast))) * (seen > 0)
     # Places are summed first, and the rest in double precision.
     tops, bottoms = (
-        total_by(weekly(values, weights, ("platform", "view_class")), (*TIME, *axes))
+        total_by(weekly(values, weights, ("platform", "view_class", *axes)), (*TIME, *axes))
         for values, weights in ((counted, weight), (area, weight * base * mean))
     )
     return levels, _Ratio(tops, bottoms)

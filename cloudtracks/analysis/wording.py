@@ -9,6 +9,7 @@ import pandas
 
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.completeness.sample import has_planted
+from cloudtracks.analysis.mapped import WHOLLY
 from cloudtracks.analysis.periods import Periods
 from cloudtracks.analysis.selection import Selection
 from cloudtracks.analysis.verdicts import FEWEST_YEARS
@@ -30,6 +31,9 @@ _LABELS: dict[str, Any] = {
     "season": lambda month: MONTHS[month - 1],
     "view_class": VIEW_CLASSES.__getitem__,
     "platform": str,
+    "lon": "{:g}".format,
+    "lat": "{:g}".format,
+    "pattern": str,
     "filter": str,
     "property": PROPERTIES.__getitem__,
     "period": str,
@@ -38,6 +42,11 @@ _LABELS: dict[str, Any] = {
     "from_head_km": "from {} km".format,
 }
 _LEAST_MATCHED_PCT = 80
+_TWO_WEEKS = "An interval needs looks in at least two different weeks."
+SAMPLING_ONLY = "Intervals cover sampling and weather, and not the pattern model's own error."
+EXTRAPOLATED = (
+    "Results from outside the regions and months in which the patterns were labelled are extrapolations."
+)
 
 
 @dataclass(frozen=True)
@@ -72,13 +81,13 @@ def marked(title: str, selection: Selection) -> str:
     return f"SIMULATED. {title}" if selection.description.holds_simulated_data else title
 
 
-def cautions_for(selection: Basis) -> list[str]:
-    """What a selection's rates leave out, and how far their model can be trusted."""
+def cautions_for(selection: Basis, of_tracks: bool = True) -> list[str]:
+    """What a selection's rates leave out, and how far the model of its tracks can be trusted."""
     found = []
     if selection.by_default:
         found.append("Only the scanned regions are counted. `--region all` counts all that the granules saw.")
     found += selection.warnings
-    if is_starter(selection.description.model.id):
+    if of_tracks and is_starter(selection.description.model.id):
         found.append("The starter model is unvalidated: it learnt from simulated tracks only.")
     return found
 
@@ -102,11 +111,51 @@ def rate_sheet(frame: pandas.DataFrame, selection: Basis) -> Sheet:
     if anomalies and (frame["rate"].notna() & frame["anomaly_pct"].isna()).any():
         notes.append("A row with too few tracks on ground that others share has no like-for-like value.")
     if (frame["rate"].notna() & frame["rate_low"].isna()).any():
-        notes.append("An interval needs looks in at least two different weeks.")
+        notes.append(_TWO_WEEKS)
     title = f"Rate in {selection.units}, at scores from {selection.thresholds[selection.level]:g}"
-    if days := selection.span(date.min, date.max):
-        title += f", observed from {days[0]} to {days[1]}"
-    return _sheet(title, frame, header, rows, notes, cautions_for(selection), selection)
+    return _sheet(
+        title + _observed(selection), frame, header, rows, notes, cautions_for(selection), selection
+    )
+
+
+def frequency_sheet(frame: pandas.DataFrame, ground: Basis) -> Sheet:
+    anomalies = bool(frame["anomaly_pct"].notna().any())
+    rows = [
+        [
+            number_text(row.mapped_km2 / 1e6, digits_for(row.mapped_km2 / 1e6)),
+            number_text(
+                row.frequency_pct / 100, ".1%", "too little mapped" if row.mapped_km2 > 0 else "not mapped"
+            ),
+            percents_text(row.frequency_low_pct, row.frequency_high_pct, signed=False),
+            *[percent_text(row.anomaly_pct), percents_text(row.anomaly_low_pct, row.anomaly_high_pct)]
+            * anomalies,
+        ]
+        for row in frame.itertuples()
+    ]
+    header = ["million km²", "frequency", "95% interval"] + ["like for like", "95% interval"] * anomalies
+    notes = ["Patterns may overlap. A plain frequency moves when the coverage does."]
+    if anomalies:
+        notes.append("Like for like is relative to the pattern's other rows, with the same coverage.")
+    if (frame["frequency_pct"].notna() & frame["frequency_low_pct"].isna()).any():
+        notes.append(_TWO_WEEKS)
+    title = f"Cloud patterns, as shares of the ocean that was mapped{_observed(ground)}"
+    return _sheet(title, frame, header, rows, notes, cautions_for(ground, of_tracks=False), ground)
+
+
+def _observed(selection: Basis) -> str:
+    days = selection.span(date.min, date.max)
+    return f", observed from {days[0]} to {days[1]}" if days else ""
+
+
+def labelled_words(in_regions: float, in_months: float) -> str:
+    """Where a result lies against the pattern model's labels, from its two labelled shares."""
+    if pandas.isna(in_regions):
+        return "-"
+    if in_regions < WHOLLY:
+        return "partly OUTSIDE" if in_regions else "OUTSIDE"
+    if in_months < WHOLLY:
+        return "partly OTHER MONTHS" if in_months else "OTHER MONTHS"
+    return "inside"
 
 
 def change_sheet(frame: pandas.DataFrame, periods: Periods) -> Sheet:
@@ -211,6 +260,14 @@ def _sheet(
         for key in keys
     ]
     title = marked(title, selection)
+    if "labelled_share" in frame:
+        header = [*header, "in labelled regions", "and months", "labels"]
+        shares = zip(frame["labelled_share"], frame["labelled_season_share"], strict=True)
+        rows = [
+            [*row, *(number_text(share, ".0%") for share in own), labelled_words(*own)]
+            for row, own in zip(rows, shares, strict=True)
+        ]
+        cautions = [SAMPLING_ONLY, *[EXTRAPOLATED] * bool(frame["extrapolated"].any()), *cautions]
     return Sheet(
         title, names + header, [[*own, *row] for own, row in zip(labels, rows, strict=True)], notes, cautions
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from cloudtracks.catalogue.contents import holder, reading_holder
 from cloudtracks.catalogue.layout import Month
-from cloudtracks.catalogue.schemas import UNITS
+from cloudtracks.catalogue.schemas import MAPPED, UNITS
 from cloudtracks.catalogue.sums import GRID, stored_name
 from cloudtracks.errors import CloudtracksError
 
@@ -20,6 +20,7 @@ type Window = tuple[slice, slice]
 type Levels = tuple[int | slice, ...]
 
 WORLD = slice(0, GRID[1]), slice(0, GRID[2])
+GRID_UNITS = UNITS | dict.fromkeys(MAPPED.names, "km2")
 
 _DAMAGE = (KeyError, ValueError, RuntimeError)
 _VERSION_1 = ("ocean_km2", "low_cloud_km2", "track_km", "tracks")
@@ -88,4 +89,5 @@ def _in_netcdf(file: Any, month: Month) -> Daily:
         grids[..., ours[0], ours[1]] = found
         return grids
 
-    return Daily(int(file["method"][platform, start]), [name for name in UNITS if name in file], read)
+    names, mapped = [name for name in UNITS if name in file], month.of_table("pattern_sums").exists()
+    return Daily(int(file["method"][platform, start]), names, read, mapped)

@@ -1,5 +1,6 @@
 """The commands that analyse a catalogue: `stats`, `plot`, `report`, `export` and `clouds`."""
 
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Annotated, Any
 
@@ -14,7 +15,12 @@ BaselineYears = Annotated[
         metavar="N", help="The years before the date to compare with. Default: 5, or back to the rule before."
     ),
 ]
-Degrees = Annotated[int, Option(metavar="1|2|5", help="The side of a cell in the map of the change.")]
+Degrees = Annotated[
+    int, Option(metavar="1|2|5", help="The side of a cell in the map of the change or of patterns.")
+]
+Pattern = Annotated[
+    str | None, Option(metavar="NAME", help="Only this cloud pattern: fish, flower, gravel, sugar or none.")
+]
 
 _LISTED = 20
 
@@ -26,8 +32,8 @@ def stats(
         list[str] | None,
         Option(
             metavar="KEY",
-            help="region, month, year, season, platform or view; repeatable. Default: year. "
-            "With --compare, cell gives the map.",
+            help="region, month, year, season, platform, view or pattern; repeatable. Default: year. "
+            "With --compare or --patterns, cell gives the map.",
         ),
     ] = None,
     compare: Annotated[
@@ -37,6 +43,10 @@ def stats(
     eca: Annotated[
         bool, Option("--eca", help="Compare inside and outside the Pacific emission control area.")
     ] = False,
+    patterns: Annotated[
+        bool, Option("--patterns", help="Give the frequency of each cloud pattern, in place of rates.")
+    ] = False,
+    pattern: Pattern = None,
     baseline_years: BaselineYears = None,
     degrees: Degrees = 5,
     out: Annotated[
@@ -53,15 +63,30 @@ def stats(
     from cloudtracks.analysis.basis import Basis
     from cloudtracks.analysis.cells import map_periods
     from cloudtracks.analysis.change import compare_periods
+    from cloudtracks.analysis.mapped import mapped_ground
     from cloudtracks.analysis.periods import Periods
 
     if out:
         files.result_format(out)
-    selection = analysis.Selection(catalogue, **options)
-    by_cell = "cell" in ",".join(by or ()).lower()
-    if (eca and by) or (by_cell and (not compare or ",".join(by or ()).strip().lower() != "cell")):
-        raise CloudtracksError("--eca takes no --by. --by cell needs --compare, and takes no other --by.")
-    if eca:
+    selection = analysis.Selection(catalogue, pattern=pattern, **options)
+    keys = ",".join(by or ()).strip().lower()
+    by_cell, by_pattern = "cell" in keys and not patterns, bool(pattern) or "pattern" in keys
+    if (patterns or by_pattern) and (compare or eca):
+        raise CloudtracksError("--compare and --eca know no patterns. Use --by year, which is like for like.")
+    if patterns and (selection.level, selection.measure, selection.per) != (0, "km", "low-cloud"):
+        raise CloudtracksError("--score, --measure and --per are about tracks, so --patterns takes none.")
+    if (eca and by) or (by_cell and (not compare or keys != "cell")):
+        raise CloudtracksError(
+            "--eca takes no --by. --by cell needs --compare, and takes no other --by; or it needs --patterns."
+        )
+    if patterns:
+        ground = mapped_ground(selection, quiet=True)
+        result = analysis.pattern_frequency(ground, by or "year", degrees)
+        sheets = [wording.frequency_sheet(result, ground)]
+        if not by and not out:
+            overall = wording.frequency_sheet(analysis.pattern_frequency(ground, ()), ground)
+            sheets.insert(0, replace(overall, notes=[], cautions=[]))
+    elif eca:
         periods = zones.control_periods(selection, compare, baseline_years)
         result = zones.compare_zones(periods)
         sheets = place_sheets.control_area_sheets(result, periods)
@@ -74,14 +99,14 @@ def stats(
         result = compare_periods(periods, by or ())
         sheets = [wording.change_sheet(result, periods)]
     else:
-        selection = Basis(selection)
+        selection = mapped_ground(selection, quiet=True) if by_pattern else Basis(selection)
         result = analysis.rates(selection, by or "year")
         sheets = [wording.rate_sheet(result, selection)]
     if out:
         files.write_result(result, out)
         print(f"Wrote {len(result):,} rows to {out}", sheets[0].title, *sheets[0].cautions, sep="\n")
     else:
-        print(*sheets, sep="\n\n")
+        print(*(str(sheet).rstrip() for sheet in sheets), sep="\n\n")
 
 
 @selects()
@@ -95,7 +120,7 @@ def plot(
         Option(
             metavar="NAME",
             help="density, series, season, view, contrast, coverage, clouds, change, eca, recall, "
-            "review or ships; repeatable. "
+            "review, ships, patterns, pattern-season, pattern-years or pattern-rates; repeatable. "
             "Default: all into a folder, or density into a file.",
         ),
     ] = None,
@@ -181,6 +206,7 @@ def export(
     table: Annotated[
         str, Option(metavar="tracks|segments", help="Whole lines, or their profiles.")
     ] = "tracks",
+    pattern: Pattern = None,
     composites: Composites = None,
     **options: Any,
 ) -> None:
@@ -188,7 +214,7 @@ def export(
     from cloudtracks.analysis import Selection
     from cloudtracks.analysis import export as api
 
-    selection = Selection(catalogue, **options)
+    selection = Selection(catalogue, pattern=pattern, **options)
     done = api.export(selection, out, format, table, composites)
     simulated = "SIMULATED " * selection.description.holds_simulated_data
     print(f"Wrote {done.count:,} {simulated}{'granules' if done.format == 'labelme' else table} to {out}")

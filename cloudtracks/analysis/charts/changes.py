@@ -7,12 +7,11 @@ import numpy as np
 from cloudtracks import eca
 from cloudtracks.analysis.cells import map_periods
 from cloudtracks.analysis.charts.framing import curve, new_chart, range_from_zero
-from cloudtracks.analysis.charts.maps import cut, extent_of
+from cloudtracks.analysis.charts.maps import cut, extent_of, on_grid
 from cloudtracks.analysis.charts.parts import COLOURS, GREY, Chart, MapPanel, Panel
 from cloudtracks.analysis.place_sheets import correction_note
 from cloudtracks.analysis.question import Question
 from cloudtracks.analysis.zones import BAND, CONTRAST, compare_zones
-from cloudtracks.catalogue.sums import GRID
 
 _CHANGE = ("change_pct", "change_low_pct", "change_high_pct")
 _FEWEST_BANDS = 3
@@ -25,12 +24,7 @@ def change_chart(question: Question) -> Chart:
         instead = "No cell has enough tracks in both periods."
         instead = correction_note(cells, periods) if cells["raw_change_pct"].count() else instead
         return new_chart(periods, title, [], cells, instead=instead)
-    change, seen = np.full(GRID[1:], np.nan), np.zeros(GRID[1:], bool)
-    for (west, south, east, north), value in zip(
-        cells.bounds.to_numpy(int), cells["change_pct"], strict=True
-    ):
-        at = slice(south + 90, north + 90), slice(west + 180, east + 180)
-        change[at], seen[at] = value, True
+    change, seen = on_grid(cells, "change_pct")
     extent = extent_of(seen)
 
     def placed(points: np.ndarray) -> np.ndarray:

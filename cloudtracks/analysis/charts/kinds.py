@@ -8,9 +8,16 @@ from cloudtracks.analysis.charts.checks import clouds_chart, contrast_chart, cov
 from cloudtracks.analysis.charts.curves import season_chart, series_chart, view_chart
 from cloudtracks.analysis.charts.maps import density_chart
 from cloudtracks.analysis.charts.parts import Chart
+from cloudtracks.analysis.charts.patterns import (
+    pattern_map_chart,
+    pattern_rates_chart,
+    pattern_season_chart,
+    pattern_years_chart,
+)
 from cloudtracks.analysis.charts.recall import recall_chart
 from cloudtracks.analysis.completeness.sample import has_planted
 from cloudtracks.analysis.effects import has_clouds
+from cloudtracks.analysis.mapped import has_patterns
 from cloudtracks.analysis.question import Question
 from cloudtracks.analysis.reviews.scores import has_reviews
 from cloudtracks.analysis.reviews.summary import review_chart
@@ -25,6 +32,12 @@ class Kind:
     applies: Callable[[Question], bool] = lambda _: True
 
 
+PATTERN_CHARTS = {
+    "patterns": pattern_map_chart,
+    "pattern-season": pattern_season_chart,
+    "pattern-years": pattern_years_chart,
+    "pattern-rates": pattern_rates_chart,
+}
 KINDS = {
     "density": Kind(density_chart),
     "series": Kind(series_chart),
@@ -37,6 +50,10 @@ KINDS = {
     "eca": Kind(eca_chart, lambda question: sees_control_area(question.basis)),
     "recall": Kind(recall_chart, lambda question: has_planted(question.basis)),
     "review": Kind(review_chart, lambda question: has_reviews(question.basis)),
+    **{
+        name: Kind(build, lambda question: has_patterns(question.basis))
+        for name, build in PATTERN_CHARTS.items()
+    },
 }
 
 

@@ -1,17 +1,19 @@
 """The map of track density, beside the map of how much was seen."""
 
+import geopandas
 import numpy as np
 
 from cloudtracks.analysis.charts.framing import new_chart
 from cloudtracks.analysis.charts.parts import Chart, Extent, MapPanel
 from cloudtracks.analysis.maps import density
 from cloudtracks.analysis.question import Question
+from cloudtracks.catalogue.sums import GRID
 
 # A cell with less than this share of the median exposure is too noisy to colour.
 _THIN = 0.1
 _MARGIN_DEGREES = 6
 # A map that is less tall than this, for its width, gets a row to itself.
-_WIDE = 0.5
+WIDE = 0.5
 
 
 def density_chart(question: Question) -> Chart:
@@ -32,8 +34,17 @@ def density_chart(question: Question) -> Chart:
         MapPanel("Area seen, summed over looks", exposure, extent, area / 1e6, (0, most), "viridis_r"),
     ]
     caption = "Grey cells were seen too little, and white ones not at all."
-    columns = 1 if panels[0].shape < _WIDE else 2
+    columns = 1 if panels[0].shape < WIDE else 2
     return new_chart(selection, "Track density", panels, numbers, caption=caption, columns=columns)
+
+
+def on_grid(cells: geopandas.GeoDataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
+    """A column of a table of cells as a grid of 1° cells, and which of those the table covers."""
+    values, seen = np.full(GRID[1:], np.nan), np.zeros(GRID[1:], bool)
+    for (west, south, east, north), value in zip(cells.bounds.to_numpy(int), cells[column], strict=True):
+        at = slice(south + 90, north + 90), slice(west + 180, east + 180)
+        values[at], seen[at] = value, True
+    return values, seen
 
 
 def cut(world: np.ndarray, extent: Extent) -> np.ndarray:

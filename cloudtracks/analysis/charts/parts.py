@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas
 
 from cloudtracks.ocean import is_ocean
+
+if TYPE_CHECKING:
+    from matplotlib.colors import Colormap
 
 COLOURS = {"terra": "#c4622d", "aqua": "#2a6f97", "both": "#22303c"}
 GREY, MARK, THIN, LAND = "#8a949e", "#5b3f8c", "#b9bec4", "#ded9cc"
@@ -66,7 +69,8 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class MapPanel:
-    """Rows of `values` run from the south, and fill the `extent`. `palette` is Matplotlib's name for one.
+    """Rows of `values` run from the south, and fill the `extent`. `palette` is Matplotlib's name for one,
+    or a colour like #56b4e9 to shade from light to dark.
 
     `thin` cells were seen too little to colour. `dots` are lon and lat, and `outlines` are lines of them.
     """
@@ -80,6 +84,16 @@ class MapPanel:
     thin: np.ndarray | None = None
     dots: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
     outlines: Sequence[np.ndarray] = ()
+
+    @property
+    def colours(self) -> "Colormap":
+        from matplotlib import colormaps, colors
+
+        if not self.palette.startswith("#"):
+            return colormaps[self.palette]
+        # The lightest is not white, which is a cell that was not seen.
+        colour = np.array(colors.to_rgb(self.palette))
+        return colors.LinearSegmentedColormap.from_list("shades", [0.8 + 0.2 * colour, colour, 0.35 * colour])
 
     @property
     def stretch(self) -> float:

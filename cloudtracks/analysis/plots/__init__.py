@@ -16,7 +16,7 @@ from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE
 from cloudtracks.analysis.plots.drawing import Plot, draw
 from cloudtracks.analysis.plots.track import plot_track
 from cloudtracks.analysis.question import Question
-from cloudtracks.analysis.selection import Catalogue
+from cloudtracks.analysis.selection import Catalogue, choice
 from cloudtracks.dates import Day, period
 from cloudtracks.errors import CloudtracksError
 
@@ -28,6 +28,7 @@ __all__ = [
     "plot_coverage",
     "plot_density",
     "plot_eca",
+    "plot_patterns",
     "plot_season",
     "plot_series",
     "plot_track",
@@ -234,6 +235,28 @@ def plot_eca(
     """
     first = period(day)[0] if day else None
     return _plot("eca", catalogue, options, control_day=first, baseline_years=baseline_years)
+
+
+def plot_patterns(catalogue: Catalogue, show: str = "map", degrees: int = 5, **options: Any) -> Plot:
+    """The cloud patterns of a catalogue that was scanned with a pattern model.
+
+    Args:
+        catalogue: A catalogue's folder or s3:// address, or a `Selection`.
+        show: Their frequency as a `"map"`, by `"season"` or over the `"years"`; or the `"rates"` of tracks
+            under each.
+        degrees: The side of a cell in the map: 1, 2 or 5.
+        **options: Those of `Selection`, such as `regions`, `start` and `end`.
+
+    Returns:
+        A figure that marks what lies outside the regions and months in which the patterns were labelled.
+
+    Example:
+        ```python
+        plots.plot_patterns("mapped", "season", regions="trades-atlantic").savefig("season.png")
+        ```
+    """
+    show = choice("plot of patterns", show, ("map", "season", "years", "rates"))
+    return _plot("patterns" if show == "map" else f"pattern-{show}", catalogue, options, degrees=degrees)
 
 
 def _plot(kind: str, catalogue: Catalogue, options: dict[str, Any], **asked: Any) -> Plot:

@@ -148,7 +148,7 @@ def _draw_map(figure: Figure, axes: Axes, panel: MapPanel) -> None:
     if panel.thin is not None:
         axes.imshow(np.where(panel.thin, 0, np.nan), ListedColormap([THIN]), **cells)
     low, high = panel.limits
-    image = axes.imshow(panel.values, panel.palette, vmin=low, vmax=high, **cells)
+    image = axes.imshow(panel.values, panel.colours, vmin=low, vmax=high, **cells)
     beyond: Any = ("neither", "min", "max", "both")[
         (panel.values < low).any() + 2 * (panel.values > high).any()
     ]

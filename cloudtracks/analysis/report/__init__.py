@@ -10,10 +10,12 @@ import pandas
 from cloudtracks.analysis import wording
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.change import compare_periods
-from cloudtracks.analysis.charts.kinds import charts_for
+from cloudtracks.analysis.charts.kinds import PATTERN_CHARTS, charts_for
 from cloudtracks.analysis.charts.parts import Chart
 from cloudtracks.analysis.effects import cloud_effects, has_clouds
 from cloudtracks.analysis.files import output
+from cloudtracks.analysis.frequency import pattern_frequency
+from cloudtracks.analysis.mapped import has_patterns, in_whole_months, mapped_ground
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE
 from cloudtracks.analysis.place_sheets import control_area_sheets
 from cloudtracks.analysis.question import Question
@@ -36,6 +38,11 @@ _REWEIGHTED = (
     "Before and after are reweighted, so that both periods have the same mix of places, months, satellites "
     "and view angles. They therefore differ from the yearly rates below, which are plain totals over all "
     "that was seen."
+)
+_PATTERNS = (
+    "Fish, flower, gravel and sugar are the patterns of trade-wind cloud that the scientists of Rasp et al. "
+    "(2020) labelled. Here they are model-labelled. A frequency is a pattern's expected share of the ocean "
+    "that was mapped, and a rate is over the ground under that pattern's masks."
 )
 
 
@@ -118,11 +125,26 @@ def _sections(
         Section("Where", charts=charts("density"), track_map=_track_map(selection, sample, store)),
         Section("Emission control area", [], zones, charts("eca")),
         Section("Cloud properties", [], clouds, charts("clouds")),
+        _patterns(selection, charts(*PATTERN_CHARTS)),
         Section("The detector's errors", [], errors, charts("recall", "review")),
         Section("Ships and winds", [], list(ships.sheets.values()), ships.charts),
         Section("Checks of a trend", charts=charts("coverage", "view", "contrast")),
         Section("Other charts", charts=left),
     ]
+
+
+def _patterns(selection: Basis, charts: dict[str, Chart]) -> Section:
+    heading = "Cloud patterns"
+    if not has_patterns(selection):
+        return Section(heading)
+    ground = mapped_ground(selection)
+    sheets = [wording.frequency_sheet(pattern_frequency(ground, ()), ground)]
+    if in_whole_months(ground):
+        sheets.append(wording.rate_sheet(rates(ground, "pattern"), ground))
+    # The section's text says these once, in place of every table and chart.
+    common = [wording.SAMPLING_ONLY, *(note for note in ground.warnings if note not in selection.warnings)]
+    common += [wording.EXTRAPOLATED] * (wording.EXTRAPOLATED in sheets[0].cautions)
+    return Section(heading, [_PATTERNS, " ".join(common)], sheets, charts, said=common)
 
 
 def _change(question: Question) -> tuple[list[str], list[Sheet]]:

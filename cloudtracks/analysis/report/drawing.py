@@ -14,7 +14,6 @@ from bokeh import models
 from bokeh.core.properties import value
 from bokeh.embed import json_item
 from bokeh.plotting import figure
-from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image, ImageColor
 
@@ -116,7 +115,7 @@ def _draw_map(panel: MapPanel) -> Drawn:
         grey = models.LinearColorMapper(palette=["#00000000", THIN], low=0, high=1)
         plot.image([panel.thin.astype("u1")], color_mapper=grey, **place)
         keys.append(("steps", THIN, "too little seen"))
-    palette = [to_hex(colour) for colour in colormaps[panel.palette](np.linspace(0, 1, 33))]
+    palette = [to_hex(colour) for colour in panel.colours(np.linspace(0, 1, 33))]
     low, high = map(float, panel.limits)
     mapper = models.LinearColorMapper(palette=palette, low=low, high=high, nan_color="#00000000")
     cells = plot.image([values], color_mapper=mapper, **place)

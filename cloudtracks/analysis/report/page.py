@@ -25,7 +25,7 @@ from cloudtracks.analysis.wording import Sheet
 class Section:
     """`text` is paragraphs, with `code` in backticks. A chart's key names its file of numbers.
 
-    A section with no sheet, chart or map is left out.
+    A section with no sheet, chart or map is left out. Notes that its text has `said` are not repeated.
     """
 
     heading: str
@@ -33,6 +33,7 @@ class Section:
     sheets: Sequence[Sheet] = ()
     charts: Mapping[str, Chart] = field(default_factory=dict)
     track_map: Mapping[str, Any] | None = None
+    said: Sequence[str] = ()
 
 
 def render(sections: Sequence[Section], selection: Selection, **values: Any) -> str:
