@@ -11,13 +11,16 @@ from typing import Any
 import jinja2
 import pyarrow as pa
 
+from cloudtracks.analysis.wording import Sheet
 from cloudtracks.catalogue import schemas
 from cloudtracks.catalogue.checksums import CHECKSUMS
 from cloudtracks.catalogue.contents import Release
+from cloudtracks.catalogue.daily import GRID_UNITS
 from cloudtracks.catalogue.description import Description
 from cloudtracks.catalogue.model_copy import is_starter
 from cloudtracks.catalogue.status import Status
 from cloudtracks.detect.bundle import Manifest
+from cloudtracks.regions import LABELLED_REGIONS
 from cloudtracks.release.credit import citation, licence_address
 from cloudtracks.release.grids import Grids, meaning
 from cloudtracks.release.tables import Summary, Table
@@ -48,6 +51,7 @@ class Facts:
     tables: list[tuple[Table, pa.Schema]]
     summaries: list[Summary]
     warnings: list[str]
+    frequencies: Sheet | None = None
 
     @property
     def span(self) -> tuple[datetime, datetime]:
@@ -110,6 +114,8 @@ def write_documents(folder: Path, facts: Facts) -> None:
         "is_starter": is_starter(about.model.id),
         "licence_address": licence_address(facts.release),
         "schemas": schemas,
+        "units": GRID_UNITS,
+        "labelled_regions": LABELLED_REGIONS,
         "version": version("cloudtracks"),
     }
     for name in ("README.md", "MODEL_CARD.md"):

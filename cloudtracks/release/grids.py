@@ -14,10 +14,10 @@ import h5py
 import numpy as np
 
 from cloudtracks.catalogue import sums
-from cloudtracks.catalogue.daily import Window, open_daily
+from cloudtracks.catalogue.daily import GRID_UNITS, Window, open_daily
 from cloudtracks.catalogue.layout import Month
 from cloudtracks.catalogue.reader import read_each
-from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, UNITS, VIEW_CLASS_EDGES
+from cloudtracks.catalogue.schemas import AMOUNTS, COUNTED, MAPPED, VIEW_CLASS_EDGES
 from cloudtracks.storage.files import explained, replacing
 
 _EPOCH = date(2000, 1, 1)
@@ -69,9 +69,11 @@ class Grids:
 
         found = np.array(read_each(months, bounds))
         (south, west), (north, east) = found.min(axis=0)[:2].tolist(), found.max(axis=0)[2:].tolist()
+        mapped = any(month.of_table("pattern_sums").exists() for month in months)
         with open_daily(months[0]) as daily:
+            names = [*daily.names, *MAPPED.names * mapped]
             window = slice(south + 90, north + 91), slice(west + 180, east + 181)
-            return cls(window, sorted({month.platform for month in months}), thresholds, daily.names)
+            return cls(window, sorted({month.platform for month in months}), thresholds, names)
 
     @property
     def bounds(self) -> list[int]:
@@ -106,10 +108,11 @@ class Grids:
     def _read_month(self, month: Month) -> Iterator[tuple[str, int, np.ndarray, list[int]]]:
         """Each variable's name, its method, its values, and the days that have any."""
         with explained(month.grids), open_daily(month) as daily:
-            for name in self.names:
+            mapped = month.of_table("pattern_sums").exists()
+            for name in (name for name in self.names if mapped or name not in MAPPED.names):
                 levels = (slice(None),) * (name in COUNTED)
                 grids = daily.read(name, levels, slice(0, month.last.day), self.window)
-                if name == self.names[0]:
+                if name in (self.names[0], MAPPED.names[0]):  # Patterns have an exposure of their own.
                     seen = np.isfinite(grids)
                     days = np.flatnonzero(seen.any(axis=(1, 2, 3))).tolist()
                     day, view, row, column = np.unravel_index(seen.argmax(), seen.shape)
@@ -153,13 +156,15 @@ class Grids:
             chunks = tuple(1 if axis in ("platform", "time") else file.dimensions[axis].size for axis in axes)
             layout = {"chunks": chunks, "compression": "gzip", "compression_opts": _LEVEL}
             variable = file.create_variable(name, axes, "<f4", fillvalue=np.float32("nan"), **layout)
-            variable.attrs.update({"long_name": meaning(name), "units": UNITS[name], "grid_mapping": "crs"})
+            variable.attrs.update(
+                {"long_name": meaning(name), "units": GRID_UNITS[name], "grid_mapping": "crs"}
+            )
             variable.attrs.update({"coordinates": "platform_name", "cell_methods": "time: sum area: sum"})
 
 
 def meaning(name: str) -> str:
     """Of a variable, from the column of the sums that it matches."""
-    field = AMOUNTS.field(f"{name}_0" if name in COUNTED else name)
+    field = (MAPPED if name in MAPPED.names else AMOUNTS).field(f"{name}_0" if name in COUNTED else name)
     text = field.metadata[b"description"].decode().removesuffix(".").removesuffix(", at score threshold 0")
     return text.replace("The part of that", "Valid ocean seen").replace("That length", "track_km")
 

@@ -14,7 +14,10 @@ import pyarrow as pa
 
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.files import as_text
+from cloudtracks.analysis.frequency import pattern_frequency
+from cloudtracks.analysis.mapped import has_patterns, mapped_ground
 from cloudtracks.analysis.selection import Selection
+from cloudtracks.analysis.wording import frequency_sheet
 from cloudtracks.catalogue import layout
 from cloudtracks.catalogue.checksums import write_checksums
 from cloudtracks.catalogue.contents import FILE, Release, refuse_release
@@ -126,6 +129,8 @@ def _write_data(source: Selection, tables: Sequence[Table], folder: Path, releas
         "model_id": about.model.id,
         "trained_on": about.model.trained_on,
     }
+    if about.patterns:
+        labels["pattern_model_id"] = about.patterns.id
     jobs: list[_Job] = []
     carried, grids = [], Grids.of(months, source.thresholds)
     holders: dict[str, str] = {}
@@ -155,8 +160,12 @@ def _write_data(source: Selection, tables: Sequence[Table], folder: Path, releas
     whole = Basis(source)
     summaries = [summary for summary in SUMMARIES if _write_summary(summary, whole, folder)]
     # Read back from the release, as the catalogue's warnings name its folder.
-    warnings = Basis(Selection(folder)).warnings
-    return Facts(release, read_status(folder), manifest, grids, min(years), carried, summaries, warnings)
+    published, frequencies = Basis(Selection(folder)), None
+    if has_patterns(published):
+        published = mapped_ground(published)
+        frequencies = frequency_sheet(pattern_frequency(published, ()), published)
+    status, warnings = read_status(folder), published.warnings
+    return Facts(release, status, manifest, grids, min(years), carried, summaries, warnings, frequencies)
 
 
 def _write_summary(summary: Summary, whole: Basis, folder: Path) -> bool:

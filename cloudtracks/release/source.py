@@ -58,6 +58,9 @@ def observed_months(whole: Selection) -> list[Month]:
         for month in tracks
         if month.path.name not in segments and len(read_file(month, ["time"]))
     ]
+    if whole.description.patterns:
+        outlines = (month.of_table("patterns") for month in summed_months(whole.changed(mapped=True)))
+        lost += [month for month in outlines if not month.exists()]
     if lost:
         raise CloudtracksError(f"{lost[0].path} is missing. Run `cloudtracks verify --repair`.")
     if not months:

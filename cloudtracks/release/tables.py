@@ -11,6 +11,8 @@ from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.completeness.recall import recall_frame
 from cloudtracks.analysis.completeness.sample import has_planted
 from cloudtracks.analysis.effects import still_valid
+from cloudtracks.analysis.frequency import pattern_frequency
+from cloudtracks.analysis.mapped import has_patterns
 from cloudtracks.analysis.reviews.scores import has_reviews
 from cloudtracks.analysis.reviews.summary import review_summary
 from cloudtracks.analysis.reviews.tally import REVIEWED, tally_table
@@ -77,8 +79,7 @@ TABLES = (
         "granules",
         schemas.GRANULES,
         "A row for each granule that was looked for, with its footprint and what came of it.",
-        1,
-        "Polygon",
+        shape="Polygon",
         public=lambda rows, path: public_ledger(rows),
     ),
     Table("segments", schemas.SEGMENTS, "A row for every 10 km of track, from head to tail."),
@@ -86,6 +87,18 @@ TABLES = (
         "sums",
         schemas.SUMS,
         "The area seen and the track in it. Each `area` is a table of its own: never add two together.",
+        as_stored=True,
+    ),
+    Table(
+        "patterns",
+        schemas.PATTERNS,
+        "A row for each mapped granule and cloud pattern, with its model-labelled mask.",
+        shape="Polygon",
+    ),
+    Table(
+        "pattern_sums",
+        schemas.PATTERN_SUMS,
+        "As `sums`, for the ground that was mapped, with a row for each `pattern` that lay over it.",
         as_stored=True,
     ),
     Table(
@@ -105,6 +118,26 @@ TABLES = (
 SUMMARIES = (
     Summary("rates-by-year.csv", "What `cloudtracks stats` gives.", lambda whole: rates(whole, "year")),
     Summary("rates-by-month.csv", "The same with `--by month`.", lambda whole: rates(whole, "month")),
+    Summary(
+        "patterns-by-year.csv",
+        "The frequency of each cloud pattern, as `cloudtracks stats --patterns` gives it.",
+        lambda whole: pattern_frequency(whole, "year") if has_patterns(whole) else None,
+    ),
+    Summary(
+        "patterns-by-place.csv",
+        "The same with `--by cell`.",
+        lambda whole: pattern_frequency(whole, "cell") if has_patterns(whole) else None,
+    ),
+    Summary(
+        "patterns-by-season.csv",
+        "The same with `--by season`.",
+        lambda whole: pattern_frequency(whole, "season") if has_patterns(whole) else None,
+    ),
+    Summary(
+        "rates-by-pattern.csv",
+        "The rate of tracks under each cloud pattern.",
+        lambda whole: rates(whole, "pattern") if has_patterns(whole) else None,
+    ),
     Summary(
         "recall.csv",
         "The share of the planted tracks that came back, by their traits.",

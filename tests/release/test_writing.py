@@ -14,7 +14,7 @@ from cloudtracks.catalogue.reader import list_months, read_file
 from cloudtracks.catalogue.schemas import schema_of
 from cloudtracks.release import run as steps
 from cloudtracks.release.packing import files_of
-from cloudtracks.release.tables import TABLES, Summary, Table, ship_tables
+from cloudtracks.release.tables import SUMMARIES, TABLES, Summary, Table, ship_tables
 from tests import drawn
 from tests.catalogues import contents
 from tests.release.common import AUTHORS, TITLE, released_as
@@ -46,7 +46,7 @@ def test_twenty_years_of_every_table_fit_in_under_a_hundred_files(tmp_path):
         2003,
         2004,
     ]
-    grids, others = 20, 16
+    grids, others = 20, len(SUMMARIES) + 11
     assert "tracks/tracks-2021.parquet" in planned and len(planned) + grids + others < 100
 
 
