@@ -42,6 +42,7 @@ NOT_RUN = {
     r"\badapt\(": "It trains for minutes. See tests/training/test_adapting.py.",
     r"^cloudtracks patterns |PatternModel|(predict|score)_files": "It needs a trained pattern model.",
     r"--patterns |pattern_sums": "It needs a pattern model. See tests/scan and tests/catalogue.",
+    r"--patterns?\b|--(by|kind) pattern|pattern_frequency|plot_patterns": "It needs a mapped catalogue.",
     r"^cloudtracks check$|run_check\(": "It needs the real granule. See tests/check.",
     r"^cloudtracks check-gpu|check_gpu\(": "It takes over a minute. See tests/check.",
     r"^cloudtracks demo --history": "It takes over a minute. The folder holds a shorter history.",

@@ -114,6 +114,7 @@ def frequency_rows(
         if "rate" in row:
             value, low, high = (row.pop(name) / MILLION for name in RATE)
             # A model's probabilities are never quite zero, and a trace says no more than none does.
-            high = np.maximum(high, most_if_none() * _PATCH_KM2 / row["mapped_km2"])
+            if np.isfinite(low):
+                high = np.fmax(high, most_if_none() * _PATCH_KM2 / row["mapped_km2"])
             row |= dict(zip(FREQUENCY, 100 * np.minimum([value, low, high], 1), strict=True))
         yield row | {"pattern": pattern}

@@ -61,7 +61,11 @@ def read_kinds(ground: Basis, region: Region, amounts: Sequence[str]) -> xarray.
         raise CloudtracksError(WHOLE_MONTHS)
     kinds = [ground.pattern] if ground.pattern else list(KINDS)
     parts = read_mapped([ground.changed(pattern=kind) for kind in kinds], region, amounts)
-    return xarray.concat(parts, "pattern").assign_coords(pattern=kinds).transpose(..., "pattern")
+    return by_kind(parts, kinds)
+
+
+def by_kind(parts: Sequence[xarray.Dataset], kinds: Sequence[str]) -> xarray.Dataset:
+    return xarray.concat(parts, "pattern").assign_coords(pattern=list(kinds)).transpose(..., "pattern")
 
 
 def read_mapped(
@@ -69,27 +73,34 @@ def read_mapped(
 ) -> list[xarray.Dataset]:
     """As `read_strata`, with LABELLED too."""
     names = [*amounts, *LABELLED]
-    overlaps = [
-        (Region(name, overlap), labelled.months)
-        for name, labelled in LABELLED_REGIONS.items()
-        if (overlap := region.geometry.intersection(shapely.box(*labelled.box))).area
-    ]
+    overlaps = [region.geometry.intersection(shapely.box(*own.box)) for own in LABELLED_REGIONS.values()]
+    labelled = Region("labelled", shapely.union_all([part for part in overlaps if part.area]))
 
     def reader(ground: Basis) -> Reader:
         whole = region_reader(ground, region, amounts, degrees)
-        parts = [(region_reader(ground, part, ["mapped_km2"], degrees), months) for part, months in overlaps]
+        inside = region_reader(ground, labelled, ["mapped_km2"], degrees)
 
         def read(month: Month) -> Columns:
             tables = [whole(month)]
-            for read_part, months in parts:
-                rows = read_part(month)
+            if not labelled.geometry.is_empty:
+                rows = inside(month)
                 km2 = rows.pop("mapped_km2")
-                tables.append(rows | {LABELLED[0]: km2, LABELLED[1]: km2 * (month.first.month in months)})
+                in_season = km2 * _in_season(rows["west"], rows["south"], degrees, month.first.month)
+                tables.append(rows | dict(zip(LABELLED, (km2, in_season), strict=True)))
             return _one_table(tables, names)
 
         return read
 
     return read_places(grounds, names, reader)
+
+
+def _in_season(west: np.ndarray, south: np.ndarray, degrees: int, month: int) -> np.ndarray:
+    """Which cells reach into a region that was labelled in this calendar month. None reaches into two."""
+    found = np.zeros(len(west), bool)
+    for (left, bottom, right, top), months in LABELLED_REGIONS.values():
+        if month in months:
+            found |= (west > left - degrees) & (west < right) & (south > bottom - degrees) & (south < top)
+    return found
 
 
 def _one_table(tables: Sequence[Columns], amounts: Sequence[str]) -> Columns:

@@ -43,6 +43,7 @@ _LABELS: dict[str, Any] = {
 }
 _LEAST_MATCHED_PCT = 80
 _TWO_WEEKS = "An interval needs looks in at least two different weeks."
+_SHARES = "The last two columns are the area's share in the labelled regions, and there in their months."
 SAMPLING_ONLY = "Intervals cover sampling and weather, and not the pattern model's own error."
 EXTRAPOLATED = (
     "Results from outside the regions and months in which the patterns were labelled are extrapolations."
@@ -261,12 +262,14 @@ def _sheet(
     ]
     title = marked(title, selection)
     if "labelled_share" in frame:
-        header = [*header, "in labelled regions", "and months", "labels"]
+        # The mark comes first, as a page may hide the end of a wide table.
+        header = ["labels", *header, "in regions", "in months"]
         shares = zip(frame["labelled_share"], frame["labelled_season_share"], strict=True)
         rows = [
-            [*row, *(number_text(share, ".0%") for share in own), labelled_words(*own)]
+            [labelled_words(*own), *row, *(number_text(share, ".0%") for share in own)]
             for row, own in zip(rows, shares, strict=True)
         ]
+        notes = [*notes, _SHARES]
         cautions = [SAMPLING_ONLY, *[EXTRAPOLATED] * bool(frame["extrapolated"].any()), *cautions]
     return Sheet(
         title, names + header, [[*own, *row] for own, row in zip(labels, rows, strict=True)], notes, cautions

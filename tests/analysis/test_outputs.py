@@ -8,7 +8,7 @@ import shapely
 
 from cloudtracks import analysis
 from cloudtracks.analysis import plots
-from cloudtracks.analysis.charts.kinds import KINDS
+from cloudtracks.analysis.charts.kinds import KINDS, PATTERN_CHARTS
 from cloudtracks.analysis.export import export
 from cloudtracks.catalogue.status import read_status
 from cloudtracks.catalogue.verify import verify
@@ -80,7 +80,7 @@ def test_a_track_across_a_seam_is_drawn_over_both_composites(small, run, tmp_pat
 @pytest.mark.parametrize("regions", [[], ["--region", "australia", "--region", "ne-pacific"]])
 def test_every_plot_is_drawn(small, run, tmp_path, regions):
     assert run("plot", small, "--out", tmp_path, *regions)[0] == 0
-    lacking = {"clouds", "change", "recall", "review"}
+    lacking = {"clouds", "change", "recall", "review", *PATTERN_CHARTS}
     assert {path.stem for path in tmp_path.glob("*.png")} == set(KINDS) - lacking
     assert all(read_image(path).std() > 5 for path in tmp_path.glob("*.png"))
 

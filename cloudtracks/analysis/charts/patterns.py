@@ -21,7 +21,7 @@ from cloudtracks.patterns import scenes
 from cloudtracks.regions import LABELLED_REGIONS
 
 _COLOURS = dict(zip(KINDS, [*(f"#{bytes(colour).hex()}" for colour in scenes.COLOURS), GREY], strict=True))
-_MOST_TICKS = 10
+_APART, _MOST_TICKS = 0.16, 10
 
 
 def pattern_map_chart(question: Question) -> Chart:
@@ -77,7 +77,7 @@ def pattern_years_chart(question: Question) -> Chart:
         years = sorted(set(rows["year"]))
         ticks = {year: str(year) for year in years[:: -(-len(years) // _MOST_TICKS)]}
         axis: dict[str, Any] = {"x_range": (years[0] - 0.5, years[-1] + 0.5), "ticks": ticks}
-        plain, matched = (_by_pattern(rows, "year", columns) for columns in (FREQUENCY, ANOMALY))
+        plain, matched = _by_pattern(rows, "year", FREQUENCY), _apart(_by_pattern(rows, "year", ANOMALY))
         place = _place(ground, name, rows)
         panels += [
             Panel(place, UNITS, plain, y_range=range_from_zero(plain), instead=instead, **axis),
@@ -123,6 +123,12 @@ def _by_pattern(rows: pandas.DataFrame, across: str, columns: Sequence[str]) -> 
         for pattern in EXPECTED
         if (own := rows[rows["pattern"] == pattern])[columns[0]].count() > 1
     ]
+
+
+def _apart(curves: Sequence[Curve]) -> list[Curve]:
+    """As points side by side, for bands that would hide each other."""
+    steps = _APART * (np.arange(len(curves)) - (len(curves) - 1) / 2)
+    return [replace(own, x=own.x + step, style="points") for own, step in zip(curves, steps, strict=True)]
 
 
 def _place(ground: Basis, name: Any, rows: pandas.DataFrame) -> str:

@@ -209,8 +209,11 @@ def _draw_curve(plot: figure, curve: Curve, panel: Panel) -> Any:
 
 def _texts(curve: Curve, panel: Panel) -> list[str]:
     texts = []
+    numbered = bool(panel.ticks) and all(isinstance(tick, int) for tick in panel.ticks)
     for x, y, low, high in zip(curve.x, curve.y, curve.low, curve.high, strict=True):
-        place = x.astype("datetime64[M]") if curve.x.dtype.kind == "M" else panel.ticks.get(x, f"{x:g}")
+        # Points that share a whole-numbered tick stand side by side.
+        at = round(x) if curve.style == "points" and numbered else x
+        place = x.astype("datetime64[M]") if curve.x.dtype.kind == "M" else panel.ticks.get(at, f"{at:g}")
         if curve.style == "steps":
             amount = _number(high - low)
         else:
