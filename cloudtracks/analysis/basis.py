@@ -16,7 +16,6 @@ from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.layout import UNNAMED, Month, exists, public_file, update_command
 from cloudtracks.catalogue.reader import read_each, read_file, read_public, reading
 from cloudtracks.catalogue.schemas import GRANULES, UNFINISHED
-from cloudtracks.errors import CloudtracksError
 from cloudtracks.formats import METHOD
 from cloudtracks.regions import Region
 
@@ -39,8 +38,7 @@ class Basis(Selection):
     """
 
     def __init__(self, given: Selection) -> None:
-        if given.pattern:
-            raise CloudtracksError("Only rates, frequencies and lists of tracks can be cut by pattern.")
+        given.refuse_pattern()
         self.by_default = not given.regions and bool(given.scanned)
         self.kept: dict[Hashable, Any] = {}
         vars(self).update(vars(given))  # A Basis that is given keeps those two.

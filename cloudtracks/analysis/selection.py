@@ -157,6 +157,10 @@ class Selection:
                 f"{update_command(self.folder)} adds them."
             )
 
+    def refuse_pattern(self) -> None:
+        if self.pattern:
+            raise CloudtracksError("Only rates, frequencies and lists of tracks can be cut by pattern.")
+
     def need_patterns(self) -> None:
         if not self.description.patterns:
             command = update_command(self.folder, " --patterns BUNDLE")

@@ -62,6 +62,7 @@ def selected(selection: Selection, table: str, columns: Sequence[str]) -> pandas
     needed = ["time", "lon", "lat", "view_class"] if table == "passages" else ids
     rows = ship_tables(selection).read(table, months, list(dict.fromkeys([*columns, *needed])))
     if table == "passages":
+        selection.refuse_pattern()
         rows = rows.filter(selection.in_time & (compute.field("view_class") < selection.view_classes))
         rows = rows.filter(
             shapely.intersects_xy(selection.area, np.asarray(rows["lon"]), np.asarray(rows["lat"]))
