@@ -19,7 +19,7 @@ from cloudtracks.catalogue.schemas import GRANULES, UNFINISHED
 from cloudtracks.formats import METHOD
 from cloudtracks.regions import Region
 
-_LISTED = ["granule_id", "time", "status", "ocean_km2", "method", "bbox"]
+_LISTED = ["granule_id", "time", "status", "ocean_km2", "mapped_km2", "method", "bbox"]
 _log = logging.getLogger(__name__)
 
 
@@ -38,6 +38,7 @@ class Basis(Selection):
     """
 
     def __init__(self, given: Selection) -> None:
+        given.refuse_pattern()
         self.by_default = not given.regions and bool(given.scanned)
         self.kept: dict[Hashable, Any] = {}
         vars(self).update(vars(given))  # A Basis that is given keeps those two.
@@ -80,6 +81,11 @@ class Basis(Selection):
         if len(held) > 2:
             del held[next(iter(held))]
         return result
+
+    @property
+    def cut(self) -> tuple[Hashable, ...]:
+        """What a region's sums depend on, for the key of a result."""
+        return self.start, self.end, self.platforms, self.max_view, self.method, self.mapped, self.pattern
 
     def span(self, first: date, last: date) -> tuple[date, date] | None:
         """The first and last day that was observed between these."""
