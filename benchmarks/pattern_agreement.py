@@ -20,9 +20,10 @@ from benchmarks.pattern_scenes import SURROUNDINGS, granule_of
 from cloudtracks.images import read_image
 from cloudtracks.patterns.masks import PATTERNS, SHAPE, dice_of
 from cloudtracks.patterns.model import PatternModel
-from cloudtracks.regions import Box
+from cloudtracks.patterns.scenes import read_scene
+from cloudtracks.regions import LABELLED_REGIONS, Box
 
-BOXES = {"1": (-61, 10, -40, 24), "2": (159, 8, 180, 22), "3": (-135, -15, -114, -1)}
+BOXES = dict(zip("123", (region.box for region in LABELLED_REGIONS.values()), strict=True))
 
 
 def pictures(data: Path) -> dict[Path, Box]:
@@ -57,7 +58,7 @@ def main() -> None:
         footprints = geopandas.read_parquet(folder / "catalogue/granules").set_index("granule_id").geometry
     scores, present, fractions = [], [], []
     for name, (path, box) in zip(names, boxes.items(), strict=True):
-        expected, found = model.predict(read_image(path)), rows.loc[name].loc[list(PATTERNS)]
+        expected, found = model.predict(read_scene(path, model.size)), rows.loc[name].loc[list(PATTERNS)]
         both = expected.observed & drawn([footprints[name]], box)
         masks = drawn(list(found.geometry), box) & both, expected.masks & both
         scores.append(dice_of(*masks))

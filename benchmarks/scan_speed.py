@@ -94,6 +94,13 @@ def report(kind: str, paths: list[Path], reference_s: float) -> None:
         )
 
 
+def report_patterns(kind: str, paths: list[Path], bundle: Path) -> None:
+    """The least of three runs each, taken in turn, because the difference is small."""
+    options = (), ("--patterns", str(bundle))
+    plain, mapped = np.min([[ours(paths, *each)[0] for each in options] for _ in range(3)], axis=0)
+    print(f"{kind}: patterns add {mapped / plain - 1:.1%}, or {(mapped - plain) / len(paths):.3f} CPU s each")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     data = os.environ.get("CLOUDTRACKS_TEST_DATA")
@@ -104,18 +111,22 @@ def main() -> None:
     parser.add_argument(
         "--default-allocator", action="store_true", help="do not give the reference our workers' settings"
     )
+    parser.add_argument("--patterns", type=Path, help="time only what this pattern bundle adds")
     arguments = parser.parse_args()
     responses = arguments.data / "modis" / "spectral-response"
     with Workers(1) as worker:
         for kind in arguments.kinds:
             files = [granule_of_kind(arguments.files, kind, seed, arguments.data) for seed in range(3)]
-            # In one of our workers, the reference has the same allocator and thread settings as we do.
-            timed = reference if arguments.default_allocator else partial(worker.call, reference)
-            satpy_s, unet_s = timed(files, responses)
-            composite_s = worker.call(composite, files)
-            print(f"{kind}, CPU seconds: satpy {satpy_s:.2f} (ours {composite_s:.2f}) + U-Net {unet_s:.2f}")
             with TemporaryDirectory(dir=arguments.files) as links:
-                report(kind, copies(files, Path(links), arguments.granules), satpy_s + unet_s)
+                paths = copies(files, Path(links), arguments.granules)
+                if arguments.patterns:
+                    report_patterns(kind, paths, arguments.patterns)
+                    continue
+                # In one of our workers, the reference has the same allocator and thread settings as we do.
+                timed = reference if arguments.default_allocator else partial(worker.call, reference)
+                (satpy_s, unet_s), composite_s = timed(files, responses), worker.call(composite, files)
+                print(f"{kind}, CPU s: satpy {satpy_s:.2f} (ours {composite_s:.2f}) + U-Net {unet_s:.2f}")
+                report(kind, paths, satpy_s + unet_s)
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ def map_patterns(scene: Scene, model: PatternModel) -> PatternMap | None:
     for top, left in product(*map(_starts, cells, GRID)):
         if _window(observed, (top, left), SHAPE).any():
             windows = {size: _window(picture, (top, left), size) for size, picture in pictures.items()}
-            found = model.answer({size: cv2.merge([grey] * 3) for size, grey in windows.items()})
+            found = model.answer(windows)
             here = np.s_[top : top + GRID[0], left : left + GRID[1]]
             cover[here] += _TAPER * found.cover
             weights[here] += _TAPER

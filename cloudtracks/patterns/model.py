@@ -134,13 +134,17 @@ class PatternModel:
         """
         if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
             raise CloudtracksError(f"Give (rows, columns, 3) uint8 RGB, not {pixels.shape} {pixels.dtype}.")
-        maps = self.answer({size: network_input(pixels, size) for size in set(self.sizes)})
+        planes = cv2.extractChannel(pixels, 0) if self.bundle.manifest.recipe == "grey" else pixels
+        maps = self.answer({size: network_input(planes, size) for size in set(self.sizes)})
         seen, curves = observed(pixels), self.parameters.presence
         presence = curves.calibrated(maps.presence) if curves else maps.presence
         return Patterns(self.parameters.cutoffs.masks(maps, seen), presence, seen, self.chances(maps, seen))
 
     def answer(self, images: dict[Shape, np.ndarray]) -> Maps:
-        """The mean over networks and views, given one picture at each of `sizes`."""
+        """The mean over networks and views, given one picture, in grey or colour, at each of `sizes`."""
+        images = {
+            size: image if image.ndim == 3 else cv2.merge([image] * 3) for size, image in images.items()
+        }
         views = self.parameters.views
         return Maps.mean(
             [maps for network in self._networks for maps in view_maps(network, images[network.size], views)]
