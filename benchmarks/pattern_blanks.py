@@ -2,7 +2,7 @@
 
     python -m benchmarks.pattern_blanks BUNDLE DATA
 
-The decks are real mosaics of stratocumulus at 1 km. The sea is real too: the smoothest patch of each full-size
+The decks are real mosaics of stratocumulus at 1 km. The sea is the real, smoothest patch of each full-size
 labelled picture. Each is mirrored until it fills a picture, and the decks are also shown alone.
 """
 
