@@ -128,6 +128,10 @@ def _month_grids(selection: Basis, month: Month, touched: np.ndarray) -> xarray.
         for name in (*daily.names, *MAPPED.names * daily.mapped):
             levels = (slice(None),) * (name in COUNTED)
             values = daily.read(name, levels, days, window)[..., :views, :, :]
+            if name in (daily.names[0], MAPPED.names[0]):  # Patterns have an exposure of their own.
+                known = np.isfinite(values)
+            elif (np.isfinite(values) != known).any():
+                raise ValueError("An array has been lost.")
             values = values[..., rows[:, None] - rows[0], columns - columns[0]]
             axes = ["score_threshold"] * len(levels) + ["day", "view_class", "lat", "lon"]
             grids[name] = axes, np.where(kept, values, np.nan), {"units": GRID_UNITS[name]}

@@ -30,9 +30,9 @@ def derived_faults(folder: Path, partition: str, derived: Derived) -> Iterator[s
             _has_rows, derived.patterns, ["granule_id", "pattern"]
         )
     if mapped:
-        checks[f"pattern_sums/{partition}.parquet"] = partial(_has_ocean, mapped)
+        checks[f"pattern_sums/{partition}.parquet"] = partial(_has_totals, _pattern_totals(derived, summed))
     if seen:
-        checks[f"sums/{partition}.parquet"] = partial(_has_ocean, seen)
+        checks[f"sums/{partition}.parquet"] = partial(_has_totals, {"ocean_km2": seen})
         group = f"{layout.GRIDS}/{partition}"
         wanted = "mapped_km2" if mapped else "ocean_km2"
         checks[f"{group}/zarr.json"] = lambda path: any(name.startswith(wanted) for name in _shards(path))
@@ -55,9 +55,16 @@ def _has_rows(wanted: pa.Table, keys: list[str], path: Path) -> bool:
     return len(public) == len(wanted) and not changed_columns(public, wanted.sort_by(order))
 
 
-def _has_ocean(km2: float, path: Path) -> bool:
-    total = sums.read_sums(path, sums.ALL, None, ["ocean_km2"])["ocean_km2"].sum(dtype=float)
-    return math.isclose(total, km2, rel_tol=1e-5)
+def _pattern_totals(derived: Derived, summed: pa.Table) -> dict[str, float]:
+    rows = derived.patterns.filter(compute.field("granule_id").isin(summed["granule_id"].combine_chunks()))
+    areas = rows.group_by("pattern").aggregate([("area_km2", "sum")]).to_pylist()
+    mapped = dict.fromkeys(("ocean_km2", "mapped_km2"), compute.sum(summed["mapped_km2"]).as_py())
+    return mapped | {f"{row['pattern'].lower()}_km2": row["area_km2_sum"] for row in areas}
+
+
+def _has_totals(wanted: dict[str, float], path: Path) -> bool:
+    held = sums.read_sums(path, sums.ALL, None, list(wanted))
+    return all(math.isclose(held[name].sum(dtype=float), km2, rel_tol=1e-5) for name, km2 in wanted.items())
 
 
 def _shards(metadata: Path) -> list[str]:

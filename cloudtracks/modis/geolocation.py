@@ -69,12 +69,12 @@ def _polynomial(*coefficients: np.ndarray) -> np.ndarray:
 
 def _bend_columns(ties: np.ndarray, middles: np.ndarray) -> np.ndarray:
     """Degrees at every column, on the parabola through two ties and the point midway."""
-    step = _short_way(np.diff(ties))
-    bulge = 4 * (_short_way(middles - ties[:, :-1]) - step / 2)
+    step = short_way(np.diff(ties))
+    bulge = 4 * (short_way(middles - ties[:, :-1]) - step / 2)
     return _polynomial(-bulge, step + bulge, ties)
 
 
-def _short_way(degrees: np.ndarray) -> np.ndarray:
+def short_way(degrees: np.ndarray) -> np.ndarray:
     return degrees - 360 * np.rint(degrees / 360)
 
 
@@ -123,7 +123,7 @@ class Swath:
         # Arctangents are slow, so they are taken only midway between ties, to bend the line between them.
         middles = lon_lat((self.vectors[..., 1:] + self.vectors[..., :-1]).astype(np.float32))
         lon, lat = (_bend_columns(*pair) for pair in zip((self.lon, self.lat), middles, strict=True))
-        lon = _fill_rows(lon[::2], _short_way(lon[1::2] - lon[::2]))
+        lon = _fill_rows(lon[::2], short_way(lon[1::2] - lon[::2]))
         if np.nanmax(abs(self.lon)) > 179:
             lon[lon > 180] -= 360
             lon[lon < -180] += 360

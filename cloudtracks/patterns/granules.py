@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 from math import ceil
 from pathlib import Path
@@ -24,6 +23,11 @@ NO_PATTERN, NOT_OBSERVED = len(PATTERNS), -1
 
 # Neighbouring windows share at least this much of their width or height.
 _OVERLAP = 0.2
+# A window counts for less towards its edges, so that none leaves a seam.
+_DOWN, _ACROSS = (np.minimum(np.bartlett(side + 2)[1:-1] / (2 * _OVERLAP), 1) for side in GRID)
+_TAPER = np.outer(_DOWN, _ACROSS).astype(np.float32)[..., None]
+# The gap between orbits leaves at least about this much of a labelled picture.
+_LEAST_SEEN = 0.7
 
 
 def open_for_scan(folder: Path | str, recipe: str) -> PatternModel:
@@ -42,6 +46,14 @@ def open_for_scan(folder: Path | str, recipe: str) -> PatternModel:
             f"Patterns need visible light, which scenes of satpy's {recipe} do not keep. "
             f"Use a track model for {', '.join(RECIPES)}."
         )
+    try:  # A catalogue is tied to its pattern model for good, so that had better run.
+        blank = model.answer({size: np.zeros(size, np.uint8) for size in model.sizes})
+        if blank.presence.shape != (len(PATTERNS),) or not np.isfinite(blank.cover).all():
+            raise ValueError("its answer is not eight planes of probability")
+    except Exception as error:
+        raise CloudtracksError(
+            f"{folder} does not run as a pattern model ({error}). Train it again."
+        ) from error
     return model
 
 
@@ -57,14 +69,6 @@ class PatternMap:
     observed: np.ndarray
     chances: np.ndarray
     masks: np.ndarray
-
-    @property
-    def observed_km2(self) -> float:
-        return float(self.observed.sum(axis=1) @ self.frame.pixel_km2(self.observed.shape))
-
-    @property
-    def areas_km2(self) -> np.ndarray:
-        return (self.chances * self.observed).sum(axis=2) @ self.frame.pixel_km2(self.observed.shape)
 
     def chances_at(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
         """With the four patterns along a new first axis. They are NaN off the map."""
@@ -82,20 +86,21 @@ class PatternMap:
 
     def outlines(self) -> list[Area]:
         """Each mask in lon/lat, split at 180°."""
-        return [self.frame.outline(mask) for mask in self.masks]
+        return [self.frame.outline(mask & self.observed) for mask in self.masks]
 
     def _pixels(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, y = np.nan_to_num(self.frame.points(lon, lat), nan=-1)
         rows, columns = self.observed.shape
-        pixels = (y * rows).astype(int).clip(0, rows - 1) * columns + (x * columns).astype(int).clip(
-            0, columns - 1
+        row, column = (
+            (share * side).astype(int).clip(0, side - 1) for share, side in ((y, rows), (x, columns))
         )
-        return pixels, (abs(x - 0.5) < 0.51) & (abs(y - 0.5) < 0.51) & self._near_observed.take(pixels)
+        pixels = row * columns + column
+        return pixels, (abs(x - 0.5) < 0.51) & (abs(y - 0.5) < 0.51) & _with_rim(self.observed).take(pixels)
 
-    @cached_property
-    def _near_observed(self) -> np.ndarray:
-        """A place at the coast or at the swath's edge may fall in a pixel that is mostly beyond it."""
-        return cv2.dilate(self.observed.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+
+def _with_rim(observed: np.ndarray) -> np.ndarray:
+    """A place at the coast or at the swath's edge may fall in a pixel that is mostly beyond it."""
+    return cv2.dilate(observed.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
 
 
 def map_patterns(scene: Scene, model: PatternModel) -> PatternMap | None:
@@ -120,15 +125,10 @@ def map_patterns(scene: Scene, model: PatternModel) -> PatternMap | None:
             holdings.append(1e-9 + np.square(found.cover).sum(axis=(0, 1)))
     # Whether a pattern is there is mostly for the windows that hold it to say.
     whole = Maps(cover / weights, np.average(presences, axis=0, weights=holdings))
-    return PatternMap(
-        sky.frame, observed, model.chances(whole, observed), model.parameters.cutoffs.masks(whole, observed)
-    )
-
-
-# A window counts for less towards its edges, so that none leaves a seam.
-_TAPER = np.outer(*(np.minimum(np.bartlett(side + 2)[1:-1] / (2 * _OVERLAP), 1) for side in GRID))[
-    ..., None
-].astype(np.float32)
+    # Otherwise a granule with little ocean could never hold a mask.
+    room = min(1, np.count_nonzero(observed) / (_LEAST_SEEN * SHAPE[0] * SHAPE[1]))
+    masks = model.parameters.cutoffs.masks(whole, _with_rim(observed), room)
+    return PatternMap(sky.frame, observed, model.chances(whole, observed), masks)
 
 
 def _starts(cells: int, side: int) -> Iterator[int]:

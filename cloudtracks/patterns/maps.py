@@ -95,13 +95,13 @@ class Cutoffs(BaseModel, frozen=True, extra="forbid"):
         default=(Cutoff(),) * len(PATTERNS), min_length=len(PATTERNS), max_length=len(PATTERNS)
     )
 
-    def masks(self, maps: Maps, observed: np.ndarray) -> np.ndarray:
-        """Four of the shape of `observed`: a submission's for a picture, and larger for a granule."""
+    def masks(self, maps: Maps, observed: np.ndarray, room: float = 1) -> np.ndarray:
+        """Four of the shape of `observed`. Least areas are shares of `room` times a labelled picture."""
         masks = np.zeros((len(PATTERNS), *observed.shape), bool)
         for pattern, cutoff in enumerate(self.patterns):
             if maps.presence[pattern] >= cutoff.min_presence:
                 mask = (_gated(maps, pattern, self.power, observed.shape) >= cutoff.threshold) & observed
-                if np.count_nonzero(mask) >= cutoff.min_area * SHAPE[0] * SHAPE[1]:
+                if np.count_nonzero(mask) >= cutoff.min_area * room * SHAPE[0] * SHAPE[1]:
                     masks[pattern] = mask
         return masks
 

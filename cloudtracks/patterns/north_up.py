@@ -13,7 +13,7 @@ from cloudtracks.composites.scene import Flag, Scene
 from cloudtracks.detect.gaps import fill_holes
 from cloudtracks.detect.grids import GroundGrid, SwathLayout
 from cloudtracks.modis import geometry, radiometry
-from cloudtracks.modis.geolocation import Swath, fill_pixels, unit_vectors
+from cloudtracks.modis.geolocation import Swath, fill_pixels, short_way, unit_vectors
 from cloudtracks.modis.geometry import COLUMNS, EARTH_RADIUS_KM, TIE_COLUMNS
 from cloudtracks.patterns.maps import GRID
 from cloudtracks.patterns.masks import Shape
@@ -56,9 +56,9 @@ class Frame:
     def around(cls, lon: np.ndarray, lat: np.ndarray) -> Self:
         """The smallest that holds a labelled picture and, to within a quarter of a cell, these places."""
         middle = float(np.angle(np.exp(1j * np.radians(lon)).mean(), deg=True))
-        east = _wrapped(lon - middle) * _narrowed(lat)
+        east = short_way(lon - middle) * _narrowed(lat)
         middle += float(east.max() + east.min()) / 2 / float(_narrowed(lat).mean())
-        spans = np.ptp(lat), 2 * abs(_wrapped(lon - middle) * _narrowed(lat)).max()
+        spans = np.ptp(lat), 2 * abs(short_way(lon - middle) * _narrowed(lat)).max()
         rows, columns = (
             max(round(span / CELL_DEGREES), least) for span, least in zip(spans, GRID, strict=True)
         )
@@ -70,7 +70,7 @@ class Frame:
         return self.lon + (x - 0.5) * self.cells[1] * CELL_DEGREES / _narrowed(lat), lat
 
     def points(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        east = _wrapped(lon - self.lon) * _narrowed(lat)
+        east = short_way(lon - self.lon) * _narrowed(lat)
         return 0.5 + east / (self.cells[1] * CELL_DEGREES), 0.5 - (lat - self.lat) / (
             self.cells[0] * CELL_DEGREES
         )
@@ -103,18 +103,9 @@ class Frame:
         """Of the rows of a picture of the whole frame."""
         return self.places(np.array(0.5), (np.arange(rows) + 0.5) / rows)[1]
 
-    def pixel_km2(self, shape: Shape) -> np.ndarray:
-        """For each row of a picture of the whole frame."""
-        lat = self.latitudes(shape[0])
-        return CELL_KM**2 * np.prod(self.cells) / np.prod(shape) * np.cos(np.radians(lat)) / _narrowed(lat)
-
 
 def _narrowed(lat: np.ndarray) -> np.ndarray:
     return np.clip(np.cos(np.radians(lat)) / _COS_LABELLED, 0.1, 1)
-
-
-def _wrapped(degrees: np.ndarray) -> np.ndarray:
-    return degrees - 360 * np.rint(degrees / 360)
 
 
 class NorthUp:
@@ -174,8 +165,10 @@ def grey_levels(scene: Scene) -> np.ndarray:
 
 def air_reflectance(swath: Swath, band: str) -> np.ndarray:
     """What air scatters once towards the sensor, in %, for each column. It changes little along a granule."""
-    view, sun = np.radians(swath.sensor_zenith[::16]), np.radians(swath.solar_zenith[::16].clip(0, 80))
-    turn = np.radians(swath.sensor_azimuth[::16] - swath.solar_azimuth[::16])
+    known = np.isfinite(swath.sensor_zenith + swath.sensor_azimuth + swath.solar_zenith + swath.solar_azimuth)
+    rows = np.flatnonzero(known.any(axis=1))[::16]
+    view, sun = np.radians(swath.sensor_zenith[rows]), np.radians(swath.solar_zenith[rows].clip(0, 80))
+    turn = np.radians(swath.sensor_azimuth[rows] - swath.solar_azimuth[rows])
     upright = np.cos(view) * np.cos(sun)
     scattered = 1 + (upright + np.sin(view) * np.sin(sun) * np.cos(turn)) ** 2
     each = np.ma.masked_invalid(100 * _AIR_DEPTH[band] * 3 / 16 * scattered / upright)
@@ -188,7 +181,8 @@ def _on_ground(swath: Swath, grid: GroundGrid, frame: Frame) -> np.ndarray:
     They are nearly the angles across and along the orbit, so a small polynomial in those gives them.
     """
     across = geometry.column_at(np.linspace(-1, 1, 15) * geometry.across_km(COLUMNS - 1))
-    x, y = np.meshgrid(across, np.linspace(0, swath.rows - 1, 9))
+    first, last = np.flatnonzero(np.isfinite(swath.lon).any(axis=1))[[0, -1]] * geometry.TIE_STEP
+    x, y = np.meshgrid(across, np.linspace(first, last + geometry.TIE_STEP - 1, 9))
     known = swath.locate(x, y)
     middle, pole = known[:, 4, 7], np.cross(known[:, 0, 7], known[:, -1, 7])
     axes = np.array([middle, np.cross(pole, middle), pole])

@@ -16,7 +16,7 @@ from cloudtracks.composites.store import CompositeStore, is_store
 from cloudtracks.progress import progress_bar
 from cloudtracks.scan.catch_up import months_due
 from cloudtracks.scan.download import goes_by_range
-from cloudtracks.scan.model import open_model, open_patterns
+from cloudtracks.scan.model import open_model, open_patterns, passes
 from cloudtracks.scan.plan import Batch, Plan, Searches
 from cloudtracks.scan.settings import ScanSettings
 from cloudtracks.scan.skip import left_to_do
@@ -26,7 +26,7 @@ from cloudtracks.storage.files import explained, is_remote
 CPU_SECONDS = 0.93
 COMPOSITE_BYTES = 14e6
 CATALOGUE_BYTES = 0.09e6
-# The most time that patterns may add, their bytes, and the time to read a finished granule's scene for them.
+# The time of patterns in one pass, their bytes, and the time to read a finished granule's scene for them.
 PATTERN_SECONDS, PATTERN_BYTES, READING_SECONDS = 0.2 * CPU_SECONDS, 0.05e6, 0.15
 # By collection: a file's usual size, and the share that byte ranges fetch. A chunk of 7 holds unused bands.
 _FILES = {"6.1": (154e6, 0.2), "7": (170e6, 0.47)}
@@ -41,7 +41,7 @@ class Estimate:
         link_mbit: The speed of the link assumed, in Mbit/s.
         to_scan: How many granules would be scanned.
         to_map: How many finished granules would only be given their patterns.
-        patterns: Whether the scan would map patterns.
+        patterns: How many passes its pattern model takes over a picture, or 0 if it has none.
         to_fetch: How many granules would be downloaded.
         to_store: How many composites would be added to the store.
         already_done: How many granules the catalogue holds already.
@@ -55,7 +55,7 @@ class Estimate:
     link_mbit: float
     to_scan: int = 0
     to_map: int = 0
-    patterns: bool = False
+    patterns: int = 0
     to_fetch: int = 0
     to_store: int = 0
     already_done: int = 0
@@ -75,12 +75,13 @@ class Estimate:
 
     @property
     def compute_seconds(self) -> float:
-        seconds = self.to_scan * CPU_SECONDS + self.to_map * READING_SECONDS + self._mapped * PATTERN_SECONDS
+        seconds = self.to_scan * CPU_SECONDS + self.to_map * READING_SECONDS
+        seconds += self._mapped * self.patterns * PATTERN_SECONDS
         return seconds / min(self.workers, self.to_scan + self.to_map or 1)
 
     @property
     def _mapped(self) -> int:
-        return (self.to_scan + self.to_map) * self.patterns
+        return (self.to_scan + self.to_map) * bool(self.patterns)
 
     def __repr__(self) -> str:
         disk = f"{_size(self.disk_bytes)}, of which composites {_size(self.to_store * COMPOSITE_BYTES)}"
@@ -100,7 +101,7 @@ class Estimate:
         ]
         if self.patterns:
             text.insert(1, f"Patterns: in those to scan, and in {self.to_map:,} finished granules")
-            text[-1] += f", and {PATTERN_SECONDS:.2f} s for patterns"
+            text[-1] += f", and {self.patterns * PATTERN_SECONDS:.2f} s for patterns"
         if self.problems:
             text += [
                 "These figures are too low, because:",
@@ -139,7 +140,7 @@ def estimate(settings: ScanSettings, link_mbit: float = 200) -> Estimate:
         folder = plan.store
         stored = set(CompositeStore(folder).ids()) if folder and is_store(folder) else set()
         found = Estimate(settings.workers or loky.cpu_count(), link_mbit, free_bytes=_free(folder or out))
-        found.patterns = bool(patterns)
+        found.patterns = passes(patterns) if patterns else 0
 
         def entries(partition: str) -> dict[str, Row]:
             return tables.read_entries(out, partition)[0]

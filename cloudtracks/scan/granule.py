@@ -83,6 +83,13 @@ def scan_granule(
                 return GranuleResult()
     except GranuleError as error:
         return GranuleResult(Record.of_error(name, error, outline))
+    if (
+        path
+        and held is not None
+        and max(held["n_scans"].drop_null().to_pylist(), default=0) > scene.swath.scans
+    ):
+        # A shorter file of the same name must not replace the scene that the tracks came from.
+        return scan_granule(name, None, bundle, store, within, patterns, held) if store else GranuleResult()
     if path and store:
         store_scene(store, scene)
     described = [f"{channel.description} [{channel.units}]" for channel in scene.channels]

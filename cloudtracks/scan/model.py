@@ -86,7 +86,18 @@ def open_patterns(out: Path, named: Path | None, recipe: str) -> Iterator[Bundle
             open_for_scan(bundle.folder, recipe)
         except CloudtracksError as error:
             raise CloudtracksError(str(error).replace(str(bundle.folder), str(place))) from error
+        if named and (count := passes(bundle)) > 1:
+            _log.warning(
+                "%s is slow, with %d passes a picture. `patterns train --distil` makes a model with one.",
+                named,
+                count,
+            )
         yield bundle
+
+
+def passes(patterns: Bundle) -> int:
+    """How many times a pattern model runs a network on a picture."""
+    return len(patterns.manifest.files) * len(patterns.manifest.parameters["views"])
 
 
 @contextmanager

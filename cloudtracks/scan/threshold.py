@@ -130,11 +130,16 @@ def _at_threshold(records: pa.Table, min_score: float, held: float, model_id: st
 
 
 def _add(out: Path, path: Path, records: pa.Table) -> int:
-    """Granules that the new catalogue has finished stay, as it may have been scanned into since."""
+    """Granules that the new catalogue has finished stay, as it may have been scanned into since.
+
+    Only one that has meanwhile been mapped for patterns is replaced.
+    """
     with locked(out / LOCK):
         held = read_columns(path, RECORD.names)
         finished = held.filter(~compute.field("status").isin(UNFINISHED))["granule_id"]
-        fresh = records.filter(~compute.field("granule_id").isin(finished.combine_chunks()))
+        unmapped = held.filter(compute.field("mapped_km2").is_null())["source"].combine_chunks()
+        gains_patterns = compute.field("mapped_km2").is_valid() & compute.field("source").isin(unmapped)
+        fresh = records.filter(~compute.field("granule_id").isin(finished.combine_chunks()) | gains_patterns)
         if len(fresh):
             others = held.filter(~compute.field("granule_id").isin(fresh["granule_id"].combine_chunks()))
             write_records(path, pa.concat_tables([others, fresh]))

@@ -20,7 +20,6 @@ from cloudtracks.catalogue.verify import verify
 from cloudtracks.catalogue.writer import CatalogueWriter
 from cloudtracks.measure.exposure import find_stretches
 from cloudtracks.patterns import granules, masks
-from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.north_up import CELL_KM
 from cloudtracks.regions import DEFAULT_REGIONS, each_region, parse_region
 from cloudtracks.scan.patterns import with_patterns
@@ -93,9 +92,6 @@ def test_polygons_and_areas_across_180(catalogue, bundle, pair):
     assert [fish.area_fraction, flower.area_fraction] == pytest.approx(shares, abs=0.04)
     assert fish.labelled_share == pytest.approx(km2[lon > 0].sum() / km2.sum(), abs=0.01)
     assert fish.labelled_season_share == fish.labelled_share
-    found = granules.map_patterns(pair[0], PatternModel(bundle.folder, 1))
-    assert rows.area_km2[:4].tolist() == pytest.approx(found.areas_km2, abs=0.01 * found.observed_km2)
-    assert fish.observed_km2 == pytest.approx(found.observed_km2, rel=0.02)
 
 
 def test_areas_follow_the_calibration_and_not_the_mask(tmp_path):

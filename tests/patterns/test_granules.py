@@ -41,6 +41,15 @@ def scene_with_disc(lon, lat, heading=192, scans=120):
     )
 
 
+def km2(scene, found):
+    """Each pattern's expected area, and the valid area that is not mapped."""
+    lon, lat, _, areas = scene.swath.blocks()
+    chances = found.chances_at(lon, lat)
+    return np.nansum(
+        [*chances, np.isnan(chances[0])] * (20 * areas * (scene.flags[::10, ::2] > 0)), axis=(1, 2)
+    )
+
+
 @pytest.fixture
 def bundle(tmp_path, monkeypatch):
     """Its network calls what is bright a flower, and its calibration halves the odds."""
@@ -55,7 +64,10 @@ def bundle(tmp_path, monkeypatch):
     (tmp_path / "1.onnx").touch()
 
     def seal(recipe="grey", areas=True):
-        parameters = {"views": ["original"], "cutoffs": {"patterns": [{"threshold": 0.4}] * 4}}
+        parameters = {
+            "views": ["original"],
+            "cutoffs": {"patterns": [{"threshold": 0.4, "min_area": 0.05}] * 4},
+        }
         parameters |= {"areas": {"curves": [(1, np.log(2))] * 4}} if areas else {}
         manifest = Manifest(
             name="bright", kind="patterns", recipe=recipe, trained_on="", parameters=parameters
@@ -79,10 +91,18 @@ def test_a_round_cloud_keeps_its_place_and_area_and_is_counted_by_its_probabilit
     x, y = shapely.get_coordinates(flower).T
     distances = GEOD.inv(x, y, np.full_like(x, lon[0]), np.full_like(x, lat[0]))[2] / 1000
     assert distances.max() == pytest.approx(RADIUS_KM, abs=15)
-    assert found.areas_km2 == pytest.approx([0, disc * 2 / 3, 0, 0], rel=0.05, abs=100)
-    assert found.observed_km2 == pytest.approx(scene.swath.blocks()[3].sum() * 20, rel=0.01)
+    areas = km2(scene, found)
+    assert areas[:4] == pytest.approx([0, disc * 2 / 3, 0, 0], rel=0.05, abs=100) and areas[4] == 0
     assert found.kinds_at(lon, lat).tolist() == [1, NO_PATTERN, NOT_OBSERVED]
     assert found.chances_at(lon, lat)[1] == pytest.approx([2 / 3, 0, np.nan], abs=0.01, nan_ok=True)
+
+
+def test_a_little_ocean_can_hold_a_pattern_up_to_its_edge(bundle):
+    scene = scene_with_disc(-50, 17, scans=20)
+    scene.flags[:, :750] = scene.flags[:, 1000:] = 0
+    scene.channels[0].levels[:] = scene.channels[0].level(50)
+    lon, lat = (degrees[:, 750:1000] for degrees in scene.swath.pixels)
+    assert (map_patterns(scene, open_for_scan(bundle(), "paper")).kinds_at(lon, lat) == 1).mean() > 0.97
 
 
 def test_grey_follows_nasas_stretch_and_only_valid_ocean_is_shown():
@@ -100,7 +120,9 @@ def test_grey_follows_nasas_stretch_and_only_valid_ocean_is_shown():
 
 def test_a_granule_of_two_scans_is_mapped_once_and_one_at_the_pole_is_not(bundle):
     segmenter, scene = open_for_scan(bundle(), "paper"), scene_with_disc(-50, 17, scans=2)
-    assert map_patterns(scene, segmenter).observed_km2 == pytest.approx(20 * 2330, rel=0.1)
+    found = map_patterns(scene, segmenter)
+    assert found.observed.sum() * 4.448**2 * np.cos(np.radians(17)) == pytest.approx(20 * 2330, rel=0.15)
+    assert km2(scene, found)[4] == 0
     assert map_patterns(scene_with_disc(0, 84, 270, scans=20), segmenter) is None
 
 
@@ -134,3 +156,9 @@ def test_a_scan_refuses_another_picture_no_calibration_and_scenes_without_visibl
         open_for_scan(bundle(areas=False), "paper")
     with pytest.raises(CloudtracksError, match="satpy's dust"):
         open_for_scan(bundle(), "dust")
+
+
+def test_a_model_that_does_not_run_is_refused(bundle, monkeypatch):
+    monkeypatch.setattr(model.PatternModel, "answer", lambda *_: 1 / 0)
+    with pytest.raises(CloudtracksError, match="does not run as a pattern model"):
+        open_for_scan(bundle(), "paper")

@@ -21,7 +21,7 @@ from cloudtracks.storage.files import locate, write_files
 from tests.catalogues import RELEASED_BUNDLE, contents
 from tests.cluster import cluster  # noqa: F401
 from tests.drawn import command
-from tests.granules import name_at, table
+from tests.granules import name_at, plant, table
 from tests.grey_patterns import seal
 
 
@@ -72,6 +72,14 @@ def test_mapping_later_from_the_store_gives_the_same_files(at_once, bundle, file
     assert "1 already done" in command(monkeypatch, capsys, *later)[1] and results(out) == results(at_once)
 
 
+def test_a_shorter_file_does_not_replace_the_scene_that_is_to_be_mapped(bundle, files, out, tmp_path):
+    plain, store = scan_here(files[0], out), CompositeStore(out / STORE)
+    before, short = contents(out / STORE), plant([], scans=2).granule().write(tmp_path / "short")
+    found = granule.scan_granule(name_at(), short, Bundle.open(), store, None, bundle, as_table([plain]))
+    assert found.record.granule["mapped_km2"] == pytest.approx(plain.granule["ocean_km2"], rel=0.01)
+    assert contents(out / STORE) == before
+
+
 def test_wrong_bundles_are_refused_before_anything_is_written(at_once, bundle, files, out, tmp_path):
     def refused(cause, out, source=files[0], **models):
         with pytest.raises(CloudtracksError, match=cause):
@@ -100,7 +108,9 @@ def test_a_plain_scan_imports_nothing_for_patterns():
 
 
 @pytest.mark.slow
-def test_another_threshold_keeps_the_patterns(at_once, out):
+def test_another_threshold_keeps_the_patterns_even_if_they_come_later(at_once, files, out, tmp_path):
+    scan_here(files[0], plain := tmp_path / "plain")
+    change_threshold(plain, 0.5, out)
     change_threshold(at_once, 0.5, out)
     assert read_table(out, "patterns").equals(read_table(at_once, "patterns")) and not verify(out).problems
 
