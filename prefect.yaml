@@ -15,6 +15,7 @@ definitions:
   scan: &scan
     # With no model here or in the run's parameters, a run goes on with the catalogue's own, and makes no new one.
     model: "{{ $CLOUDTRACKS_MODEL }}"
+    patterns: "{{ $CLOUDTRACKS_PATTERNS }}"
     out: "{{ $CLOUDTRACKS_OUT }}"
     regions: "{{ $CLOUDTRACKS_REGIONS }}"
     scheduler: "{{ $CLOUDTRACKS_SCHEDULER }}"

@@ -69,6 +69,7 @@ services:
     environment:
       <<: *client
       CLOUDTRACKS_MODEL:  # A new catalogue needs one: a bundle under /data or at s3://, or starter.
+      CLOUDTRACKS_PATTERNS:
       CLOUDTRACKS_OUT: ${CLOUDTRACKS_OUT:-/data/catalogue}
       CLOUDTRACKS_START:
       CLOUDTRACKS_END:

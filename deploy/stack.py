@@ -22,7 +22,7 @@ from cloudtracks.catalogue.layout import FILE
 from cloudtracks.errors import CloudtracksError, needs_extra
 from cloudtracks.regions import parse_region
 from cloudtracks.scan import ScanSettings
-from cloudtracks.scan.model import open_bundle, open_model
+from cloudtracks.scan.model import open_bundle, open_model, open_patterns
 from cloudtracks.storage.files import explained
 
 if TYPE_CHECKING:
@@ -45,6 +45,9 @@ def main(
     model: Annotated[
         str, _option("MODEL", "A bundle, or 'starter'. Default: the catalogue's own model.")
     ] = "",
+    patterns: Annotated[
+        str, _option("PATTERNS", "A bundle that maps cloud patterns too. Default: the catalogue's, if any.")
+    ] = "",
     out: Annotated[str, _option("OUT", "The catalogue.")] = str(CHECKOUT / "runs" / "catalogue"),
     start: Annotated[str, _option("START", "The schedule's first day. Without it, it stays paused.")] = "",
     end: Annotated[str, _option("END", "The schedule's last day. Default: always today.")] = "",
@@ -62,7 +65,7 @@ def main(
         if not find_spec("prefect"):
             raise ModuleNotFoundError(name="prefect")
     os.environ.update(DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false")
-    _set_parameters(model, out, start, end, regions, scheduler, token_block)
+    _set_parameters(model, out, start, end, regions, scheduler, token_block, patterns)
     if register_only:
         if not os.environ.get("PREFECT_API_URL"):
             raise CloudtracksError("--register-only needs PREFECT_API_URL.")
@@ -72,18 +75,20 @@ def main(
 
 
 def _set_parameters(
-    model: str, out: str, start: str, end: str, regions: str, scheduler: str, block: str
+    model: str, out: str, start: str, end: str, regions: str, scheduler: str, block: str, patterns: str
 ) -> None:
     """A mistake is reported now, and not by a run. Paths become absolute for the workers."""
     if end and not start:
         raise CloudtracksError("Give --start with --end.")
     days = {"start": start or "2002-07-04", "end": end or None, "catch_up": True}
-    settings = ScanSettings(out=out, model=model.strip() or None, regions=regions or None, **days)
+    models = {"model": model.strip() or None, "patterns": patterns.strip() or None}
+    settings = ScanSettings(out=out, regions=regions or None, **models, **days)
     _check_model(settings)
     for region in settings.regions:
         parse_region(region)
     values = {
         "MODEL": settings.model,
+        "PATTERNS": settings.patterns,
         "OUT": settings.out,
         "START": start and settings.start,
         "END": settings.end,
@@ -95,11 +100,14 @@ def _set_parameters(
 
 
 def _check_model(settings: ScanSettings) -> None:
-    with explained(settings.bundle or settings.out), open_bundle(settings.bundle):
+    with explained(settings.bundle or settings.out), open_bundle(settings.bundle) as bundle:
         if not settings.model and not (settings.out / FILE).exists():
             raise CloudtracksError(
                 f"{settings.out} would be a new catalogue. Give --model: a bundle, or starter."
             )
+    if patterns := settings.patterns:
+        with explained(patterns), open_patterns(settings.out, patterns, bundle.manifest.recipe):
+            pass
     if not settings.bundle:
         try:
             with explained(settings.out), open_model(settings):

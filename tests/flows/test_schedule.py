@@ -7,6 +7,8 @@ from unittest.mock import patch
 
 import pytest
 
+from cloudtracks import CloudtracksError
+from tests import grey_patterns
 from tests.catalogues import variant
 
 
@@ -21,9 +23,20 @@ def test_a_catalogue_that_lacks_its_model_is_a_warning(stack, released, tmp_path
         "cloudtracks.detect.bundle.STARTER", variant(tmp_path / "new", "tracer-starter").folder
     )
     with patch.dict(os.environ):
-        stack["_set_parameters"](model, str(released), "2016", "", "", "", "")
+        stack["_set_parameters"](model, str(released), "2016", "", "", "", "", "")
         assert os.environ["CLOUDTRACKS_MODEL"] == model
     assert "Either rescan its store" in capsys.readouterr().err
+
+
+def test_a_pattern_model_is_checked_and_passed_on_by_its_whole_path(stack, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    grey_patterns.seal(tmp_path / "grey")
+    grey_patterns.seal(tmp_path / "colour", recipe="true-colour")
+    with patch.dict(os.environ):
+        stack["_set_parameters"]("starter", "catalogue", "", "", "", "", "", "grey")
+        assert os.environ["CLOUDTRACKS_PATTERNS"] == str(tmp_path / "grey")
+        with pytest.raises(CloudtracksError, match="only a grey one"):
+            stack["_set_parameters"]("starter", "catalogue", "", "", "", "", "", "colour")
 
 
 def test_a_schedule_starts_when_it_is_switched_on_or_changed_and_not_otherwise(stack, prefect_server):
