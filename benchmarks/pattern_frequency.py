@@ -18,13 +18,13 @@ from typing import Any
 import numpy as np
 import pandas
 import pyarrow as pa
+import xarray
 from scipy.signal import lfilter
 from scipy.special import ndtr, ndtri
 
 from benchmarks.interval_coverage import summed_skies
 from benchmarks.large_catalogue import BOXES, MONTHS
 from cloudtracks.analysis.frequency import EXPECTED, FREQUENCY, frequency_rows
-from cloudtracks.analysis.mapped import by_kind
 from cloudtracks.analysis.selection import PLATFORMS
 from cloudtracks.analysis.trends import ANOMALY, RATE, rate_rows
 from cloudtracks.catalogue.description import Description
@@ -89,12 +89,14 @@ def rate_trial(history: History, memory: float, seed: int) -> tuple[pandas.DataF
         found.append(strata)
         usual.append(strata.assign(track_km=strata["track_km"].copy(data=km)))
     rows, truth = (
-        pandas.DataFrame(
-            rate_rows(by_kind(parts, KINDS), ["pattern"], "track_km", "low_cloud_km2", PLATFORMS)
-        )
+        pandas.DataFrame(rate_rows(by_kind(parts), ["pattern"], "track_km", "low_cloud_km2", PLATFORMS))
         for parts in (found, usual)
     )
     return rows, truth
+
+
+def by_kind(parts: list[xarray.Dataset]) -> xarray.Dataset:
+    return xarray.concat(parts, "pattern").assign_coords(pattern=list(KINDS)).transpose(..., "pattern")
 
 
 def step(rows: pandas.DataFrame, year: int) -> pandas.Series:

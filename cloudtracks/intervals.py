@@ -62,8 +62,9 @@ def spreads(observed: np.ndarray, expected: np.ndarray) -> dict[str, Spread]:
 
 def resampled_variance(tops: np.ndarray, bottoms: np.ndarray) -> float:
     """The bootstrap variance of sum(tops) / sum(bottoms), less its bias in small samples."""
-    draws = _draws(len(tops))
-    return float(np.var((draws @ tops) / (draws @ bottoms)) * len(tops) / (len(tops) - 1))
+    # Not `@`, which would read the draws twice, with threads that cost more than they save at this size.
+    sums = np.vecdot(_draws(len(tops))[:, None], np.array([tops, bottoms], float))
+    return float(np.var(sums[:, 0] / sums[:, 1]) * len(tops) / (len(tops) - 1))
 
 
 def effective_count(weights: np.ndarray) -> float:

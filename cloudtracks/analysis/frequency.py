@@ -86,7 +86,7 @@ def _rows_of(
     strata = ground.recent(
         "strata",
         (region, degrees, *ground.cut),
-        lambda: read_mapped([ground], region, MAPPED.names, degrees)[0],
+        lambda: read_mapped(ground, region, MAPPED.names, degrees),
     )
     axes = ["place" if key == "cell" else key for key in by]
     corners = np.column_stack([strata["west"], strata["south"]]).tolist()

@@ -11,7 +11,7 @@ import xarray
 
 from cloudtracks.analysis.basis import Basis, warn
 from cloudtracks.analysis.selection import Selection
-from cloudtracks.analysis.strata import Columns, Reader, read_places, region_reader
+from cloudtracks.analysis.strata import Columns, read_places, region_reader
 from cloudtracks.catalogue.layout import Month, update_command
 from cloudtracks.catalogue.schemas import KINDS
 from cloudtracks.catalogue.sums import PLACE_DEGREES
@@ -60,38 +60,34 @@ def read_kinds(ground: Basis, region: Region, amounts: Sequence[str]) -> xarray.
     if not in_whole_months(ground):
         raise CloudtracksError(WHOLE_MONTHS)
     kinds = [ground.pattern] if ground.pattern else list(KINDS)
-    parts = read_mapped([ground.changed(pattern=kind) for kind in kinds], region, amounts)
-    return by_kind(parts, kinds)
-
-
-def by_kind(parts: Sequence[xarray.Dataset], kinds: Sequence[str]) -> xarray.Dataset:
-    return xarray.concat(parts, "pattern").assign_coords(pattern=list(kinds)).transpose(..., "pattern")
+    return read_mapped(ground, region, amounts, kinds=kinds)
 
 
 def read_mapped(
-    grounds: Sequence[Basis], region: Region, amounts: Sequence[str], degrees: int = PLACE_DEGREES
-) -> list[xarray.Dataset]:
+    ground: Basis,
+    region: Region,
+    amounts: Sequence[str],
+    degrees: int = PLACE_DEGREES,
+    kinds: Sequence[str] = (),
+) -> xarray.Dataset:
     """As `read_strata`, with LABELLED too."""
     names = [*amounts, *LABELLED]
     overlaps = [region.geometry.intersection(shapely.box(*own.box)) for own in LABELLED_REGIONS.values()]
     labelled = Region("labelled", shapely.union_all([part for part in overlaps if part.area]))
 
-    def reader(ground: Basis) -> Reader:
-        whole = region_reader(ground, region, amounts, degrees)
-        inside = region_reader(ground, labelled, ["mapped_km2"], degrees)
+    whole = region_reader(ground, region, amounts, degrees, kinds)
+    inside = region_reader(ground, labelled, ["mapped_km2"], degrees, kinds)
 
-        def read(month: Month) -> Columns:
-            tables = [whole(month)]
-            if not labelled.geometry.is_empty:
-                rows = inside(month)
-                km2 = rows.pop("mapped_km2")
-                in_season = km2 * _in_season(rows["west"], rows["south"], degrees, month.first.month)
-                tables.append(rows | dict(zip(LABELLED, (km2, in_season), strict=True)))
-            return _one_table(tables, names)
+    def read(month: Month) -> Columns:
+        tables = [whole(month)]
+        if not labelled.geometry.is_empty:
+            rows = inside(month)
+            km2 = rows.pop("mapped_km2")
+            in_season = km2 * _in_season(rows["west"], rows["south"], degrees, month.first.month)
+            tables.append(rows | dict(zip(LABELLED, (km2, in_season), strict=True)))
+        return _one_table(tables, names)
 
-        return read
-
-    return read_places(grounds, names, reader)
+    return read_places([ground], names, lambda _: read, kinds=kinds)[0]
 
 
 def _in_season(west: np.ndarray, south: np.ndarray, degrees: int, month: int) -> np.ndarray:

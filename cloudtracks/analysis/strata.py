@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import chain, product
+from math import prod
 from typing import Any
 
 import geopandas
@@ -87,18 +88,19 @@ def read_places(
     amounts: Sequence[str],
     reader: Callable[[Basis], Reader],
     by_zone: bool = False,
+    kinds: Sequence[str] = (),
 ) -> list[Dataset]:
     months = [summed_months(period) for period in periods]
     tables = [read_each(own, reader(period)) for period, own in zip(periods, months, strict=True)]
     used = np.zeros((eca.ZONES if by_zone else 1, *GRID[1:]), bool)
     for table in chain(*tables):
         place = table["zone"] if by_zone else 0, table["south"].astype(int) + 90, table["west"] + 180
-        table["place"] = np.ravel_multi_index(place, used.shape)
+        table["place"] = np.ravel_multi_index(place, used.shape).astype(np.int32)
         used.ravel()[table["place"]] = True
     zone, row, column = np.nonzero(used)
     labels = {"zone": ("place", zone), "south": ("place", row - 90), "west": ("place", column - 180)}
     return [
-        _stacked(*each, used.ravel(), amounts).assign_coords(labels)
+        _stacked(*each, used.ravel(), amounts, kinds).assign_coords(labels)
         for each in zip(periods, months, tables, strict=True)
     ]
 
@@ -157,7 +159,9 @@ def read_days(selection: Basis, month: Month, amounts: Sequence[str]) -> Columns
     return keys | {amount: grid[seen] for amount, grid in zip(amounts, grids, strict=True)}
 
 
-def region_reader(selection: Basis, region: Region, amounts: Sequence[str], degrees: int) -> Reader:
+def region_reader(
+    selection: Basis, region: Region, amounts: Sequence[str], degrees: int, kinds: Sequence[str] = ()
+) -> Reader:
     usual = degrees == PLACE_DEGREES
     zoned = selection.description.format_version == FORMAT_VERSION and not selection.mapped
     if usual and zoned and region.name == eca.NAME and region.geometry.equals(eca.area()):
@@ -167,9 +171,7 @@ def region_reader(selection: Basis, region: Region, amounts: Sequence[str], degr
 
     def read(month: Month) -> Columns:
         if is_whole(selection, month):
-            return sums.read_sums(
-                month.path, names, shares, amounts, selection.method, degrees, selection.pattern
-            )
+            return sums.read_sums(month.path, names, shares, amounts, selection.method, degrees, kinds)
         return sums.in_places(read_days(selection, month, amounts), shares, amounts, degrees)
 
     return read
@@ -197,28 +199,38 @@ def _summed_parts(selection: Basis, area: shapely.Geometry) -> list[str]:
 
 
 def _stacked(
-    selection: Basis, months: list[Month], tables: list[Columns], used: np.ndarray, amounts: Sequence[str]
+    selection: Basis,
+    months: list[Month],
+    tables: list[Columns],
+    used: np.ndarray,
+    amounts: Sequence[str],
+    kinds: Sequence[str],
 ) -> Dataset:
+    """This empties `tables` as it goes, since they are as large as the result."""
     days = span(selection, months)
     years = range(days[0].year, days[1].year + 1) if days else range(0)
     number, places = np.cumsum(used) - 1, int(used.sum())
     shape = (len(years), 12, WEEKS, len(PLATFORMS), GRID[0], places)
-    arrays = {amount: np.zeros(shape, np.float32) for amount in amounts}
+    arrays = {amount: np.zeros((len(kinds) or 1, *shape), np.float32) for amount in amounts}
     for month, table in zip(months, tables, strict=True):
-        week = (12 * (month.first.year - years.start) + month.first.month - 1) * WEEKS + table["week"].astype(
-            int
-        )
+        weeks_before = (12 * (month.first.year - years.start) + month.first.month - 1) * WEEKS
+        week = weeks_before + table["week"].astype(int)
         view = (week * len(PLATFORMS) + PLATFORMS.index(month.platform)) * GRID[0] + table["view_class"]
         index = view * places + number[table["place"]]
+        if kinds:
+            index += table["kind"].astype(int) * prod(shape)
         for amount, array in arrays.items():
             np.add.at(array.ravel(), index, table[amount])
-    return as_strata(arrays, years).isel(view_class=slice(selection.view_classes))
+        table.clear()
+    arrays = {name: np.moveaxis(array, 0, -1) if kinds else array[0] for name, array in arrays.items()}
+    return as_strata(arrays, years, kinds).isel(view_class=slice(selection.view_classes))
 
 
-def as_strata(amounts: Columns, years: Sequence[int]) -> Dataset:
-    """Name the axes of arrays that have them in the order of AXES."""
+def as_strata(amounts: Columns, years: Sequence[int], kinds: Sequence[str] = ()) -> Dataset:
+    """Name the axes of arrays that have them in the order of AXES, and then one for any `kinds`."""
     labels = {"year": np.array(years, int), "season": np.arange(1, 13), "platform": list(PLATFORMS)}
-    return Dataset({name: (AXES, array) for name, array in amounts.items()}, labels)
+    patterns = {"pattern": list(kinds)} if kinds else {}
+    return Dataset({name: ((*AXES, *patterns), array) for name, array in amounts.items()}, labels | patterns)
 
 
 def regions_for(selection: Basis, by: Sequence[str]) -> list[Region]:

@@ -36,6 +36,7 @@ ZONED = (31, eca.ZONES, *GRID)
 
 _KEYS = ("week", "view_class", "south", "west")
 _ZONE_KEYS = ("zone", "day")
+_PER_KIND = WEEKS * int(np.prod(GRID))
 
 # Distinct keys, and a row of their totals for each of AMOUNTS.
 type Totals = tuple[np.ndarray, np.ndarray]
@@ -176,12 +177,12 @@ def read_sums(
     amounts: Sequence[str],
     method: int | None = None,
     degrees: int = PLACE_DEGREES,
-    pattern: str | None = None,
+    kinds: Sequence[str] = (),
 ) -> dict[str, np.ndarray]:
     """Columns of the rows with this `area`, or these. If the file lacks one, cells are added up by `shares`.
 
-    Given a `method`, a file of another has no rows. In pattern_sums/, a `pattern` keeps the ground under one
-    of KINDS. Without one, a place may have a row for each, to be added up.
+    Given a `method`, a file of another has no rows. In pattern_sums/, `kinds` keeps the ground under these
+    of KINDS, and numbers them in the column `kind`. Without it, a place may have a row for each.
     """
     names = {name} if isinstance(name, str) else set(name)
     with open_part(path) as part:
@@ -199,12 +200,15 @@ def read_sums(
         held = part.names
         keys = (*_KEYS, *_ZONE_KEYS) if ZONES in names else _KEYS
         stored = {column: stored_name(column, held) for column in (*keys, *amounts)}
-        needed = {*stored.values(), *["pattern"] * bool(pattern)}
+        needed = {*stored.values(), *["pattern"] * bool(kinds)}
         if lacking := needed - set(held):
             raise pa.ArrowInvalid(f"It has no column {min(lacking)}.")
         table = part.read(list(needed), wanted)
-    if pattern:
-        table = table.filter(compute.equal(table["pattern"], pattern))
+    if kinds:
+        kind = compute.index_in(table["pattern"], pa.array(kinds)).cast(pa.int8())
+        table = table.drop_columns("pattern").append_column("kind", kind)
+        table = table.filter(kind.is_valid()) if kind.null_count else table
+        stored["kind"] = "kind"
     columns = {column: table[source].to_numpy() for column, source in stored.items()}
     return columns if shares is None else in_places(columns, shares, amounts, degrees)
 
@@ -212,10 +216,13 @@ def read_sums(
 def in_places(
     columns: dict[str, np.ndarray], shares: np.ndarray, amounts: Sequence[str], degrees: int
 ) -> dict[str, np.ndarray]:
-    """Add up rows of 1° cells, each by its share, into rows of larger cells."""
+    """Add up rows of 1° cells, each by its share, into rows of larger cells. Any `kind` stays apart."""
     cells = columns["week"], columns["view_class"], columns["south"] + 90, columns["west"] + 180
-    keys, totals = _by_place(cells, np.array([columns[amount] for amount in amounts]), shares, degrees)
-    return _key_columns(keys) | dict(zip(amounts, totals, strict=True))
+    values = np.array([columns[amount] for amount in amounts])
+    keys, totals = _by_place(cells, values, shares, degrees, columns.get("kind"))
+    kind, keys = np.divmod(keys, _PER_KIND)
+    found = _key_columns(keys) | dict(zip(amounts, totals, strict=True))
+    return found | {"kind": kind.astype(np.int8)} if "kind" in columns else found
 
 
 def _groups(keys: np.ndarray, amounts: np.ndarray, shares: dict[str, np.ndarray]) -> Iterator[_Group]:
@@ -242,15 +249,23 @@ def _zone_group(keys: np.ndarray, amounts: np.ndarray, first: date) -> Iterator[
 
 
 def _by_place(
-    cells: Sequence[np.ndarray], amounts: np.ndarray, shares: np.ndarray, degrees: int = PLACE_DEGREES
+    cells: Sequence[np.ndarray],
+    amounts: np.ndarray,
+    shares: np.ndarray,
+    degrees: int = PLACE_DEGREES,
+    kind: np.ndarray | None = None,
 ) -> Totals:
     share = shares[cells[2], cells[3]]
     inside = np.flatnonzero(share)
     week, view, row, column = (index[inside] for index in cells)
     place = week, view, row - row % degrees, column - column % degrees
-    return add_up(np.ravel_multi_index(place, (WEEKS, *GRID)), amounts[:, inside] * share[inside])
+    keys = np.ravel_multi_index(place, (WEEKS, *GRID))
+    if kind is not None:
+        keys += kind[inside].astype(int) * _PER_KIND
+    return add_up(keys, amounts[:, inside] * share[inside])
 
 
 def _key_columns(keys: np.ndarray) -> dict[str, np.ndarray]:
     week, view, row, column = np.unravel_index(keys, (WEEKS, *GRID))
-    return dict(zip(_KEYS, (week, view, row - 90, column - 180), strict=True))
+    # Small, as twenty years of these rows are held at once.
+    return dict(zip(_KEYS, np.array([week, view, row - 90, column - 180], np.int16), strict=True))

@@ -142,7 +142,7 @@ def test_the_five_kinds_add_up_to_the_mapped_granules(catalogue):
         rows = sums.read_sums(catalogue / table / f"{MONTH}.parquet", area, shares, names, **kind)
         return np.array([rows[name][rows["week"] == 0].sum() for name in names])
 
-    kinds = np.array([read("pattern_sums", AMOUNTS.names, pattern=kind) for kind in KINDS])
+    kinds = np.array([read("pattern_sums", AMOUNTS.names, kinds=[kind]) for kind in KINDS])
     assert kinds.sum(axis=0) == pytest.approx(read("sums", AMOUNTS.names), rel=1e-5)
     lengths = pandas.read_parquet(catalogue / "segments").groupby("pattern").length_km.sum()
     wanted = lengths.reindex(KINDS, fill_value=0).tolist()
