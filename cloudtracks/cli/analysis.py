@@ -83,7 +83,7 @@ def stats(
         ground = mapped_ground(selection, quiet=True)
         result = analysis.pattern_frequency(ground, by or "year", degrees)
         sheets = [wording.frequency_sheet(result, ground)]
-        if not by and not out:
+        if not by and not out and result["year"].nunique() > 1:
             overall = wording.frequency_sheet(analysis.pattern_frequency(ground, ()), ground)
             sheets.insert(0, replace(overall, notes=[], cautions=[]))
     elif eca:
