@@ -89,13 +89,13 @@ class Basis(Selection):
 
     def span(self, first: date, last: date) -> tuple[date, date] | None:
         """The first and last day that was observed between these."""
-        days = self.days[(self.days >= first) & (self.days <= last)]
+        days = self.days[(self.days >= np.datetime64(first)) & (self.days <= np.datetime64(last))]
         return (days.min().item(), days.max().item()) if len(days) else None
 
     def divided_by(self, day: date) -> bool:
         """Whether granules of any method lie on both sides of a day."""
-        days = (self.days, self.other_days)
-        return any((own < day).any() for own in days) and any((own >= day).any() for own in days)
+        earlier = np.concatenate([self.days, self.other_days]) < np.datetime64(day)
+        return bool(earlier.any() and not earlier.all())
 
     def granules(self) -> pa.Table:
         """The ledger of the selected days and platforms, and the files whose day is unknown.

@@ -142,5 +142,5 @@ class Periods:
 
 def _methods_differ(both: Basis, day: date) -> bool:
     """Whether a side was observed, but only by a method that is left out."""
-    used, other = both.days < day, both.other_days < day
+    used, other = (days < np.datetime64(day) for days in (both.days, both.other_days))
     return bool((other.any() and not used.any()) or (not other.all() and used.all()))
