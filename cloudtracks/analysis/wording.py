@@ -98,7 +98,7 @@ def rate_sheet(frame: pandas.DataFrame, selection: Basis) -> Sheet:
     rows = [
         [number_text(row.tracks), number_text(area / 1e6, digits_for(area / 1e6))]
         + [
-            number_text(row.rate, digits_for(row.rate), _why_no_rate(area)),
+            number_text(row.rate, digits_for(row.rate), _why_no_rate(area, selection.mapped)),
             span_text(row.rate_low, row.rate_high, digits_for(row.rate)),
         ]
         + [percent_text(row.anomaly_pct), percents_text(row.anomaly_low_pct, row.anomaly_high_pct)]
@@ -286,8 +286,11 @@ def _change_title(frame: pandas.DataFrame, periods: Periods) -> str:
     return f"{title}: a baseline of {'up to ' * (len(years) > 1)}{years[-1]} year{'s' * (years[-1] > 1)}"
 
 
-def _why_no_rate(area: float) -> str:
-    return "not observed" if pandas.isna(area) else "too little seen" if area else "no low cloud"
+def _why_no_rate(area: float, by_pattern: bool) -> str:
+    if pandas.isna(area):
+        # A pattern may have no mask on ground that was observed.
+        return "no ground under it" if by_pattern else "not observed"
+    return "too little seen" if area else "no low cloud"
 
 
 def digits_for(value: float) -> str:
