@@ -12,8 +12,9 @@ from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.completeness.correction import Corrector
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
 from cloudtracks.analysis.rate_ratio import change_rows
+from cloudtracks.analysis.reading import read_strata
 from cloudtracks.analysis.selection import EVERYWHERE, Catalogue, Selection
-from cloudtracks.analysis.strata import as_frame, read_strata
+from cloudtracks.analysis.strata import as_frame
 from cloudtracks.analysis.verdicts import FEWEST_YEARS
 from cloudtracks.catalogue.sums import PLACE_DEGREES, TILE_DEGREES
 from cloudtracks.dates import Day

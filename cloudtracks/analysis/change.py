@@ -10,13 +10,9 @@ from cloudtracks.analysis.basis import warn
 from cloudtracks.analysis.completeness import correction
 from cloudtracks.analysis.periods import GLOBAL_SULPHUR_RULE, Periods
 from cloudtracks.analysis.rate_ratio import change_rows
+from cloudtracks.analysis.reading import read_strata
 from cloudtracks.analysis.selection import Catalogue, Selection, choices
-from cloudtracks.analysis.strata import (
-    as_frame,
-    groups,
-    read_strata,
-    regions_for,
-)
+from cloudtracks.analysis.strata import as_frame, groups, regions_for
 from cloudtracks.analysis.verdicts import verdict
 from cloudtracks.catalogue.schemas import SCORE_LEVELS
 from cloudtracks.dates import Day

@@ -10,8 +10,9 @@ import shapely
 import xarray
 
 from cloudtracks.analysis.basis import Basis, warn
+from cloudtracks.analysis.reading import read_places, region_reader
 from cloudtracks.analysis.selection import Selection
-from cloudtracks.analysis.strata import Columns, read_places, region_reader
+from cloudtracks.analysis.strata import Columns
 from cloudtracks.catalogue.layout import Month, update_command
 from cloudtracks.catalogue.schemas import KINDS
 from cloudtracks.catalogue.sums import PLACE_DEGREES

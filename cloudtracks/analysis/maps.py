@@ -6,15 +6,9 @@ import numpy as np
 import xarray
 
 from cloudtracks.analysis.basis import Basis
+from cloudtracks.analysis.reading import days_of, is_whole, read_days, summed_months
 from cloudtracks.analysis.selection import EVERYWHERE, Catalogue, Selection
-from cloudtracks.analysis.strata import (
-    LEAST_AREA_KM2,
-    MILLION,
-    days_of,
-    is_whole,
-    read_days,
-    summed_months,
-)
+from cloudtracks.analysis.strata import LEAST_AREA_KM2, MILLION
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.daily import GRID_UNITS, open_daily
 from cloudtracks.catalogue.layout import Month

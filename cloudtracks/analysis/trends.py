@@ -9,6 +9,7 @@ from xarray import Dataset, Variable, ones_like
 
 from cloudtracks.analysis.basis import Basis
 from cloudtracks.analysis.mapped import LABELLED, mapped_ground, read_kinds, with_labelled_shares
+from cloudtracks.analysis.reading import read_strata
 from cloudtracks.analysis.selection import Catalogue, Selection
 from cloudtracks.analysis.strata import (
     FEWEST_TRACKS,
@@ -22,7 +23,6 @@ from cloudtracks.analysis.strata import (
     grouped_axes,
     groupings,
     groups,
-    read_strata,
     regions_for,
     share,
     total,

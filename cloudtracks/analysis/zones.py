@@ -15,8 +15,9 @@ from cloudtracks.analysis.basis import Basis, warn
 from cloudtracks.analysis.completeness.correction import Corrector
 from cloudtracks.analysis.periods import ECA_RULES, GLOBAL_SULPHUR_RULE, Periods, reaches
 from cloudtracks.analysis.rate_ratio import Side, change_between, matched_sides
+from cloudtracks.analysis.reading import read_zones
 from cloudtracks.analysis.selection import Catalogue, Selection
-from cloudtracks.analysis.strata import FEWEST_TRACKS, LEAST_AREA_KM2, MILLION, read_zones
+from cloudtracks.analysis.strata import FEWEST_TRACKS, LEAST_AREA_KM2, MILLION
 from cloudtracks.analysis.verdicts import verdict
 from cloudtracks.catalogue.sums import PLACE_DEGREES
 from cloudtracks.dates import Day

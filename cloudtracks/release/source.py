@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from cloudtracks.analysis.reading import summed_months
 from cloudtracks.analysis.selection import Selection
-from cloudtracks.analysis.strata import summed_months
 from cloudtracks.analysis.tracks import track_months
 from cloudtracks.catalogue.contents import FILE, stamp
 from cloudtracks.catalogue.layout import Month

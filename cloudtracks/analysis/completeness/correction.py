@@ -14,9 +14,10 @@ from cloudtracks.analysis.completeness.population import Estimate, Evidence, Pop
 from cloudtracks.analysis.completeness.response import GROUPS
 from cloudtracks.analysis.completeness.tracks import Trials, read_own, read_trials, within
 from cloudtracks.analysis.periods import Periods
+from cloudtracks.analysis.reading import read_strata
 from cloudtracks.analysis.reviews.scores import true_share
 from cloudtracks.analysis.selection import PLATFORMS
-from cloudtracks.analysis.strata import Group, read_strata, share, total
+from cloudtracks.analysis.strata import Group, share, total
 from cloudtracks.catalogue.records import Row
 from cloudtracks.catalogue.sums import GRID, PLACE_DEGREES
 from cloudtracks.regions import Region
