@@ -1,10 +1,12 @@
 """Wall and CPU time of each command, the Python API and the scan flow, on small and large simulated inputs.
 
-uv run --extra flows python -m benchmarks.interfaces [pictures|1|12|demo]... [--files FOLDER]
+uv run --extra flows python -m benchmarks.interfaces [pictures|1|12|lanes|demo]... [--files FOLDER]
+uv run python -m benchmarks.interfaces check --data FOLDER
 uv run python -m benchmarks.interfaces patterns --model BUNDLE --kaggle FOLDER
 uv run --extra flows --extra train python -m benchmarks.interfaces train-patterns --kaggle FOLDER
 
-A number is a scan of that many granules, and then each command that reads its catalogue.
+A number is a scan of that many granules, and then each command that reads its catalogue. It maps patterns
+with --model, or else with the tests' tiny one. `lanes` is `ships` and `clouds`, on one day and on ten.
 The last two repeat the labelled images of a folder in Kaggle's layout, at whatever size they are.
 """
 
@@ -12,6 +14,7 @@ import argparse
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -20,11 +23,15 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.granules import FOLDER, JUNE, full_size_granule, listed_copies
+from benchmarks.granules import FOLDER, JUNE, fill_other_bands, full_size_granule, listed_copies, rechunk
+from benchmarks.lane_days import DAYS_WITH_CLOUDS, scanned_days
+from benchmarks.ship_matching import write_winds
 from cloudtracks.images import read_image, write_image
 from cloudtracks.patterns.folder import KaggleFolder
 from cloudtracks.patterns.tables import write_submission
 from cloudtracks.simulate.archive import Archive
+from cloudtracks.simulate.cloud_product import simulate_clouds, write_clouds
+from tests import grey_patterns, oregon
 
 _SETTINGS = "start='2016-06-01', end='2016-06-30', regions='ne-pacific', out={!r}"
 
@@ -61,7 +68,7 @@ def pictures(files: Path, work: Path) -> None:
         command(f"evaluate, the size of {size}", "evaluate", "--truth", truth, "--predicted", work / size)
 
 
-def scans(files: Path, work: Path, count: int) -> None:
+def scans(files: Path, work: Path, count: int, patterns: Path) -> None:
     out = work / "command"
     with Archive() as archive:
         os.environ.update(archive.environment)
@@ -74,10 +81,44 @@ def scans(files: Path, work: Path, count: int) -> None:
         flow = f"from flows.scan_archive import *; scan_archive({_SETTINGS.format(str(work / 'flow'))})"
         timed(f"{count}: scan as a flow, starting a temporary server", "-c", flow)
     command(f"{count}: scan --from the store", "scan", "--from", out, "--out", work / "again")
-    for name in ("status", "verify", "stats"):
-        command(f"{count}: {name}", name, out)
-    for name, target in (("plot", "plots"), ("report", "report.html"), ("export", "tracks.gpkg")):
-        command(f"{count}: {name}", name, out, "--out", work / target)
+    command(f"{count}: scan --patterns, later", "scan", "--from", out, "--out", out, "--patterns", patterns)
+    for name in ("status", "verify", "stats", "stats --patterns"):
+        command(f"{count}: {name}", *name.split(), out)
+    for name, target in (
+        ("plot", "plots"),
+        ("report", "report.html"),
+        ("export", "tracks.gpkg"),
+        ("threshold --min-score 0.6", "lower"),
+        ("publish --title T --author A --license CC0-1.0", "release"),
+    ):
+        command(f"{count}: {name.split()[0]}", *name.split(), out, "--out", work / target)
+    deal = f"from cloudtracks.review import Reviewer; Reviewer({str(out)!r}, 'script').deal()"
+    timed(f"{count}: dealing a scene for review", "-c", deal)
+    command(f"{count}: completeness", "completeness", out)
+
+
+def lanes(files: Path, work: Path) -> None:
+    days = scanned_days(folder := files / "lanes", 3, 10)
+    inputs = ("--winds", write_winds(work, days, "patchy", 1.5), "--ais", folder / "ais")
+    for count in (1, len(days)):
+        out = shutil.copytree(folder / "catalogue", work / str(count))
+        command(f"{count}: ships", "ships", out, *inputs, "--end", days[count - 1].zero.date())
+        count = min(count, DAYS_WITH_CLOUDS)
+        sampled = ("--platform", "terra", "--end", days[count - 1].zero.date())
+        command(f"{count}: clouds", "clouds", out, "--from", folder / "mod06", *sampled)
+
+
+def check(data: Path, work: Path) -> None:
+    rng = np.random.default_rng(0)
+    granule = fill_other_bands(oregon.granule_showing(read_image(data / oregon.PICTURE)), rng)
+    loose = granule.write(work / "loose", compress=False)
+    rechunk(loose, work / loose.name)
+    clouds = write_clouds(work, oregon.NAME, simulate_clouds(rng, granule.swath, [], 0))
+    with Archive() as archive:
+        os.environ.update(archive.environment)
+        for path in (work / loose.name, clouds):
+            archive.add(path, oregon.OVERPASS.corners())
+        command("check", "check")
 
 
 def repeated(data: KaggleFolder, count: int, folder: Path) -> Path:
@@ -119,10 +160,11 @@ def patterns(model: Path, data: KaggleFolder, work: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["pictures", "1", "12", "demo"])
+    parser.add_argument("parts", nargs="*", default=["pictures", "1", "12", "lanes", "demo"])
     parser.add_argument("--files", type=Path, default=FOLDER, help="where the granules are kept")
     parser.add_argument("--model", type=Path, help="a pattern bundle")
     parser.add_argument("--kaggle", type=Path, help="labelled pattern images")
+    parser.add_argument("--data", type=Path, help="the real test data")
     arguments = parser.parse_args()
     for part in arguments.parts:
         with TemporaryDirectory() as folder:
@@ -135,10 +177,15 @@ def main() -> None:
                 patterns(arguments.model, KaggleFolder(arguments.kaggle), work)
             elif part == "train-patterns":
                 train_patterns(KaggleFolder(arguments.kaggle), work)
+            elif part == "lanes":
+                lanes(arguments.files, work)
+            elif part == "check":
+                check(arguments.data, work)
             elif part == "demo":
                 command("demo", "demo", "--out", work / "demo")
             else:
-                scans(arguments.files, work, int(part))
+                model = arguments.model or grey_patterns.seal(work / "patterns").folder
+                scans(arguments.files, work, int(part), model)
 
 
 if __name__ == "__main__":

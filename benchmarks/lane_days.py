@@ -21,7 +21,7 @@ SCANS = 90
 PEAK_H = 3
 # Open ocean, with the UTC hour of Terra's pass. The second lies across 180°, and Aqua comes after midnight.
 _PLACES = ((-145, 35, 20), (180, 38, 22), (-95, -22, 17), (-35, 33, 13))
-_DAYS_WITH_CLOUDS = 8
+DAYS_WITH_CLOUDS = 8
 
 
 @dataclass
@@ -59,7 +59,7 @@ def _day(folder: Path, seed: int, index: int) -> Day:
         scene = simulate_scene(rng, window, plumes, mostly_low_cloud(rng, cellular=index % 3 == 2))
         granule = Granule.showing(name, swath, scene.visible, scene.shortwave, scene.kelvin)
         files.append(granule.write(folder / "l1b", compress=False))
-        if index < _DAYS_WITH_CLOUDS and not minutes:
+        if index < DAYS_WITH_CLOUDS and not minutes:
             change = response(age_map(trails, window))
             write_clouds(folder / "mod06", name, simulate_clouds(rng, swath, plumes, change))
     scan(ScanSettings(source=folder / "l1b", out=folder / "catalogue", workers=1, keep_composites=index < 2))
