@@ -30,6 +30,7 @@ def patterns(*arguments):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_commands_train_distil_predict_and_score(tmp_path):
     pytest.importorskip("torch")
     data, out = kaggle.write_folder(tmp_path / "data"), tmp_path / "model"
@@ -44,14 +45,12 @@ def test_the_commands_train_distil_predict_and_score(tmp_path):
     }
     for row in ("Test set", "Without the classifier", "Without test-time", "Without post", "Only light-mob"):
         assert row in printed and row in (out / "report.md").read_text()
-    rows = dict(
-        line.split("|", 2)[1:] for line in (out / "report.md").read_text().splitlines() if "| Area" in line
-    )
+    report = re.sub(r"\(.*?\)", "", (out / "report.md").read_text())
     labelled, found = (
-        [float(share) for share in re.findall(r"([\d.]+)%", re.sub(r"\(.*?\)", "", rows[title]))]
-        for title in (" Area labelled ", " Area from probabilities ")
+        [float(share) for share in re.findall(r"([\d.]+)%", "".join(re.findall(f"{title}.*", report)))]
+        for title in ("Area labelled", "Area from probabilities")
     )
-    assert min(labelled) > 0 and found == pytest.approx(labelled, rel=0.4)
+    assert len(labelled) == 8 and min(labelled) > 0 and found == pytest.approx(labelled, rel=0.4)
     for folder, passes in ((out, 10), (out / "distilled", 1)):
         manifest = Bundle.open(folder).manifest
         assert len(manifest.files) * len(manifest.parameters["views"]) == passes
