@@ -15,13 +15,13 @@ import geopandas
 import numpy as np
 from rasterio import features, transform
 
-import cloudtracks
 from benchmarks.pattern_scenes import SURROUNDINGS, granule_of
 from cloudtracks.images import read_image
 from cloudtracks.patterns.masks import PATTERNS, SHAPE, dice_of
 from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.scenes import read_scene
 from cloudtracks.regions import LABELLED_REGIONS, Box
+from cloudtracks.scan import ScanSettings, scan
 
 BOXES = dict(zip("123", (region.box for region in LABELLED_REGIONS.values()), strict=True))
 
@@ -53,7 +53,7 @@ def main() -> None:
             granule = granule_of(read_image(path), box, number, given.around)
             granule.write(folder / "l1b", compress=False)
             names.append(granule.name.granule_id)
-        cloudtracks.scan(source=folder / "l1b", out=folder / "catalogue", patterns=given.bundle)
+        scan(ScanSettings(source=folder / "l1b", out=folder / "catalogue", patterns=given.bundle))
         rows = geopandas.read_parquet(folder / "catalogue/patterns").set_index(["granule_id", "pattern"])
         footprints = geopandas.read_parquet(folder / "catalogue/granules").set_index("granule_id").geometry
     scores, present, fractions = [], [], []

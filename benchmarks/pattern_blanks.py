@@ -1,4 +1,4 @@
-"""The share of skies with no pattern that a model takes for patterns. It has learnt from none of them.
+"""The share of skies with no pattern that a model takes for patterns.
 
     python -m benchmarks.pattern_blanks BUNDLE DATA
 

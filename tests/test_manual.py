@@ -229,7 +229,7 @@ def test_the_examples_for_other_tools_agree_with_ours(folder, monkeypatch):
     names, found = {}, EXAMPLES["catalogue.md"]
     for code in (text for language, text in found if language == "python" and "cloudtracks" not in text):
         exec(code, names)
-    queries = [text for language, text in found if language == "sql" and "pattern_sums" not in text]
+    queries = [text for language, text in found if language == "sql" and is_run(text)]
     monthly, profile = (duckdb.connect().sql(text).df() for text in queries)
     ours = analysis.rates("catalogue", "month").dropna(subset="rate")
     assert monthly.rate.tolist() == pytest.approx(ours.rate.tolist())
