@@ -30,6 +30,7 @@ def patterns(*arguments):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_commands_train_distil_predict_and_score(tmp_path):
     pytest.importorskip("torch")
     data, out = kaggle.write_folder(tmp_path / "data"), tmp_path / "model"

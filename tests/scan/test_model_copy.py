@@ -173,6 +173,7 @@ def test_the_users_own_models_in_the_catalogue_stay_theirs(out):
 
 @pytest.mark.parametrize("elsewhere", [False, True])
 @pytest.mark.slow
+@pytest.mark.long
 def test_both_ways_on_from_the_released_starter_work_as_printed(
     released, upgraded, command, files, tmp_path, monkeypatch, elsewhere
 ):

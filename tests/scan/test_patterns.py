@@ -127,6 +127,7 @@ def test_a_catalogue_of_version_1_is_mapped_from_its_store(run, released, bundle
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_dask_workers_go_on_with_the_catalogue_s_own_model(run, archive, cluster, at_once, files, out):  # noqa: F811
     shutil.copytree(at_once, out)
     second = granule.scan_granule(name_at(5), files[1], Bundle.open(), CompositeStore(out / STORE)).record

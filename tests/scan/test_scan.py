@@ -121,6 +121,7 @@ def test_days_and_regions_filter_local_files_only_when_given(run, out, files):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_scratch_stays_bounded(archive, run, out, one_track, tmp_path):
     for minutes in range(15, 50, 5):
         archive.add(one_track.granule(name_at(minutes)).write(tmp_path), one_track.overpass.corners())

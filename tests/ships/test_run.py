@@ -169,6 +169,7 @@ def test_a_missing_extra_is_named(day, run, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_response_comes_back_at_its_age_and_no_result_needs_identities(day, catalogue, tmp_path):
     scene, _, trails = day.terra
     change = -0.2 * np.exp(-((age_map(trails, Window(ROWS)) - 3) ** 2) / 3)
