@@ -21,10 +21,16 @@ def test_a_folder_is_named_after_what_decides_the_result_alone(tmp_path):
     assert track_run(tmp_path, fingerprint="other").folder.name != name
 
 
-def test_a_pattern_run_finds_the_folder_that_version_0_1_gave_it(tmp_path):
-    member = MemberSettings(encoder="resnet18")
-    run = PatternRun(member=member, seed=0, fold=0, dataset="data", parts=["test"], parent=tmp_path)
-    assert run.folder.name == "fpn-resnet18-seed0-08f8cddf"
+def test_a_pattern_run_reuses_no_network_that_learnt_from_other_pictures(tmp_path):
+    def name(picture, parts):
+        member = MemberSettings(encoder="resnet18", picture=picture)
+        return PatternRun(
+            member=member, seed=0, fold=0, dataset="data", parts=parts, parent=tmp_path
+        ).folder.name
+
+    # Version 0.1.0 gave this name to a network that saw colour, and no clear sea or solid deck.
+    assert len({"fpn-resnet18-seed0-08f8cddf", name("grey", []), name("true-colour", [])}) == 3
+    assert name("grey", ["test"]) == name("grey", [])
 
 
 def test_only_unfinished_runs_are_trained_and_a_full_gpu_gets_one_line(tmp_path):
