@@ -50,6 +50,11 @@ def mapped_ground(selection: Selection, quiet: bool = False) -> Basis:
             f"Only {sought:,} of these {len(km2):,} granules are mapped for patterns, and only they count. "
             f"{update_command(basis.folder)} maps the others that are in the store."
         )
+    if unmappable := np.count_nonzero(km2 == 0):
+        warnings.append(
+            f"Left out: {unmappable:,} of these {len(km2):,} granules, with no ocean that can be mapped. "
+            "Patterns are mapped only within 70° of the equator."
+        )
     if not quiet and basis is not selection:
         warn(warnings)
     days = granules["time"].cast(pa.date32()).to_numpy()[km2 > 0]

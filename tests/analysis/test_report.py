@@ -199,6 +199,7 @@ def crossing(tmp_path_factory):
     chart = Chart(MARKUP, "2016", [Panel(MARKUP, MARKUP, [curve], MARKUP)], numbers, MARKUP)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(report, "charts_for", lambda *_: {"new": chart})
+        patch.chdir(folder.parent)
         report.write_report(folder, path := folder.with_name("a.html"))
     return path
 
@@ -245,6 +246,7 @@ def test_a_phone_shows_the_change_at_once_and_every_chart_fits(visit, run, tmp_p
     assert "not observed: Aug 2018 to Jun 2019" in text and "random sample of 200" in text
     assert page.locator("#year option").all_inner_texts() == ["all", "2018", "2019", "2020", "2021"]
     assert "is not in this map's sample" in find(page, " mod021km.a2019190.1900.999")
+    assert page.inner_text("#command").startswith("cloudtracks plot CATALOGUE ")
     assert "--track MOD021KM.A2019190.1900.999" in page.inner_text("#command")
 
 

@@ -11,6 +11,7 @@ import pytest
 import shapely
 import xarray
 
+from cloudtracks import analysis
 from cloudtracks.catalogue import sums
 from cloudtracks.catalogue.daily import WORLD, open_daily
 from cloudtracks.catalogue.reader import list_months, read_table
@@ -155,15 +156,17 @@ def test_the_five_kinds_add_up_to_the_mapped_granules(catalogue):
     assert weeks.fetchall() == [(0,)]
 
 
-def test_a_polar_granule_is_done_but_leaves_the_table_empty(bundle, tmp_path):
+def test_a_polar_granule_is_done_but_leaves_the_table_empty(bundle, tmp_path, caplog):
     (scene,) = scenes(1, datetime(2016, 6, 5, 12, tzinfo=UTC), lon=0, lat=81)
     scene.flags[scene.swath.pixels[1] < 71] = 0
     polar = mapped(bundle, scene, line((700, 20), (700, 120)))
     assert polar.granule["mapped_km2"] == 0 and not polar.patterns and "pattern" not in polar.tracks[0]
     held = writer(tmp_path, bundle)
     held.put(polar)
-    held.publish_tables()
+    held.publish()
     assert read_status(tmp_path).unmapped is None
+    assert analysis.pattern_frequency(tmp_path, ()).frequency_pct.isna().all()
+    assert "Left out: 1 of these 1 granules, with no ocean that can be mapped" in caplog.text
     assert list(geopandas.read_parquet(tmp_path / "patterns").columns) == PATTERNS.names[:-1]
     assert duckdb.sql(f"select count(*) from '{tmp_path}/patterns/*.parquet'").fetchall() == [(0,)]
 

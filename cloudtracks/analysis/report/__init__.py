@@ -31,6 +31,7 @@ from cloudtracks.analysis.trends import rates
 from cloudtracks.analysis.wording import Sheet
 from cloudtracks.composites.store import STORE, CompositeStore, is_store
 from cloudtracks.dates import Day, period
+from cloudtracks.storage.files import is_remote
 
 MAP_TRACKS = 30_000
 
@@ -162,9 +163,9 @@ def _change(question: Question) -> tuple[list[str], list[Sheet]]:
 def _track_map(selection: Basis, sample: Sample, store: CompositeStore | None) -> dict[str, Any] | None:
     if not sample.count:
         return None
-    command = ["cloudtracks", "plot", _as_typed(selection.folder)]
+    command = ["cloudtracks", "plot", _as_typed(selection.folder, "CATALOGUE")]
     if store and store.folder != selection.folder / STORE:
-        command += ["--composites", _as_typed(store.folder)]
+        command += ["--composites", _as_typed(store.folder, "STORE")]
     return {
         "rows": sample.rows(),
         "pictures": track_pictures(selection, sample.tracks, store) if store else {},
@@ -174,8 +175,10 @@ def _track_map(selection: Basis, sample: Sample, store: CompositeStore | None) -
     }
 
 
-def _as_typed(path: Path) -> str:
-    """From the working folder if it lies there, as a page that is passed on should not name a home folder."""
-    if not Path(str(path)).is_relative_to(Path.cwd()):
+def _as_typed(path: Path, stand_in: str) -> str:
+    """A page that is passed on must name no folder outside the working one, such as a home folder."""
+    if is_remote(path):
         return str(path)
+    if not (path := path.absolute()).is_relative_to(Path.cwd()) or ".." in path.parts:
+        return stand_in
     return f"./{text}" if (text := path.relative_to(Path.cwd()).as_posix()).startswith(("-", "~")) else text
