@@ -132,7 +132,9 @@ def read_files(folder: Path, table: str, columns: Sequence[str] | None = None) -
 def read_table(folder: Path | str, table: str, columns: Sequence[str] | None = None) -> pa.Table:
     """All of `tracks`, `granules`, `segments` or `patterns`."""
     if table not in FOLDERS:
-        raise CloudtracksError(f"A catalogue has no table {table!r}: choose tracks, granules or segments.")
+        raise CloudtracksError(
+            f"A catalogue has no table {table!r}: choose tracks, granules, segments or patterns."
+        )
     folder = locate(folder)
     if not Description.read(folder).patterns and table == "patterns":
         raise CloudtracksError(

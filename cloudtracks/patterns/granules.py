@@ -18,7 +18,7 @@ from cloudtracks.patterns.model import PatternModel
 from cloudtracks.patterns.north_up import Frame, NorthUp
 from cloudtracks.regions import Area
 
-# What `PatternMap.kinds_at` gives beside the index of a pattern.
+# What `PatternMap.at` gives beside the index of a pattern.
 NO_PATTERN, NOT_OBSERVED = len(PATTERNS), -1
 
 # Neighbouring windows share at least this much of their width or height.
@@ -70,19 +70,17 @@ class PatternMap:
     chances: np.ndarray
     masks: np.ndarray
 
-    def chances_at(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-        """With the four patterns along a new first axis. They are NaN off the map."""
-        pixels, seen = self._pixels(lon, lat)
-        return np.where(seen, self.chances.reshape(len(PATTERNS), -1).take(pixels, axis=1), np.nan)
+    def at(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each place's kind, and its chances along a new first axis. Off the map, those are NaN.
 
-    def kinds_at(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-        """The index of the likeliest pattern whose mask holds each place, or NO_PATTERN, or NOT_OBSERVED."""
+        A kind is the index of the likeliest pattern whose mask holds the place, NO_PATTERN or NOT_OBSERVED.
+        """
         pixels, seen = self._pixels(lon, lat)
         masks, chances = (
             each.reshape(len(PATTERNS), -1).take(pixels, axis=1) for each in (self.masks, self.chances)
         )
         kinds = np.where(masks.any(axis=0), (masks * (1 + chances)).argmax(axis=0), NO_PATTERN)
-        return np.where(seen, kinds, NOT_OBSERVED).astype(np.int8)
+        return np.where(seen, kinds, NOT_OBSERVED).astype(np.int8), np.where(seen, chances, np.nan)
 
     def outlines(self) -> list[Area]:
         """Each mask in lon/lat, split at 180°."""

@@ -158,7 +158,9 @@ def _write_data(source: Selection, tables: Sequence[Table], folder: Path, releas
     files.write_bytes(folder / FILE, f"{json.dumps(description, indent=2)}\n".encode())
 
     whole = Basis(source)
-    summaries = [summary for summary in SUMMARIES if _write_summary(summary, whole, folder)]
+    summaries = [summary for summary in SUMMARIES if summary.applies(whole)]
+    for summary in summaries:
+        _write_summary(summary, whole, folder)
     # Read back from the release, as the catalogue's warnings name its folder.
     published, frequencies = Basis(Selection(folder)), None
     if has_patterns(published):
@@ -168,13 +170,9 @@ def _write_data(source: Selection, tables: Sequence[Table], folder: Path, releas
     return Facts(release, status, manifest, grids, min(years), carried, summaries, warnings, frequencies)
 
 
-def _write_summary(summary: Summary, whole: Basis, folder: Path) -> bool:
-    if (frame := summary.compute(whole)) is not None:
-        text = as_text(frame.drop(columns="geometry", errors="ignore")).to_csv(
-            index=False, lineterminator="\n"
-        )
-        files.write_bytes(folder / summary.file, text.encode())
-    return frame is not None
+def _write_summary(summary: Summary, whole: Basis, folder: Path) -> None:
+    frame = as_text(summary.compute(whole).drop(columns="geometry", errors="ignore"))
+    files.write_bytes(folder / summary.file, frame.to_csv(index=False, lineterminator="\n").encode())
 
 
 def _run(jobs: Sequence[_Job], partitions: int) -> None:

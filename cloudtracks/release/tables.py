@@ -54,11 +54,12 @@ class Table:
 
 @dataclass(frozen=True)
 class Summary:
-    """A CSV file. `compute` gets the whole catalogue, and gives None if that has nothing for it."""
+    """A CSV file. Both functions get the whole catalogue, and `applies` says if that has anything for it."""
 
     file: str
     about: str
-    compute: Callable[[Basis], pandas.DataFrame | None]
+    compute: Callable[[Basis], pandas.DataFrame]
+    applies: Callable[[Basis], bool] = lambda whole: True
 
 
 def _current_clouds(rows: pa.Table, path: Path) -> pa.Table:
@@ -121,37 +122,44 @@ SUMMARIES = (
     Summary(
         "patterns-by-year.csv",
         "The frequency of each cloud pattern, as `cloudtracks stats --patterns` gives it.",
-        lambda whole: pattern_frequency(whole, "year") if has_patterns(whole) else None,
+        lambda whole: pattern_frequency(whole, "year"),
+        has_patterns,
     ),
     Summary(
         "patterns-by-place.csv",
         "The same with `--by cell`.",
-        lambda whole: pattern_frequency(whole, "cell") if has_patterns(whole) else None,
+        lambda whole: pattern_frequency(whole, "cell"),
+        has_patterns,
     ),
     Summary(
         "patterns-by-season.csv",
         "The same with `--by season`.",
-        lambda whole: pattern_frequency(whole, "season") if has_patterns(whole) else None,
+        lambda whole: pattern_frequency(whole, "season"),
+        has_patterns,
     ),
     Summary(
         "rates-by-pattern.csv",
         "The rate of tracks under each cloud pattern.",
-        lambda whole: rates(whole, "pattern") if has_patterns(whole) else None,
+        lambda whole: rates(whole, "pattern"),
+        has_patterns,
     ),
     Summary(
         "recall.csv",
         "The share of the planted tracks that came back, by their traits.",
-        lambda whole: recall_frame(whole)[0] if has_planted(whole) else None,
+        lambda whole: recall_frame(whole)[0],
+        has_planted,
     ),
     Summary(
         "ship-shares.csv",
         "The share of ships under low cloud that made a track, by year and type.",
-        lambda whole: ship_shares(whole, ["year", "type"]) if has_ships(whole) else None,
+        lambda whole: ship_shares(whole, ["year", "type"]),
+        has_ships,
     ),
     Summary(
         "review-scores.csv",
         "The detector's precision and recall, by those reviews.",
-        lambda whole: review_summary(whole) if has_reviews(whole) else None,
+        review_summary,
+        has_reviews,
     ),
 )
 

@@ -66,7 +66,6 @@ def scan_granule(
 
     `held` is the granule's record, if that lacks only `patterns`. Its tracks are then not traced again.
     """
-    detector = load_model(bundle.folder, bundle.model_id, candidates=True)
     outline = None
     try:
         if path:
@@ -97,6 +96,7 @@ def scan_granule(
     if held is not None and _is_record_of(held, scene):
         record = Record.from_table(held)
     else:
+        detector = load_model(bundle.folder, bundle.model_id, candidates=True)
         tracks, candidates = by_threshold(trace_scene(scene, detector), bundle)
         record = measure_scene(scene, tracks, bundle.model_id, outline, candidates, stretches)
         record.granule["least_score"] = CANDIDATE_SHARE * min_score(bundle)
@@ -154,17 +154,20 @@ def count_scans(path: Path) -> int:
 def load_model(folder: Path, model_id: str, candidates: bool = False) -> Detector:
     """Once per worker, on one thread: granules run side by side instead."""
     cv2.setNumThreads(1)
-    bundle = Bundle.open(folder)
-    if bundle.model_id != model_id:
-        raise CloudtracksError(
-            f"{folder} was replaced during the scan. Scan with a copy that stays as it is."
-        )
+    check_unchanged(bundle := Bundle.open(folder), model_id)
     if not candidates:
         return load_detector(bundle, threads=1)
     lowered = bundle.manifest.parameters | {"min_score": CANDIDATE_SHARE * min_score(bundle)}
     return load_detector(
         Bundle(folder, bundle.manifest.model_copy(update={"parameters": lowered})), threads=1
     )
+
+
+def check_unchanged(bundle: Bundle, model_id: str) -> None:
+    if bundle.model_id != model_id:
+        raise CloudtracksError(
+            f"{bundle.folder} was replaced during the scan. Scan with a copy that stays as it is."
+        )
 
 
 def warm_up(bundle: Bundle) -> None:

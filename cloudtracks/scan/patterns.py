@@ -15,12 +15,12 @@ from cloudtracks.catalogue.seams import main_pattern
 from cloudtracks.catalogue.sums import GRID, add_up, cell_index
 from cloudtracks.composites.scene import Scene
 from cloudtracks.detect.bundle import Bundle
-from cloudtracks.errors import CloudtracksError
 from cloudtracks.measure.exposure import Stretches
 from cloudtracks.patterns.granules import NOT_OBSERVED, PatternMap, map_patterns, open_for_scan
 from cloudtracks.patterns.masks import PATTERNS
 from cloudtracks.patterns.model import PatternModel
 from cloudtracks.regions import LABELLED_REGIONS
+from cloudtracks.scan.granule import check_unchanged
 
 _SHAPE = (len(KINDS), *GRID)
 # A tenth of a mask's pixel. Multiples of a power of two take a third of the bytes, once compressed.
@@ -36,8 +36,7 @@ def with_patterns(record: Record, scene: Scene, stretches: Stretches, bundle: Bu
 def load_patterns(folder: Path, model_id: str, recipe: str) -> PatternModel:
     """Once per worker."""
     model = open_for_scan(folder, recipe)
-    if model.bundle.model_id != model_id:
-        raise CloudtracksError(f"{folder} was replaced during the scan. Run the scan again.")
+    check_unchanged(model.bundle, model_id)
     return model
 
 
@@ -66,12 +65,11 @@ def measure_patterns(record: Record, stretches: Stretches, found: PatternMap | N
 
 
 def _cells(stretches: Stretches, found: PatternMap) -> pa.Table:
-    kinds = found.kinds_at(stretches.lon, stretches.lat)
-    seen = Stretches(*(values[kinds != NOT_OBSERVED] for values in stretches))
-    keys = kinds[kinds != NOT_OBSERVED].astype(int) * np.prod(GRID) + cell_index(
-        seen.lon, seen.lat, seen.view_class
-    )
-    expected = found.chances_at(seen.lon, seen.lat) * seen.ocean_km2
+    kinds, chances = found.at(stretches.lon, stretches.lat)
+    on_map = kinds != NOT_OBSERVED
+    seen = Stretches(*(values[on_map] for values in stretches))
+    keys = kinds[on_map].astype(int) * np.prod(GRID) + cell_index(seen.lon, seen.lat, seen.view_class)
+    expected = chances[:, on_map] * seen.ocean_km2
     keys, totals = add_up(keys, np.array([seen.ocean_km2, seen.low_cloud_km2, *expected]))
     kind, view, row, column = np.unravel_index(keys, _SHAPE)
     return pa.table([kind, column - 179.5, row - 89.5, view, *totals], PATTERN_CELLS.names).cast(
@@ -82,7 +80,7 @@ def _cells(stretches: Stretches, found: PatternMap) -> pa.Table:
 def _with_kinds(lines: list[Row], found: PatternMap) -> list[Row]:
     # Rounded as in a stored record, so that mapping later gives the same.
     places = np.array([(part["lon"], part["lat"]) for line in lines for part in line["profile"]], np.float32)
-    kinds = found.kinds_at(*places.reshape(-1, 2).T).tolist()
+    kinds = found.at(*places.reshape(-1, 2).T)[0].tolist()
     names = (None if kind == NOT_OBSERVED else KINDS[kind] for kind in kinds)
     profiles = ([part | {"pattern": next(names)} for part in line["profile"]] for line in lines)
     return [

@@ -44,7 +44,7 @@ def scene_with_disc(lon, lat, heading=192, scans=120):
 def km2(scene, found):
     """Each pattern's expected area, and the valid area that is not mapped."""
     lon, lat, _, areas = scene.swath.blocks()
-    chances = found.chances_at(lon, lat)
+    chances = found.at(lon, lat)[1]
     return np.nansum(
         [*chances, np.isnan(chances[0])] * (20 * areas * (scene.flags[::10, ::2] > 0)), axis=(1, 2)
     )
@@ -93,8 +93,8 @@ def test_a_round_cloud_keeps_its_place_and_area_and_is_counted_by_its_probabilit
     assert distances.max() == pytest.approx(RADIUS_KM, abs=15)
     areas = km2(scene, found)
     assert areas[:4] == pytest.approx([0, disc * 2 / 3, 0, 0], rel=0.05, abs=100) and areas[4] == 0
-    assert found.kinds_at(lon, lat).tolist() == [1, NO_PATTERN, NOT_OBSERVED]
-    assert found.chances_at(lon, lat)[1] == pytest.approx([2 / 3, 0, np.nan], abs=0.01, nan_ok=True)
+    assert found.at(lon, lat)[0].tolist() == [1, NO_PATTERN, NOT_OBSERVED]
+    assert found.at(lon, lat)[1][1] == pytest.approx([2 / 3, 0, np.nan], abs=0.01, nan_ok=True)
 
 
 def test_a_little_ocean_can_hold_a_pattern_up_to_its_edge(bundle):
@@ -102,7 +102,7 @@ def test_a_little_ocean_can_hold_a_pattern_up_to_its_edge(bundle):
     scene.flags[:, :750] = scene.flags[:, 1000:] = 0
     scene.channels[0].levels[:] = scene.channels[0].level(50)
     lon, lat = (degrees[:, 750:1000] for degrees in scene.swath.pixels)
-    assert (map_patterns(scene, open_for_scan(bundle(), "paper")).kinds_at(lon, lat) == 1).mean() > 0.97
+    assert (map_patterns(scene, open_for_scan(bundle(), "paper")).at(lon, lat)[0] == 1).mean() > 0.97
 
 
 def test_grey_follows_nasas_stretch_and_only_valid_ocean_is_shown():

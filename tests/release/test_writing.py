@@ -83,7 +83,9 @@ def test_one_more_table_or_summary_takes_one_entry(catalogue, copy, tmp_path, mo
     gathered = Table("notes", schema, "At once.", withheld=["owner"], gather=lambda folder: rows)
     counts = Summary("counts.csv", "Days.", lambda whole: pandas.DataFrame({"days": [len(whole.days)]}))
     monkeypatch.setattr(steps, "TABLES", (*TABLES[:4], monthly, gathered))
-    monkeypatch.setattr(steps, "SUMMARIES", (counts, Summary("none.csv", "Nothing.", lambda whole: None)))
+    monkeypatch.setattr(
+        steps, "SUMMARIES", (counts, Summary("none.csv", "Nothing.", counts.compute, lambda whole: False))
+    )
     release, public = released_as(folder, tmp_path / "release"), [{"owner": None, "lines": [{"score": 0.5}]}]
     (month,) = list_months(release, "clouds")
     assert month.exists() and read_file(month, schema.names).to_pylist() == public
