@@ -18,10 +18,11 @@ test: uv
 test-all: uv
 	$(RUN) --all-extras --group test pytest -n 2 $(TESTS)
 
+# NumPy 2.6's stubs make mypy take many times as long.
 lint: uv
 	$(RUN) --all-extras --group lint ruff check .
 	$(RUN) --all-extras --group lint ruff format --check .
-	$(RUN) --all-extras --group lint mypy
+	$(RUN) --all-extras --group lint --with "numpy==2.5.*" python -m mypy
 	$(RUN) --all-extras --group lint lint-imports
 
 docs: uv
