@@ -151,6 +151,7 @@ def test_a_bundle_traces_a_larger_image_and_scans_its_granule(out, unseen, tmp_p
     assert tracks.length_km.max() > 100
 
 
+@pytest.mark.long
 def test_detect_then_train_is_a_loop_that_repeats_for_a_seed(unseen, tmp_path):
     assert command("detect", unseen[0] / "scene.png", "--out", tmp_path / "labels").returncode == 0
     bare = ["prefect", "satpy", "zarr", "geopandas"]
@@ -165,6 +166,7 @@ def test_detect_then_train_is_a_loop_that_repeats_for_a_seed(unseen, tmp_path):
     assert len(load_detector(first).detect(unseen[1].image())) >= 3
 
 
+@pytest.mark.long
 def test_the_flow_sends_its_runs_to_a_deployment(prefect_server, tmp_path):
     from prefect.settings import get_current_settings
 
