@@ -183,7 +183,7 @@ class Population:
             traits = _points() * (np.exp(log_spread), *_OTHER_SPREADS) + (contrast + later * shift, *others)
             terms = terms_of(traits.clip(*self._limits))
             yields = side.km.yields(terms, pulled)
-            means = np.linalg.vecdot(yields[..., None], side.looks.at(terms, pulled), axis=-2)
+            means = np.vecdot(yields[..., None, :], side.looks.at(terms, pulled).mT)
             means /= yields.sum(axis=-1, keepdims=True)
             means[..., 1] += offset * (2 * means[..., 0] + offset)
             means[..., 0] += offset
