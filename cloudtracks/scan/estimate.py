@@ -27,7 +27,7 @@ CPU_SECONDS = 0.93
 COMPOSITE_BYTES = 14e6
 CATALOGUE_BYTES = 0.09e6
 # The time of patterns in one pass, their bytes, and the time to read a finished granule's scene for them.
-PATTERN_SECONDS, PATTERN_BYTES, READING_SECONDS = 0.18, 0.05e6, 0.15
+PATTERN_SECONDS, PATTERN_BYTES, READING_SECONDS = 0.18, 0.05e6, 0.2
 # By collection: a file's usual size, and the share that byte ranges fetch. A chunk of 7 holds unused bands.
 _FILES = {"6.1": (154e6, 0.2), "7": (170e6, 0.47)}
 
