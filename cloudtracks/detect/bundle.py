@@ -102,6 +102,13 @@ class Bundle:
             partial.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         return cls(folder, manifest)
 
+    def check_still(self, model_id: str) -> None:
+        """Raise unless this is the model that a scan began with."""
+        if self.model_id != model_id:
+            raise CloudtracksError(
+                f"{self.folder} was replaced during the scan. Scan with a copy that stays as it is."
+            )
+
     def __repr__(self) -> str:
         return f"<Bundle {self.model_id}: {self.manifest.kind}, for {self.manifest.recipe}, in {self.folder}>"
 

@@ -18,7 +18,7 @@ from cloudtracks.detect.detector import Detector, load_detector
 from cloudtracks.detect.gaps import keep_valid
 from cloudtracks.detect.grids import SwathLayout
 from cloudtracks.detect.parameters import PARAMETERS, Scoring
-from cloudtracks.errors import CloudtracksError, GranuleError
+from cloudtracks.errors import GranuleError
 from cloudtracks.images import COLOURS
 from cloudtracks.lines import Line
 from cloudtracks.measure.exposure import find_stretches
@@ -66,6 +66,8 @@ def scan_granule(
 
     `held` is the granule's record, if that lacks only `patterns`. Its tracks are then not traced again.
     """
+    # First, even if nothing is traced, because it also keeps OpenCV to one thread.
+    detector = load_model(bundle.folder, bundle.model_id, candidates=True)
     outline = None
     try:
         if path:
@@ -96,7 +98,6 @@ def scan_granule(
     if held is not None and _is_record_of(held, scene):
         record = Record.from_table(held)
     else:
-        detector = load_model(bundle.folder, bundle.model_id, candidates=True)
         tracks, candidates = by_threshold(trace_scene(scene, detector), bundle)
         record = measure_scene(scene, tracks, bundle.model_id, outline, candidates, stretches)
         record.granule["least_score"] = CANDIDATE_SHARE * min_score(bundle)
@@ -154,20 +155,14 @@ def count_scans(path: Path) -> int:
 def load_model(folder: Path, model_id: str, candidates: bool = False) -> Detector:
     """Once per worker, on one thread: granules run side by side instead."""
     cv2.setNumThreads(1)
-    check_unchanged(bundle := Bundle.open(folder), model_id)
+    bundle = Bundle.open(folder)
+    bundle.check_still(model_id)
     if not candidates:
         return load_detector(bundle, threads=1)
     lowered = bundle.manifest.parameters | {"min_score": CANDIDATE_SHARE * min_score(bundle)}
     return load_detector(
         Bundle(folder, bundle.manifest.model_copy(update={"parameters": lowered})), threads=1
     )
-
-
-def check_unchanged(bundle: Bundle, model_id: str) -> None:
-    if bundle.model_id != model_id:
-        raise CloudtracksError(
-            f"{bundle.folder} was replaced during the scan. Scan with a copy that stays as it is."
-        )
 
 
 def warm_up(bundle: Bundle) -> None:

@@ -20,7 +20,6 @@ from cloudtracks.patterns.granules import NOT_OBSERVED, PatternMap, map_patterns
 from cloudtracks.patterns.masks import PATTERNS
 from cloudtracks.patterns.model import PatternModel
 from cloudtracks.regions import LABELLED_REGIONS
-from cloudtracks.scan.granule import check_unchanged
 
 _SHAPE = (len(KINDS), *GRID)
 # A tenth of a mask's pixel. Multiples of a power of two take a third of the bytes, once compressed.
@@ -36,7 +35,7 @@ def with_patterns(record: Record, scene: Scene, stretches: Stretches, bundle: Bu
 def load_patterns(folder: Path, model_id: str, recipe: str) -> PatternModel:
     """Once per worker."""
     model = open_for_scan(folder, recipe)
-    check_unchanged(model.bundle, model_id)
+    model.bundle.check_still(model_id)
     return model
 
 
